@@ -1,0 +1,30 @@
+#!/usr/bin/env node
+// The sources are run as they are, so that a checkout, a tarball and a git URL all work with no build step.
+import { setMaxListeners } from "node:events";
+import { register } from "tsx/esm/api";
+
+register({ tsconfig: false });
+const { main } = await import("../cli/main.ts");
+
+const interrupt = new AbortController();
+setMaxListeners(0, interrupt.signal);
+let firstSignalAt = 0;
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.on(signal, () => {
+    // npm passes on the Ctrl-C that the terminal has already sent, so one within a second is the same one.
+    if (firstSignalAt && Date.now() - firstSignalAt > 1000) process.exit(3);
+    if (!firstSignalAt) process.stderr.write("\nStopping. Ctrl-C again leaves at once.\n");
+    firstSignalAt ||= Date.now();
+    interrupt.abort();
+  });
+}
+// A reader that goes away, as `head` does, must not end a run.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+const code = await main(process.argv.slice(2), {
+  stdout: process.stdout,
+  stderr: process.stderr,
+  interrupt: interrupt.signal,
+});
+// A login that still hangs would keep the process alive.
+process.stdout.write("", () => process.stderr.write("", () => process.exit(code)));

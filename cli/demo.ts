@@ -1,0 +1,97 @@
+import { once } from "node:events";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Document, isSeq, parseDocument, visit } from "yaml";
+import { orderOf, startCluster } from "../fixtures/cluster.ts";
+import { FAULTS, type Injection } from "../fixtures/faults.ts";
+import { nodeNames } from "../fixtures/hardware.ts";
+import { PLATFORMS } from "../fixtures/platforms.ts";
+import { without } from "../ladder/collections.ts";
+import { InputError } from "../ladder/input-error.ts";
+import { expandHostlist, toHostlist } from "../ladder/inventory/hostlist.ts";
+import { readExactText } from "../ladder/inventory/read-text.ts";
+import { suggest } from "../ladder/inventory/yaml-file.ts";
+import { quoteAll } from "../ladder/remote/shell.ts";
+import { type RunFlags, run } from "./run.ts";
+import { nearby, runWords } from "./summary.ts";
+import { EXIT, type Io, Terminal } from "./terminal.ts";
+
+interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
+  out?: string;
+  profile?: string;
+  size?: string;
+  inject?: string[];
+  serve?: boolean;
+  faults?: boolean;
+}
+
+const MOST_NODES = 2048;
+
+function parseInjection(text: string, names: string[]): Injection {
+  const [fault = "", where] = text.split("@");
+  if (!Object.hasOwn(FAULTS, fault))
+    throw new InputError(`--inject: "${fault}" is no fault. \`ladder demo --faults\` lists them.`);
+  if (!where && !FAULTS[fault]?.everywhere) throw new InputError(`--inject: say where, as in ${fault}@${names.at(-1)}`);
+  const nodes = !where || where === "all" ? names : expandHostlist(where);
+  const unknown = without(nodes, names);
+  if (unknown.length) throw new InputError(`--inject: ${toHostlist(unknown)} is not among ${toHostlist(names)}`);
+  return { fault, nodes };
+}
+
+/** The inventory that an earlier demo left in this folder. Edits to it, such as waivers, are kept. */
+function earlierInventory(path: string): Document | undefined {
+  if (!existsSync(path)) return undefined;
+  const document = parseDocument(readExactText(path));
+  if (document.errors[0]) throw new InputError(`${path}: not YAML: ${document.errors[0].message}`);
+  if (document.get("watermark") !== "simulated")
+    throw new InputError(`${path} is not a demo's inventory. Use another --out.`);
+  return document;
+}
+
+export async function demo(io: Io, flags: DemoFlags): Promise<number> {
+  const terminal = new Terminal(io.stdout);
+  if (flags.faults) {
+    for (const [id, { what }] of Object.entries(FAULTS)) terminal.line(`${id.padEnd(25)}${what}`);
+    return EXIT.passed;
+  }
+  const out = flags.out ?? join("demo-runs", new Date().toISOString().replace(/[:.]/g, "-"));
+  const path = join(out, "inventory.yaml");
+  const earlier = earlierInventory(path);
+  const [earlierNodes, earlierProfile] = [
+    earlier?.get("nodes"),
+    earlier && String(earlier.get("cluster")).replace(/^demo-/, ""),
+  ];
+  const profile = flags.profile ?? earlierProfile ?? "hgx-h100";
+  const size = Number(flags.size ?? (isSeq(earlierNodes) ? earlierNodes.items.length : 8));
+  if (!Object.hasOwn(PLATFORMS, profile))
+    throw new InputError(`--profile: "${profile}" is no profile; ${suggest(profile, Object.keys(PLATFORMS))}`);
+  if (earlierProfile && earlierProfile !== profile)
+    throw new InputError(`${out} holds a demo of ${earlierProfile}. Use another --out.`);
+  if (!Number.isInteger(size) || size < 1 || size > MOST_NODES)
+    throw new InputError(`--size: expected a whole number from 1 to ${MOST_NODES}, found "${flags.size}"`);
+  const injections = (flags.inject ?? []).map((text) => parseInjection(text, nodeNames(size)));
+
+  const cluster = await startCluster(profile, size, injections);
+  try {
+    const document = earlier ?? new Document(orderOf(profile));
+    for (const [key, value] of Object.entries(cluster.access)) {
+      if (value === undefined) document.delete(key);
+      else document.set(key, document.createNode(value));
+    }
+    visit(document.get("nodes") as Document, { Map: (_, entry) => void Object.assign(entry, { flow: true }) });
+    mkdirSync(out, { recursive: true });
+    writeFileSync(path, document.toString({ lineWidth: 0 }));
+    if (!flags.serve) return await run(io, { ...flags, inventory: path, out }, ["demo", "--out", nearby(out)]);
+
+    writeFileSync(join(out, "ssh_config"), cluster.sshConfig);
+    terminal.line(`Serving ${toHostlist(nodeNames(size))}, simulated, until Ctrl-C. In another terminal, try:`);
+    terminal.line(`  ${quoteAll(["ladder", ...runWords(path, out)])}`);
+    terminal.line(
+      `  ${quoteAll(["ladder", "init", toHostlist(nodeNames(size)), "--ssh-config", nearby(join(out, "ssh_config"))])}`,
+    );
+    if (!io.interrupt.aborted) await once(io.interrupt, "abort");
+    return EXIT.passed;
+  } finally {
+    cluster.stop();
+  }
+}

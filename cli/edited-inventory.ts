@@ -1,0 +1,27 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { InputError } from "../ladder/input-error.ts";
+import { type LoadedInventory, loadInventory } from "../ladder/inventory/load.ts";
+import { readText } from "../ladder/inventory/read-text.ts";
+import { type AcceptanceRecord, attemptFolder } from "../ladder/record/entries.ts";
+import { latestAttempt } from "../ladder/record/read.ts";
+
+/** An inventory to judge a record by, in place of the one that it stores. */
+export function inventoryFor({ header, folder }: AcceptanceRecord, path: string): LoadedInventory {
+  const inventory = loadInventory(path);
+  if (inventory.plan.cluster !== header.cluster)
+    throw new InputError(
+      `${folder} is the acceptance of ${header.cluster}, and ${path} is for ${inventory.plan.cluster}`,
+    );
+  return inventory;
+}
+
+/** Whether the latest attempt's inventory file now says something else than it did then. */
+export function wasEdited(record: AcceptanceRecord): boolean {
+  const { inventoryPath, number } = latestAttempt(record);
+  const files = [inventoryPath, join(record.folder, attemptFolder(number), "inventory.yaml")];
+  return (
+    files.every((file) => existsSync(file)) &&
+    new Set(files.map((file) => readText(file, 16).replaceAll("\r", ""))).size > 1
+  );
+}

@@ -1,0 +1,32 @@
+import { plainSpec } from "../ladder/gates/ladder.ts";
+import { InputError } from "../ladder/input-error.ts";
+import { readText } from "../ladder/inventory/read-text.ts";
+import { suggest } from "../ladder/inventory/yaml-file.ts";
+import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
+import { judgeSaved, SAVED_TOOLS } from "../ladder/judge/saved-output.ts";
+import { count } from "../ladder/wording.ts";
+import { findingJson } from "../reports/exports/json.ts";
+import { printFindings } from "./summary.ts";
+import { exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
+
+const MOST_MB = 500;
+
+export function judge(io: Io, tool: string, file: string, flags: { profile?: string; json?: boolean }): number {
+  if (!Object.hasOwn(SAVED_TOOLS, tool))
+    throw new InputError(`"${tool}" is no tool; ${suggest(tool, Object.keys(SAVED_TOOLS))}`);
+  const spec = flags.profile === undefined ? undefined : plainSpec(flags.profile);
+  const { verdict, findings, checks, measurements } = judgeSaved(tool, readText(file, MOST_MB), spec);
+  if (flags.json) {
+    printJson(io, { verdict, findings: findings.map(findingJson), measurements });
+  } else {
+    const terminal = new Terminal(io.stdout);
+    const basis = spec ? `against ${spec.profile}` : "by the rules that need no profile";
+    terminal.line(
+      `${file}: `,
+      [verdict, VERDICT_WORDS[verdict].toUpperCase()],
+      `. ${count(measurements.length, "measurement")}, ${count(checks.length, "check")} ${basis}.`,
+    );
+    printFindings(terminal, findings);
+  }
+  return exitCodeOf(verdict);
+}

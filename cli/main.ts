@@ -1,0 +1,174 @@
+import { Command, CommanderError, Option } from "commander";
+import { InputError } from "../ladder/input-error.ts";
+import { VERSION } from "../ladder/version.ts";
+import { EXIT, type Io, Terminal } from "./terminal.ts";
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function withExamples(command: Command, ...examples: string[]): Command {
+  return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  ladder ${example}`).join("\n")}`);
+}
+
+function withRunOptions(command: Command): Command {
+  return command
+    .option("--gate <id>", "run this gate, whatever its state (repeatable)", repeated)
+    .option("--nodes <hostlist>", "only these nodes")
+    .option("--keep-going", "let healthy nodes climb on past a failure")
+    .option("--all", "measure everything again")
+    .option("--note <text>", "record why, such as the repair ticket")
+    .option("--baseline <dir>", "compare speeds with this earlier acceptance")
+    .option("--watch <duration>", "hold recheck open for new errors, such as 30m")
+    .option("--dry-run", "print the commands, and contact no node")
+    .option("--no-pdf", "write the HTML report and the exports only")
+    .option("--json", "print one JSON document; progress goes to stderr");
+}
+
+/** Each command's code is loaded only when it runs, which keeps `status` and `--help` quick. */
+function buildProgram(io: Io, finish: (code: number) => void): Command {
+  const program = new Command("ladder")
+    .description("Decides whether a GPU cluster is fit to hand over.")
+    .version(VERSION)
+    .exitOverride()
+    .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) })
+    .addHelpText("after", "\nExit codes: 0 passed, 1 failed, 2 bad usage or input, 3 incomplete.");
+  withExamples(program, "demo", "init 'gpu[001-064]'", "doctor", "run");
+  const command = (usage: string, description: string, ...examples: string[]): Command =>
+    withExamples(program.command(usage).description(description), ...examples);
+  const inventory = ["-i, --inventory <file>", "the inventory", "inventory.yaml"] as const;
+  const json = ["--json", "print one JSON document"] as const;
+
+  const run = command(
+    "run",
+    "climb the ladder: do what is outstanding, and write the reports",
+    "run",
+    "run --gate ibstat --nodes gpu017 --note INC-4411",
+    "run --out rollout --baseline acceptance --nodes 'gpu[001-016]' --watch 30m",
+  );
+  withRunOptions(run.option(...inventory).option("--out <dir>", "the acceptance folder", "acceptance")).action(
+    async (flags) => finish(await (await import("./run.ts")).run(io, flags)),
+  );
+
+  command(
+    "status <dir>",
+    "the verdict so far, and the command that finishes the job",
+    "status acceptance",
+    "status acceptance --failed",
+    "status acceptance -i inventory.yaml",
+  )
+    .option("-i, --inventory <file>", "judge by this inventory, without recording it")
+    .addOption(new Option("--failed", "print only the failed nodes, as a hostlist").conflicts(["passed", "json"]))
+    .addOption(new Option("--passed", "print only the accepted nodes, as a hostlist").conflicts("json"))
+    .option("--expand", "with --failed or --passed: one name on each line")
+    .option(...json)
+    .action(async (folder, flags) => finish((await import("./status.ts")).status(io, folder, flags)));
+
+  command(
+    "report <dir>",
+    "render a new revision of the reports, without the cluster",
+    "report acceptance",
+    "report acceptance -i inventory.yaml --note 'waiver agreed'",
+  )
+    .option("-i, --inventory <file>", "record this edited inventory first")
+    .option("--note <text>", "with -i: why it was edited")
+    .option("--no-pdf", "write the HTML report and the exports only")
+    .option(...json)
+    .action(async (folder, flags) => finish(await (await import("./report.ts")).report(io, folder, flags)));
+
+  command(
+    "compare <before> <after>",
+    "what changed between two acceptances, and what got slower",
+    "compare acceptance rollout",
+    "compare acceptance rollout --nodes 'gpu[001-016]' --tolerance 3",
+  )
+    .option("--nodes <hostlist>", "only these nodes")
+    .option("--tolerance <percent>", "the drop that is no regression yet (default: the inventory's)")
+    .option(...json)
+    .action(async (before, after, flags) => finish((await import("./compare.ts")).compare(io, before, after, flags)));
+
+  command("verify <dir>", "check evidence and reports against their hashes", "verify acceptance")
+    .option(...json)
+    .action(async (folder, flags) => finish((await import("./verify.ts")).verify(io, folder, flags)));
+
+  command(
+    "judge <tool> <file>",
+    "judge the saved output of one tool",
+    "judge nvidia-smi smi.xml --profile hgx-h100",
+    "judge nccl all_reduce.log",
+  )
+    .addHelpText(
+      "after",
+      "\nTools: nvidia-smi (-q -x), nvlink (-s), topo (-m), ibstat, device-query, bandwidth-test,\nnvbandwidth, p2p, nccl (table, log or both), kernel-log, dcgm (diag -j)",
+    )
+    .option("--profile <name>", "the platform whose limits apply")
+    .option(...json)
+    .action(async (tool, file, flags) => finish((await import("./judge.ts")).judge(io, tool, file, flags)));
+
+  command(
+    "init [hostlist]",
+    "draft an inventory from live nodes",
+    "init 'gpu[001-064]' --user ops --accept-new",
+    "init --host-file hosts.txt --jump bastion",
+    "init --partition gpu",
+  )
+    .option("-i, --inventory <file>", "the file to write", "inventory.yaml")
+    .option("--host-file <file>", "take the nodes from a file, one name or hostlist on each line")
+    .option("--partition <name>", "take the nodes from a Slurm partition, and launch with srun")
+    .option("--cluster <name>", "the cluster's name")
+    .option("--profile <name>", "the platform, if it is not recognised")
+    .option("--user <name>", "the login")
+    .option("--port <number>", "the SSH port")
+    .option("--identity-file <file>", "the private key")
+    .option("--known-hosts <file>", "the known_hosts file")
+    .option("--accept-new", "record unknown host keys; a changed one is still refused")
+    .option("--jump <host>", "a bastion, as [USER@]HOST[:PORT]")
+    .option("--ssh-config <file>", "the OpenSSH client configuration (default: ~/.ssh/config)")
+    .addOption(new Option("--transport <kind>", "how commands reach the nodes").choices(["ssh", "openssh", "local"]))
+    .action(async (hostlist, flags) => finish(await (await import("./init.ts")).init(io, hostlist, flags)));
+
+  command("doctor", "list all missing access and tools at once, applying no load", "doctor", "doctor -i su-02.yaml")
+    .option(...inventory)
+    .option(...json)
+    .action(async (flags) => finish(await (await import("./doctor.ts")).doctor(io, flags)));
+
+  const demo = command(
+    "demo",
+    "run against a simulated cluster on this machine",
+    "demo",
+    "demo --out demo --inject rail-down@node03",
+    "demo --out demo --note 'cable replaced'",
+    "demo --out demo --serve",
+  )
+    .option("--out <dir>", "the acceptance folder; the same one continues it (default: a new one in demo-runs)")
+    .option("--profile <name>", "the platform (default: hgx-h100)")
+    .option("--size <nodes>", "how many nodes (default: 8)")
+    .option("--inject <fault@nodes>", "a fault on a node, a hostlist or all (repeatable)", repeated)
+    .option("--faults", "list the faults")
+    .option("--serve", "only keep the cluster up, for trying the other commands");
+  withRunOptions(demo).action(async (flags) => finish(await (await import("./demo.ts")).demo(io, flags)));
+  return program;
+}
+
+const SYSTEM_ERRORS: Record<string, string> = {
+  ENOSPC: "The disk is full. What was stored so far is kept: free some space, and run the command again.",
+  EDQUOT: "The disk quota is used up. What was stored so far is kept: free some space, and run the command again.",
+};
+
+export async function main(args: string[], io: Io): Promise<number> {
+  let code = EXIT.passed;
+  try {
+    await buildProgram(io, (given) => {
+      code = given;
+    }).parseAsync(args, { from: "user" });
+    return code;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.passed : EXIT.usage;
+    const { code: errno, syscall, message, stack } = error as NodeJS.ErrnoException;
+    const isInput =
+      error instanceof InputError || ["EACCES", "ENOENT", "ENOTDIR", "EROFS", "EEXIST"].includes(errno ?? "");
+    new Terminal(io.stderr).line(
+      isInput || syscall ? (SYSTEM_ERRORS[errno ?? ""] ?? message) : `ladder failed, which is a bug:\n${stack}`,
+    );
+    // Never 1, which would say that the cluster failed.
+    return isInput ? EXIT.usage : EXIT.incomplete;
+  }
+}

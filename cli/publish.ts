@@ -1,0 +1,19 @@
+import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import type { ReportPaths } from "../ladder/record/revisions.ts";
+import { quote } from "../ladder/remote/shell.ts";
+import { GET_A_BROWSER } from "../reports/browser.ts";
+import { writeRevision } from "../reports/revision.ts";
+import { nearby } from "./summary.ts";
+import type { Terminal } from "./terminal.ts";
+
+/** Writes the next revision of the reports, and says where it is. */
+export async function publish(terminal: Terminal, acceptance: Acceptance, withPdf: boolean): Promise<ReportPaths> {
+  const { paths, pdfProblem } = await writeRevision(acceptance, withPdf);
+  for (const path of [paths.html, paths.pdf]) if (path) terminal.line(`Report: ${nearby(path)}`);
+  if (pdfProblem)
+    terminal.line([
+      "warn",
+      `No PDF: ${pdfProblem}. ${GET_A_BROWSER}, then run: ladder report ${quote(nearby(acceptance.record.folder))}`,
+    ]);
+  return paths;
+}

@@ -1,0 +1,36 @@
+import { isDeepStrictEqual } from "node:util";
+import { judgeRecord } from "../ladder/judge/judge.ts";
+import { describeTally, tallyNodes, VERDICT_WORDS } from "../ladder/judge/outlook.ts";
+import { latestAttempt } from "../ladder/record/read.ts";
+import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
+import { inventoryFor, wasEdited } from "./edited-inventory.ts";
+import { publish } from "./publish.ts";
+import { nearby } from "./summary.ts";
+import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
+
+export function report(
+  io: Io,
+  folder: string,
+  flags: { inventory?: string; note?: string; pdf: boolean; json?: boolean },
+): Promise<number> {
+  const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
+  return withRecord(folder, undefined, async (record) => {
+    const { plan, inventoryPath } = latestAttempt(record);
+    const inventory = flags.inventory === undefined ? undefined : inventoryFor(record, flags.inventory);
+    // A report rests on the folder alone, so an edit goes into the record first.
+    if (inventory && !isDeepStrictEqual(inventory.plan, plan))
+      new AttemptWriter(record, inventory, { kind: "review", note: flags.note, request: "" }).end(false);
+    if (!inventory && wasEdited(record))
+      terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to record the edit.`]);
+    const acceptance = judgeRecord(record);
+    const { verdict } = acceptance;
+    terminal.line(
+      `Acceptance of ${plan.cluster}: `,
+      [verdict, VERDICT_WORDS[verdict].toUpperCase()],
+      `. ${describeTally(tallyNodes(acceptance))}.`,
+    );
+    const reports = await publish(terminal, acceptance, flags.pdf);
+    if (flags.json) printJson(io, { verdict, reports });
+    return flags.pdf && !reports.pdf ? EXIT.incomplete : EXIT.passed;
+  });
+}

@@ -1,0 +1,81 @@
+import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import { loadInventory } from "../ladder/inventory/load.ts";
+import type { Plan } from "../ladder/inventory/plan.ts";
+import { judgeRecord } from "../ladder/judge/judge.ts";
+import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
+import { snapshotOf } from "../ladder/judge/snapshot.ts";
+import { readRecord } from "../ladder/record/read.ts";
+import { withRecord } from "../ladder/record/write.ts";
+import { climb } from "../ladder/run/climb.ts";
+import { planRun } from "../ladder/run/dry-run.ts";
+import { askedVerdict, type Request, type RunOptions, resolveRequest } from "../ladder/run/request.ts";
+import { count } from "../ladder/wording.ts";
+import { acceptanceJson } from "../reports/exports/json.ts";
+import { ProgressDisplay } from "./progress.ts";
+import { publish } from "./publish.ts";
+import { nextCommand, printStanding, runWords } from "./summary.ts";
+import { EXIT, exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
+
+export interface RunFlags extends RunOptions {
+  inventory: string;
+  out: string;
+  baseline?: string;
+  dryRun?: boolean;
+  pdf: boolean;
+  json?: boolean;
+}
+
+function dryRun(io: Io, plan: Plan, request: Request, json: boolean | undefined): number {
+  const steps = planRun(plan, request);
+  const terminal = new Terminal(io.stdout);
+  if (json) printJson(io, { steps });
+  for (const { gate, nodes, commands } of json ? [] : steps) {
+    terminal.line(["heading", `# ${gate} on ${toHostlist(nodes)}`]);
+    for (const { name, script, seconds } of commands)
+      terminal.line(["quiet", `## ${name}, within ${seconds} s\n`], script);
+    terminal.line();
+  }
+  return EXIT.passed;
+}
+
+/** `again` is the command that would continue this acceptance, where that is not `ladder run`. */
+export async function run(io: Io, flags: RunFlags, again = runWords(flags.inventory, flags.out)): Promise<number> {
+  const inventory = loadInventory(flags.inventory);
+  const { plan } = inventory;
+  const request = resolveRequest(plan, flags);
+  if (flags.baseline) request.baseline = snapshotOf(judgeRecord(readRecord(flags.baseline)));
+  if (flags.dryRun) return dryRun(io, plan, request, flags.json);
+
+  const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
+  return withRecord(flags.out, plan.cluster, async (record) => {
+    terminal.line([
+      "heading",
+      `${plan.cluster}: attempt ${record.attempts.length + 1} on ${count(request.nodes.length, "node")}`,
+    ]);
+    const progress = new ProgressDisplay(terminal);
+    const { acceptance, measured, interrupted } = await climb(
+      record,
+      inventory,
+      request,
+      progress,
+      io.interrupt,
+    ).finally(() => progress.close());
+    const whole = askedVerdict(acceptance, request, measured);
+    const asked = interrupted && whole !== "fail" ? "incomplete" : whole;
+    const next = nextCommand(acceptance, again);
+    if (interrupted) terminal.line(["warn", "\nInterrupted. What had finished is kept."]);
+    else if (!measured.length && asked !== "incomplete")
+      terminal.line("\nNothing was outstanding. --all measures everything again.");
+    printStanding(terminal, acceptance);
+    if (asked !== acceptance.verdict)
+      terminal.line(
+        `What this run was asked for: `,
+        [asked, VERDICT_WORDS[asked].toLowerCase()],
+        ". That is not the verdict on the acceptance.",
+      );
+    const reports = await publish(terminal, acceptance, flags.pdf);
+    if (next) terminal.line(`Next${acceptance.verdict === "fail" ? ", after the repair" : ""}: ${next}`);
+    if (flags.json) printJson(io, { ...acceptanceJson(acceptance), asked, measured, next, reports });
+    return exitCodeOf(asked);
+  });
+}

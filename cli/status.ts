@@ -1,0 +1,50 @@
+import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import { judgeRecord } from "../ladder/judge/judge.ts";
+import { tallyNodes } from "../ladder/judge/outlook.ts";
+import { latestAttempt, readRecord } from "../ladder/record/read.ts";
+import { latestReports } from "../ladder/record/revisions.ts";
+import { acceptanceJson } from "../reports/exports/json.ts";
+import { repairsOf } from "../reports/view/attempts.ts";
+import { inventoryFor, wasEdited } from "./edited-inventory.ts";
+import { gateLine, nearby, nextCommand, printStanding, runWords } from "./summary.ts";
+import { exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
+
+interface StatusFlags {
+  inventory?: string;
+  failed?: boolean;
+  passed?: boolean;
+  expand?: boolean;
+  json?: boolean;
+}
+
+const MOST_REPAIRS = 10;
+
+export function status(io: Io, folder: string, flags: StatusFlags): number {
+  const record = readRecord(folder);
+  const { inventoryPath, number } = latestAttempt(record);
+  const given = flags.inventory === undefined ? undefined : inventoryFor(record, flags.inventory);
+  const acceptance = judgeRecord(record, given?.plan);
+  const next = nextCommand(acceptance, runWords(given?.path ?? inventoryPath, folder));
+  const terminal = new Terminal(io.stdout);
+  if (flags.failed || flags.passed) {
+    const { failed, passed, waived } = tallyNodes(acceptance);
+    const nodes = flags.failed ? failed : [...passed, ...waived];
+    if (nodes.length) terminal.line(flags.expand ? nodes.join("\n") : toHostlist(nodes));
+  } else if (flags.json) {
+    printJson(io, { ...acceptanceJson(acceptance), next, reports: latestReports(folder) });
+  } else {
+    terminal.line(["heading", `${acceptance.plan.cluster}: after attempt ${number}`]);
+    for (const standing of acceptance.gates) terminal.line(...gateLine(standing));
+    const repairs = repairsOf(acceptance).filter(({ now }) => now.startsWith("pass"));
+    if (repairs.length) terminal.line();
+    for (const { node, gate, now, notes, changes } of repairs.slice(0, MOST_REPAIRS))
+      terminal.line([`${node} ${gate}: ${now}`, ...notes, ...changes.slice(0, 2)].join("; "));
+    if (repairs.length > MOST_REPAIRS)
+      terminal.line(["quiet", `And ${repairs.length - MOST_REPAIRS} more, in the report and in --json.`]);
+    printStanding(terminal, acceptance);
+    if (!given && wasEdited(record))
+      terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to judge by it.`]);
+    terminal.line(next ? `Next: ${next}` : "No run is outstanding.");
+  }
+  return exitCodeOf(acceptance.verdict);
+}

@@ -1,0 +1,40 @@
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+export function distinct<T>(items: Iterable<T>): T[] {
+  return [...new Set(items)];
+}
+
+export function without<T>(items: T[], unwanted: Iterable<T>): T[] {
+  const leftOut = new Set(unwanted);
+  return items.filter((item) => !leftOut.has(item));
+}
+
+export function sameMembers<T>(a: T[], b: T[]): boolean {
+  return a.length === b.length && without(a, b).length === 0;
+}
+
+export function median(values: number[]): number {
+  const sorted = Float64Array.from(values).sort();
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
+}
+
+/** The value that occurs most often. A tie has no majority. */
+export function majority<T>(values: T[]): { value: T; count: number } | null {
+  const [first, second] = [...groupBy(values, (value) => value)].sort((a, b) => b[1].length - a[1].length);
+  return first && first[1].length !== second?.[1].length ? { value: first[0], count: first[1].length } : null;
+}
+
+export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+  if (!cache.has(key)) cache.set(key, make());
+  return cache.get(key) as V;
+}

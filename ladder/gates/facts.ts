@@ -1,0 +1,63 @@
+import type { Neighbour } from "../../parsers/smpquery.ts";
+import type { ToolName } from "../inventory/schema.ts";
+
+export interface Gpu {
+  pci: string;
+  /** nvidia-smi's index, which may change at each boot. */
+  index: number;
+  numaNode: number | null;
+}
+
+export interface Port {
+  pci: string;
+  adapter: string;
+  number: number;
+  psid: string | null;
+  active: boolean;
+  rateGbps: number | null;
+  linkLayer: string | null;
+  leaf?: Neighbour;
+}
+
+/** What later gates need to know about a node in order to address it. It is read at the start of every run. */
+export interface Facts {
+  hostname: string;
+  home: string;
+  hypervisor: boolean;
+  /** In nvidia-smi's order. */
+  gpus: Gpu[];
+  ports: Port[];
+  tools: Partial<Record<ToolName, { path: string; sha256: string }>>;
+  /** Where the inventory's folder of tools was copied to. */
+  toolsFolder?: string;
+  /** NCCL settings of the node itself, as NAME=VALUE. */
+  ncclSettings: string[];
+}
+
+export function gpuLabel({ index, pci }: Pick<Gpu, "index" | "pci">): string {
+  return `GPU ${index} (${pci})`;
+}
+
+/** The order in which CUDA programs number the GPUs, since every command sets CUDA_DEVICE_ORDER=PCI_BUS_ID. */
+export function cudaOrder(gpus: Gpu[]): Gpu[] {
+  return gpus.toSorted((a, b) => (a.pci < b.pci ? -1 : 1));
+}
+
+/** The label of a CUDA program's GPU: by the address that it printed if it did, or else by its index. */
+export function cudaLabel(gpus: Gpu[], index: number, pci?: string | null): string {
+  const gpu = pci ? (gpus.find((known) => known.pci === pci) ?? { index, pci }) : cudaOrder(gpus)[index];
+  return gpu ? gpuLabel(gpu) : `GPU ${index}`;
+}
+
+function withPort(name: string, port: Port): string {
+  return port.number === 1 ? name : `${name}:${port.number}`;
+}
+
+/** The two ways in which the inventory can name a port: by address, and by adapter. */
+export function portNames(port: Port): [string, string] {
+  return [withPort(port.pci, port), withPort(port.adapter, port)];
+}
+
+export function portLabel(port: Port): string {
+  return `${withPort(port.adapter, port)} (${port.pci})`;
+}

@@ -1,0 +1,84 @@
+import { parseSmi, type SmiGpu } from "../../parsers/nvidia-smi.ts";
+import { parseSmiFailures, type SmiFailure } from "../../parsers/nvidia-smi-failure.ts";
+import { gpuLabel } from "./facts.ts";
+import type { Measurement } from "./measurement.ts";
+import { BUSY, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
+import type { Sheet } from "./sheet.ts";
+
+const LOST = "Power-cycle the node. If the GPU is lost again, reseat or replace it.";
+
+const CAUSES: Record<SmiFailure["kind"], string> = {
+  "driver-library-mismatch": "The driver was upgraded without a reboot. Reboot the node.",
+  "driver-not-loaded": "Load the NVIDIA kernel module; check that it is built for the running kernel.",
+  "gpu-unreachable": LOST,
+  "no-devices": "The driver found no GPU. Read the kernel log for the reason.",
+  "no-permission": "Give this user access to /dev/nvidia*.",
+  "nvml-init-failed": "Check the /dev/nvidia* files and the kernel log, then reboot the node.",
+  "inforom-corrupt": "Have the vendor reflash or replace the GPU.",
+};
+
+const HARMFUL_SLOWDOWNS = ["hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown"];
+
+/** Adds what nvidia-smi said in place of a report or beside one, and tells whether a report is there too. */
+export function addSmiFailures(sheet: Sheet, text: string): boolean {
+  const failures = parseSmiFailures(text);
+  for (const { kind, message, pci } of failures) {
+    sheet.add(kind === "no-permission" ? TOOL_ERROR : TOOL_FAULT, message, {
+      part: pci ? `GPU ${pci}` : undefined,
+      note: CAUSES[kind],
+      quote: message,
+    });
+  }
+  return !failures.length || text.includes("</nvidia_smi_log>");
+}
+
+/** A mode that will change at the next reset is as wrong as one that is wrong now. */
+function withPending(current: string | null, pending: string | null): string | null {
+  return current && pending && pending !== current ? `${current}, ${pending} pending` : current;
+}
+
+function repairState(gpu: SmiGpu): string | null {
+  if (gpu.remapFailure === "Yes") return "remap failed";
+  if (gpu.sramThresholdExceeded === "Yes") return "SRAM error threshold exceeded";
+  if (gpu.remapPending === "Yes") return "remap pending";
+  if (gpu.repairPending) return "channel or TPC repair pending";
+  // NVML cannot tell while MIG instances exist, and MIG has a rule of its own.
+  if (gpu.migMode === "Enabled") return "none";
+  return gpu.remapPending && gpu.remapFailure && "none";
+}
+
+/** Measures each GPU of `nvidia-smi -q -x`, and returns their addresses. */
+export function measureGpus(sheet: Sheet, text: string): string[] {
+  if (!addSmiFailures(sheet, text)) return [];
+  const { gpus } = parseSmi(text);
+  for (const [index, gpu] of gpus.entries()) {
+    const part = gpuLabel({ index, pci: gpu.pci });
+    if (gpu.lost) {
+      sheet.add(TOOL_FAULT, gpu.lost, { part, note: LOST });
+      continue;
+    }
+    const values: Record<string, Measurement["value"]> = {
+      model: gpu.name,
+      memory: gpu.memoryTotalMiB,
+      persistence: gpu.persistence,
+      "compute-mode": gpu.computeMode,
+      mig: withPending(gpu.migMode, gpu.migPending),
+      "ecc-mode": withPending(gpu.eccMode, gpu.eccPending),
+      "ecc-errors": gpu.eccUncorrectableVolatile,
+      "memory-repair": repairState(gpu),
+      "pcie-gen": gpu.pcieGenMax,
+      "pcie-width": gpu.pcieWidth,
+      "temperature-margin": gpu.tempMarginC,
+      "power-limit":
+        gpu.powerLimitW && gpu.defaultPowerLimitW && Math.round((1000 * gpu.powerLimitW) / gpu.defaultPowerLimitW) / 10,
+      slowdown:
+        gpu.activeClockReasons &&
+        (gpu.activeClockReasons.filter((reason) => HARMFUL_SLOWDOWNS.includes(reason)).join(", ") || "none"),
+    };
+    for (const [name, value] of Object.entries(values)) sheet.add(`gpu.${name}`, value, { part });
+    if (gpu.recoveryAction && gpu.recoveryAction !== "None") sheet.add("gpu.recovery", gpu.recoveryAction, { part });
+    if (gpu.computeProcesses?.length) sheet.add(BUSY, gpu.computeProcesses.join(", "), { part });
+  }
+  sheet.add("gpu.count", gpus.length);
+  return gpus.map(({ pci }) => pci);
+}

@@ -1,0 +1,98 @@
+import { createHash } from "node:crypto";
+import { distinct } from "../collections.ts";
+import type { Plan, Spec } from "../inventory/plan.ts";
+import { resolveSpec } from "../inventory/specs.ts";
+import { bandwidth } from "./bandwidth.ts";
+import { baseline } from "./baseline.ts";
+import { dcgm } from "./dcgm.ts";
+import { deviceQuery } from "./device-query.ts";
+import { firmware } from "./firmware.ts";
+import type { Gate, Policy, Target } from "./gate.ts";
+import { ibstat } from "./ibstat.ts";
+import { nccl1node } from "./nccl-1node.ts";
+import { nccl2node } from "./nccl-2node.ts";
+import { ncclUnit, REDUCED_UNIT } from "./nccl-unit.ts";
+import { nvidiaSmi } from "./nvidia-smi.ts";
+import { p2p } from "./p2p.ts";
+import { recheck } from "./recheck.ts";
+import { BUSY, CORRUPTION, EVENT_RULES, type Rule, TOOL_ERROR } from "./rule.ts";
+import { siteCheck } from "./site-check.ts";
+import { topo } from "./topo.ts";
+
+/** The gates in the order in which they are climbed. */
+export function ladderOf(plan: Pick<Plan, "dcgm" | "siteChecks">): Gate[] {
+  const optional = plan.dcgm ? [dcgm(plan.dcgm)] : [];
+  const gates: Gate[] = [
+    firmware,
+    nvidiaSmi,
+    ibstat,
+    topo,
+    deviceQuery,
+    bandwidth,
+    p2p,
+    ...optional,
+    nccl1node,
+    nccl2node,
+    ncclUnit,
+  ];
+  const added = new Set<string>();
+  for (const check of plan.siteChecks) {
+    let at = gates.findIndex(({ id }) => id === check.after) + 1;
+    while (added.has(gates[at]?.id ?? "")) at++;
+    gates.splice(at, 0, siteCheck(check));
+    added.add(check.id);
+  }
+  return [...gates, recheck];
+}
+
+/** No waiver or skip reaches these. */
+export const UNWAIVABLE = [CORRUPTION, TOOL_ERROR, BUSY, REDUCED_UNIT];
+
+export function rulesOf(gate: Gate, spec: Spec, policy: Policy): Rule[] {
+  const own = gate
+    .rules(spec, policy)
+    .map((rule) => (rule.bareMetal && spec.virtual ? { ...rule, limit: null } : rule));
+  return [...EVENT_RULES, ...own];
+}
+
+/** What an inventory that says nothing would give. */
+export const DEFAULT_POLICY: Policy = {
+  xids: {},
+  cabling: {},
+  cables: null,
+  nccl: { env: {}, rdmaPlugins: [], collectives: [], acrossUnits: false },
+};
+
+export function plainSpec(profile: string): Spec {
+  return resolveSpec({
+    profile,
+    profiles: {},
+    versions: { nic: {}, redfish: {}, site: {} },
+    thresholds: {},
+    tools: {},
+  });
+}
+
+/** Every profile has the same checks, though some do not apply to it. */
+export function checkIds(gates: Gate[]): string[] {
+  const spec = plainSpec("hgx-h100");
+  return distinct([...gates, baseline].flatMap((gate) => rulesOf(gate, spec, DEFAULT_POLICY).map(({ id }) => id)));
+}
+
+/** The programs that a gate would use on this node: of each set of alternatives, the first that is there. */
+export function toolsInUse(
+  gate: Gate,
+  { spec, plan, facts }: Target,
+): { name: string; path?: string; sha256?: string }[] {
+  return (gate.tools?.(spec, plan) ?? []).map((choices) => {
+    const name = choices.find((choice) => facts.tools[choice]);
+    return name ? { name, ...facts.tools[name] } : { name: choices.join(" or ") };
+  });
+}
+
+/** A digest of what a gate's result depends on besides the hardware: its settings, and the binary that it measures with. */
+export function recipeOf(gate: Gate, target: Target): string {
+  const measuring = toolsInUse(gate, target).filter(({ name }) => !/^(nvidia-smi|ibstat|mpirun|srun)$/.test(name));
+  const recipe = JSON.stringify([gate.recipe?.(target), measuring.map(({ name, sha256 }) => [name, sha256])]);
+  return createHash("sha256").update(recipe).digest("hex").slice(0, 16);
+}

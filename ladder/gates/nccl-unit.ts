@@ -1,0 +1,60 @@
+import { COLLECTIVES } from "../inventory/schema.ts";
+import { unitTests } from "../nccl/tests.ts";
+import type { GroupGate } from "./gate.ts";
+import { jobRecipe, jobTools, networkRules, ringFloor } from "./nccl-network.ts";
+import { floor, none, type Rule } from "./rule.ts";
+
+export const REDUCED_UNIT = "unit.reduced";
+
+export const ncclUnit: GroupGate = {
+  kind: "group",
+  id: "nccl-unit",
+  title: "NCCL on the unit",
+  load: true,
+  groups: "units",
+  tests: unitTests,
+  tools: (spec, plan) => jobTools(unitTests(spec, plan), plan),
+  recipe: (node) => [jobRecipe(unitTests(node.spec, node.plan), node), node.plan.nccl.acrossUnits],
+
+  rules(spec, policy) {
+    const busbw = {
+      peers: { percent: 10, outcome: "fail" },
+      remedy:
+        "This node slows larger jobs. Check its rails' error counters and its leaves' uplinks, its clocks, and what else runs on it.",
+    } as const;
+    const nvlink = floor(spec, "nccl.unit-nvlink-busbw", "GB/s");
+    const collectives = COLLECTIVES.map((name): Rule => {
+      // No floor follows from the link rates for alltoall, which no ring carries.
+      const head = floor(spec, `nccl.${name}-busbw`, "GB/s", name === "alltoall" ? undefined : ringFloor(spec));
+      return {
+        ...head,
+        ...busbw,
+        limit: policy.nccl.collectives.includes(name) ? head.limit : null,
+        title: `Busbw of ${name} on the unit`,
+      };
+    });
+    return [
+      {
+        ...floor(spec, "nccl.unit-busbw", "GB/s", ringFloor(spec)),
+        ...busbw,
+        title: "Ring busbw of the unit",
+        headline: true,
+      },
+      {
+        ...nvlink,
+        ...busbw,
+        limit: spec.traits.multiNodeNvlink ? nvlink.limit : null,
+        title: "Busbw of the unit over NVLink",
+      },
+      ...collectives,
+      ...networkRules(spec, policy),
+      {
+        id: REDUCED_UNIT,
+        title: "Nodes of the unit left out",
+        parts: 0,
+        limit: { ...none("a reduced set is not the unit"), judge: () => ({ met: "unjudged" }) },
+        remedy: "Run the whole unit once these nodes pass, or exclude them in the inventory.",
+      },
+    ];
+  },
+};

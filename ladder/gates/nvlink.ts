@@ -1,0 +1,103 @@
+import { parseImexState } from "../../parsers/imex.ts";
+import { parseSmi } from "../../parsers/nvidia-smi.ts";
+import { parseNvlinkStatus } from "../../parsers/nvlink.ts";
+import { gpuCount, type Spec } from "../inventory/plan.ts";
+import type { Command } from "../remote/batch-script.ts";
+import { type Gpu, gpuLabel } from "./facts.ts";
+import { gpuQuery, query, type Target, tool } from "./gate.ts";
+import { floor, oneOf, type Rule, TOOL_FAULT } from "./rule.ts";
+import type { Sheet } from "./sheet.ts";
+
+export function hasNvlink(spec: Spec): boolean {
+  return !spec.notApplicable.includes("nvlink.count");
+}
+
+/** The label of the GPU with this nvidia-smi index. */
+export function smiLabel(gpus: Gpu[], index: number): string {
+  const gpu = gpus[index];
+  return gpu ? gpuLabel(gpu) : `GPU ${index}`;
+}
+
+function services({ traits }: Spec): string[] {
+  return [...(traits.fabricManager ? ["nv-fabricmanager"] : []), ...(traits.nvlsm ? ["nvlsm"] : [])];
+}
+
+export function nvlinkCommands(node: Target): Command[] {
+  const { traits } = node.spec;
+  const smi = tool(node, "nvidia-smi");
+  return [
+    ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -s`)] : []),
+    ...(traits.fabricState ? [gpuQuery(node, "nvidia-smi", `${smi} -q -x`)] : []),
+    // By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters.
+    ...(traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : []),
+    ...(traits.multiNodeNvlink ? [query(node, "imex", "nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N")] : []),
+  ];
+}
+
+export function measureLinks(sheet: Sheet, text: string, gpus: Gpu[]): void {
+  for (const { index, activeGBps, message } of parseNvlinkStatus(text)) {
+    const part = smiLabel(gpus, index);
+    if (message && /inactive/i.test(message)) sheet.add(TOOL_FAULT, message, { part, note: LINK_REMEDY });
+    sheet.add("nvlink.count", activeGBps.length, { part, quote: `GPU ${index}:` });
+    if (activeGBps.length) sheet.add("nvlink.rate", Math.min(...activeGBps), { part });
+  }
+}
+
+/** From H100 on, links train and the fabric state stays "Completed" without the fabric manager, so all are checked. */
+export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
+  if (hasNvlink(spec)) sheet.main("nvlink", (text) => measureLinks(sheet, text, facts.gpus));
+  if (spec.traits.fabricState) {
+    sheet.main("nvidia-smi", (text) => {
+      for (const [index, { pci, fabricState, fabricStatus, fabricBandwidth }] of parseSmi(text).gpus.entries()) {
+        const degraded = fabricBandwidth && fabricBandwidth !== "Full" ? `, bandwidth ${fabricBandwidth}` : "";
+        sheet.add("fabric.state", `${fabricState ?? "N/A"}/${fabricStatus ?? "N/A"}${degraded}`, {
+          part: gpuLabel({ index, pci }),
+        });
+      }
+    });
+  }
+  if (spec.traits.fabricManager) {
+    sheet.main(
+      "pgrep",
+      (text) => {
+        for (const part of services(spec))
+          sheet.add("fabric.service", text.includes(` ${part.slice(0, 15)}`) ? "running" : "not running", { part });
+      },
+      [0, 1],
+    );
+  }
+  if (spec.traits.multiNodeNvlink) sheet.main("imex", (text) => sheet.add("fabric.imex", parseImexState(text)), "any");
+}
+
+const LINK_REMEDY =
+  "Reset the GPUs and NVSwitches, or power-cycle the node. If a link stays down, have the board replaced.";
+
+export function nvlinkRules(spec: Spec): Rule[] {
+  const parts = gpuCount(spec);
+  const guide = "NVIDIA fabric manager guide";
+  const { fabricManager, fabricState, multiNodeNvlink } = spec.traits;
+  return [
+    { ...floor(spec, "nvlink.count", "links"), title: "Active NVLinks", parts, headline: true, remedy: LINK_REMEDY },
+    { ...floor(spec, "nvlink.rate", "GB/s"), title: "Slowest NVLink", parts, remedy: LINK_REMEDY },
+    {
+      id: "fabric.service",
+      title: "Fabric manager process",
+      parts: services(spec).length,
+      limit: fabricManager ? oneOf(["running"], guide) : null,
+      remedy: "Read /var/log/fabricmanager.log, and start nvidia-fabricmanager.",
+    },
+    {
+      id: "fabric.state",
+      title: "NVLink fabric registration",
+      parts,
+      limit: fabricState ? oneOf(["Completed/Success"], guide) : null,
+      remedy: "Read the fabric manager's log, reset the GPUs, and restart it.",
+    },
+    {
+      id: "fabric.imex",
+      title: "IMEX domain",
+      limit: multiNodeNvlink ? oneOf(["UP"], "NCCL troubleshooting guide") : null,
+      remedy: "Start nvidia-imex on every tray, with the same nodes_config.cfg.",
+    },
+  ];
+}

@@ -1,0 +1,170 @@
+import type { Nvbandwidth } from "../../parsers/nvbandwidth.ts";
+import { parseP2p } from "../../parsers/p2p.ts";
+import { gpuCount, numberLimit } from "../inventory/plan.ts";
+import { addCudaError } from "./cuda-fault.ts";
+import { cudaLabel, type Gpu } from "./facts.ts";
+import { benchmark, type NodeGate, tool } from "./gate.ts";
+import { type Measurement, pairLabel, pairsBelow, partKey } from "./measurement.ts";
+import { nvbandwidthCommand, readNvbandwidth, standsIn } from "./nvbandwidth.ts";
+import { atMost, floor, type Limit, oneOf } from "./rule.ts";
+import type { Sheet } from "./sheet.ts";
+
+type Matrix = (number | null)[][];
+
+/** What either tool says about the pairs. */
+interface PeerCopies {
+  tool: string;
+  addresses: (string | null)[];
+  hasAccess(from: number, to: number): boolean | null;
+  oneWayGBps?: Matrix;
+  twoWayGBps?: Matrix;
+  latencyUs?: Matrix;
+}
+
+/** Each pair by its worse direction. On PCIe a pair is like those of its topology class; `paths` gives the class. */
+function measurePairs(sheet: Sheet, copies: PeerCopies, gpus: Gpu[], paths: Measurement[]): void {
+  const classes = new Map(
+    paths.filter(({ id }) => id === "topo.gpu-path").map(({ part, value }) => [partKey(part), value]),
+  );
+  const label = (index: number): string => cudaLabel(gpus, index, copies.addresses[index]);
+  for (const [a, b] of pairsBelow((copies.oneWayGBps ?? copies.twoWayGBps ?? []).length)) {
+    const part = pairLabel(label(a), label(b));
+    const like = `${copies.tool} ${classes.get(partKey(part)) ?? ""}`.trim();
+    const access = [copies.hasAccess(a, b), copies.hasAccess(b, a)];
+    if (!access.includes(null)) sheet.add("p2p.access", access.includes(false) ? "no" : "yes", { part });
+    // Without peer access the cells are filled all the same, by copies through the host.
+    if (access.includes(false)) {
+      sheet.moot(["p2p.one-way", "p2p.two-way", "p2p.latency"], part);
+      continue;
+    }
+    const add = (id: string, matrix: Matrix | undefined, worse: typeof Math.min): void => {
+      if (matrix) sheet.add(id, worse(matrix[a]?.[b] ?? Number.NaN, matrix[b]?.[a] ?? Number.NaN), { part, like });
+    };
+    add("p2p.one-way", copies.oneWayGBps, Math.min);
+    add("p2p.two-way", copies.twoWayGBps, Math.min);
+    add("p2p.latency", copies.latencyUs, Math.max);
+  }
+}
+
+export function measureP2pTest(sheet: Sheet, text: string, gpus: Gpu[], paths: Measurement[]): void {
+  const { error, devices, denied, matrices } = parseP2p(text);
+  if (error) addCudaError(sheet, error);
+  const hasAccess = (from: number, to: number): boolean | null => {
+    if (denied.some(([a, b]) => a === from && b === to)) return false;
+    return matrices.connectivity ? matrices.connectivity[from]?.[to] === 1 : null;
+  };
+  const copies = { tool: "p2p", addresses: devices.map(({ pci }) => pci), hasAccess };
+  measurePairs(
+    sheet,
+    { ...copies, oneWayGBps: matrices.oneWay, twoWayGBps: matrices.twoWay, latencyUs: matrices.latency },
+    gpus,
+    paths,
+  );
+}
+
+const TESTS = [
+  "device_to_device_memcpy_write_ce",
+  "device_to_device_bidirectional_memcpy_write_ce",
+  "device_to_device_latency_sm",
+];
+
+export function measurePeerCopies(
+  sheet: Sheet,
+  { tests, devices }: Nvbandwidth,
+  gpus: Gpu[],
+  paths: Measurement[],
+): void {
+  const find = (name = ""): Nvbandwidth["tests"][number] | undefined =>
+    tests.find((test) => test.name === name) ?? tests.find((test) => test.name === name.replace("write", "read"));
+  const [oneWay, twoWay, latency] = TESTS.map(find);
+  // It waives a test when no pair has peer access, and leaves the cell of any such pair empty.
+  const oneWayGBps = oneWay?.status === "Waived" ? devices.map(() => []) : oneWay?.matrix;
+  const size = oneWayGBps?.length ?? 0;
+  const both = twoWay?.matrix ?? [];
+  // Newer releases append three matrices, the total last. Older ones print one, of a single direction's share.
+  const twoWayGBps =
+    both.length > size
+      ? both.slice(-size)
+      : both.map((row, a) => row.map((cell, b) => cell && cell + (both[b]?.[a] ?? 0)));
+  measurePairs(
+    sheet,
+    {
+      tool: "nvbandwidth",
+      addresses: devices,
+      hasAccess: (from, to) => typeof oneWayGBps?.[from]?.[to] === "number",
+      oneWayGBps,
+      twoWayGBps: twoWay && twoWayGBps,
+      latencyUs: latency?.matrix.map((row) => row.map((ns) => ns && ns / 1000)),
+    },
+    gpus,
+    paths,
+  );
+}
+
+/** Latency depends on the host's processors, and healthy pairs spread by half, so only the fleet gives a limit. */
+const LIKE_THE_FLEET: Limit = { text: "as its peers", origin: "the fleet's median", sense: "max", judge: () => true };
+
+export const p2p: NodeGate = {
+  kind: "node",
+  id: "p2p",
+  title: "GPU-to-GPU copies",
+  load: true,
+  tools: (spec) => (gpuCount(spec) > 1 ? [["p2pBandwidthLatencyTest", "nvbandwidth"]] : []),
+
+  commands(node) {
+    if (gpuCount(node.spec) < 2) return [];
+    const sample = "p2pBandwidthLatencyTest";
+    return [standsIn(node, sample) ? nvbandwidthCommand(node, TESTS) : benchmark(node, sample, tool(node, sample))];
+  },
+
+  measure(sheet, node) {
+    if (gpuCount(node.spec) < 2) return;
+    const { gpus } = node.facts;
+    const paths = node.earlier("topo");
+    if (standsIn(node, "p2pBandwidthLatencyTest"))
+      sheet.main("nvbandwidth", (text) => measurePeerCopies(sheet, readNvbandwidth(sheet, text), gpus, paths));
+    else sheet.main("p2pBandwidthLatencyTest", (text) => measureP2pTest(sheet, text, gpus, paths));
+  },
+
+  rules(spec) {
+    const parts = pairsBelow(gpuCount(spec)).length;
+    const remedy =
+      "Check the NVLink error counters of these GPUs, or on PCIe their links and ACS. Reset them, and have the board replaced if it stays slow.";
+    const ceiling = numberLimit(spec, "p2p.latency");
+    const latency =
+      ceiling === undefined ? LIKE_THE_FLEET : atMost(ceiling, "µs", spec.limits["p2p.latency"]?.source ?? "");
+    return [
+      {
+        id: "p2p.access",
+        title: "Peer access",
+        parts,
+        limit: oneOf(["yes"], "collectives copy directly between GPUs"),
+        remedy: "Check NVLink and the fabric manager, or on PCIe, ACS and the IOMMU.",
+      },
+      {
+        ...floor(spec, "p2p.one-way", "GB/s"),
+        title: "One-way peer copy",
+        parts,
+        peers: { percent: 10, outcome: "fail" },
+        headline: true,
+        remedy,
+      },
+      {
+        ...floor(spec, "p2p.two-way", "GB/s"),
+        title: "Two-way peer copy",
+        parts,
+        peers: { percent: 20, outcome: "warn" },
+        remedy,
+      },
+      {
+        id: "p2p.latency",
+        title: "Peer latency",
+        unit: "µs",
+        parts,
+        limit: latency,
+        peers: { percent: 100, outcome: "warn" },
+        remedy,
+      },
+    ];
+  },
+};

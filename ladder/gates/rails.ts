@@ -1,0 +1,74 @@
+import { distinct, groupBy } from "../collections.ts";
+import { numberLimit, railCount, type Spec } from "../inventory/plan.ts";
+import { type Facts, type Port, portLabel, portNames } from "./facts.ts";
+
+export interface Rail {
+  /** As declared or inferred: a PCI address or an adapter name. */
+  name: string;
+  /** Absent when the node has no such adapter. */
+  port?: Port;
+}
+
+/** A group's rails, or why they are not known. */
+export interface RailChoice {
+  names: string[];
+  linkLayer: string | null;
+  ambiguity?: string;
+}
+
+export function railLabel(rail: Rail): string {
+  return rail.port ? portLabel(rail.port) : rail.name;
+}
+
+export function findRails(names: string[], facts: Pick<Facts, "ports">): Rail[] {
+  return names.map((name) => ({ name, port: facts.ports.find((port) => portNames(port).includes(name)) }));
+}
+
+/** Neither "all ports up" nor "enough ports up" will do: unused ports are down, and storage ports can stand in. */
+export function chooseRails(spec: Spec, fleet: Pick<Facts, "ports">[]): RailChoice {
+  const ports = fleet.flatMap((facts) => facts.ports);
+  const commonLayer = (chosen: Port[]): string | null => {
+    const layers = [...groupBy(chosen, (port) => port.linkLayer)].sort((a, b) => b[1].length - a[1].length);
+    return spec.linkLayer ?? layers[0]?.[0] ?? null;
+  };
+  const declared = spec.rails;
+  if (declared)
+    return {
+      names: declared,
+      linkLayer: commonLayer(ports.filter((port) => portNames(port).some((name) => declared.includes(name)))),
+    };
+
+  const count = railCount(spec);
+  const rate = numberLimit(spec, "rail.rate");
+  if (count === 0) return { names: [], linkLayer: null };
+  if (count === undefined || rate === undefined)
+    return { names: [], linkLayer: null, ambiguity: "the profile does not say how many rails there are, or how fast" };
+
+  const fast = ports.filter((port) => port.active && (port.rateGbps ?? 0) >= rate);
+  const slots = [...groupBy(ports, (port) => portNames(port)[0])];
+  const agreedOn = (fits: (port: Port) => boolean): string[] =>
+    slots
+      .filter(([, same]) => same.filter(fits).length * 2 >= fleet.length)
+      .map(([name]) => name)
+      .sort();
+  const findings: string[] = [];
+  for (const linkLayer of spec.linkLayer ? [spec.linkLayer] : ["InfiniBand", "Ethernet"]) {
+    const isRail = (port: Port): boolean => port.linkLayer === linkLayer && port.active && (port.rateGbps ?? 0) >= rate;
+    const working = agreedOn(isRail);
+    // A rail that is down or slow everywhere is still the same model as the others.
+    const models = distinct((working.length ? fast.filter(isRail) : ports).map((port) => port.psid));
+    const alike = agreedOn((port) => port.linkLayer === linkLayer && models.includes(port.psid));
+    // Among one or two nodes, a dead rail beside a fast storage port cannot be told from an unused port.
+    if (working.length === count && (fleet.length > 2 || alike.length === count)) return { names: working, linkLayer };
+    if (working.length < count && alike.length === count) return { names: alike, linkLayer };
+    findings.push(`${working.length} active ${linkLayer} ports of ${rate} Gb/s among ${alike.length} alike`);
+    if (working.length) break;
+  }
+  return {
+    names: [],
+    linkLayer: null,
+    ambiguity: `${count} rails were ordered, and the nodes have ${findings.join(", and ")}`,
+  };
+}
+
+export const DECLARE_RAILS = "List the compute adapters under `rails` in the inventory, by PCI address or name.";

@@ -1,0 +1,126 @@
+import { lines, Unreadable } from "../../parsers/text.ts";
+import type { Evidence } from "../remote/batch.ts";
+import type { Measurement } from "./measurement.ts";
+import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
+
+/** Reads one command's stdout and stderr. It throws Unreadable where they make no sense. */
+export type Reader = (text: string, evidence: Evidence) => void;
+
+const LONGEST_TEXT = 1000;
+
+/** The measurements of one batch. What can go wrong with any command is handled here, once. */
+export class Sheet {
+  private from: string | undefined;
+
+  constructor(
+    readonly evidence: Evidence[],
+    readonly measurements: Measurement[] = [],
+  ) {}
+
+  add(id: string, value: Measurement["value"], details: Omit<Measurement, "id" | "value"> = {}): void {
+    const kept = typeof value === "string" ? value.slice(0, LONGEST_TEXT) : Number.isFinite(value) ? value : null;
+    this.measurements.push({ id, value: kept, from: this.from, ...details });
+  }
+
+  moot(ids: string[], part: string): void {
+    for (const id of ids) this.add(id, null, { part, moot: true });
+  }
+
+  has(...ids: string[]): boolean {
+    return this.measurements.some(({ id }) => ids.includes(id));
+  }
+
+  /** A command that the gate cannot do without. An exit code outside `goodExits` is an error, whatever was printed. */
+  main(name: string, read: Reader, goodExits: number[] | "any" = [0]): void {
+    const evidence = this.find(name);
+    const problem = this.attempt(evidence, read);
+    const explained = this.measurements.some(({ id, from }) => from === name && [TOOL_FAULT, CORRUPTION].includes(id));
+    const badExit = goodExits !== "any" && !goodExits.includes(evidence.exitCode ?? -1) && !explained;
+    if (evidence.ending === "not-started" && this.has(TOOL_ERROR)) return;
+    if (problem || badExit)
+      this.add(TOOL_ERROR, problem ?? exitProblem(evidence), {
+        part: name,
+        from: name,
+        note: ADVICE[adviceKey(evidence)],
+      });
+  }
+
+  /** A command for side facts: if it fails, these measurements are unread. */
+  side(name: string, ids: string[], read: Reader): void {
+    const problem = this.attempt(this.find(name), read);
+    for (const id of problem ? ids : []) this.add(id, null, { from: name, note: problem });
+  }
+
+  /** A program's version, where "not installed" is a valid one. */
+  version(name: string, id: string, pattern: RegExp): string | null {
+    const evidence = this.find(name);
+    const found =
+      evidence.exitCode === 127 ? NOT_INSTALLED : (pattern.exec(`${evidence.stdout}\n${evidence.stderr}`)?.[1] ?? null);
+    this.add(id, found, { from: name, note: found ? undefined : (endingProblem(evidence) ?? exitProblem(evidence)) });
+    return found;
+  }
+
+  private find(name: string): Evidence {
+    const evidence = this.evidence.find((command) => command.name === name);
+    if (!evidence) throw new Error(`the batch has no command "${name}"`);
+    return evidence;
+  }
+
+  private attempt(evidence: Evidence, read: Reader): string | undefined {
+    const problem = endingProblem(evidence);
+    if (problem) return problem;
+    this.from = evidence.name;
+    try {
+      read(`${evidence.stdout}\n${evidence.stderr}`, evidence);
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+      return evidence.exitCode ? exitProblem(evidence) : error.message;
+    } finally {
+      this.from = undefined;
+    }
+  }
+}
+
+export const NOT_INSTALLED = "not installed";
+
+export const INSTALL_IT =
+  "Install it with its libraries, or give its path or a folder of tools under `tools` in the inventory.";
+
+const ADVICE: Record<string, string | undefined> = {
+  missing: INSTALL_IT,
+  deadline:
+    "A GPU tool that hangs usually means a stuck driver or GPU: read the kernel log, and reboot the node. If it is only slow, raise `deadlines`.",
+  "connection-lost": "Check that the node did not crash, and the path to it. Then run again.",
+};
+
+function adviceKey({ ending, exitCode }: Evidence): string {
+  return exitCode === 126 || exitCode === 127 ? "missing" : ending;
+}
+
+function lastWords({ stdout, stderr }: Evidence): string {
+  const said = lines(stderr.slice(-2000)).at(-1) ?? lines(stdout.slice(-2000)).at(-1);
+  return said ? `: ${said.slice(0, 200)}` : "";
+}
+
+export function exitProblem(evidence: Evidence): string {
+  return `exit ${evidence.exitCode}${lastWords(evidence)}`;
+}
+
+/** Why a command's output cannot be trusted to be whole. */
+export function endingProblem(evidence: Evidence): string | undefined {
+  switch (evidence.ending) {
+    case "exit":
+      return adviceKey(evidence) === "missing" ? `not installed, or cannot start${lastWords(evidence)}` : undefined;
+    case "deadline":
+      return "it did not finish within its deadline";
+    case "too-much-output":
+      return "it printed more than the limit on output";
+    case "connection-lost":
+      return `the connection was lost${lastWords({ ...evidence, stdout: "" })}`;
+    case "interrupted":
+      return "the run was interrupted";
+    case "not-started":
+      return "not started, because an earlier command did not finish";
+  }
+}

@@ -1,0 +1,61 @@
+import { parseSmi } from "../../../parsers/nvidia-smi.ts";
+import { parseNeighbours } from "../../../parsers/smpquery.ts";
+import type { Command } from "../../remote/batch-script.ts";
+import { type Facts, gpuLabel, portLabel } from "../facts.ts";
+import { gpuQuery, query, type Target } from "../gate.ts";
+import type { Sheet } from "../sheet.ts";
+import { ADAPTERS_SCRIPT, LEAVES_SCRIPT, PCI_SCRIPT, readAdapters, readPci } from "../sysfs.ts";
+import { LOCATE, locate } from "../tools.ts";
+
+export function deviceCommands(target: Pick<Target, "plan" | "spec">): Command[] {
+  return [
+    query(target, "pci", PCI_SCRIPT),
+    query(target, "adapters", ADAPTERS_SCRIPT),
+    ...(target.spec.virtual ? [] : [query(target, "smpquery", LEAVES_SCRIPT)]),
+    gpuQuery(target, "nvidia-smi", `${LOCATE}\n${locate("nvidia-smi", target.spec)} || exit 127\nexec "$found" -q -x`),
+  ];
+}
+
+/** Measures the GPUs and adapters that are there. Whether all are there is for the next two gates to say. */
+export function measureDevices(sheet: Sheet, { spec }: Pick<Target, "spec">, facts: Facts): void {
+  const numaNodes = new Map<string, number | null>();
+  sheet.side("pci", [], (text) => {
+    for (const { pci, numaNode } of readPci(text)) numaNodes.set(pci, numaNode);
+  });
+  sheet.side("nvidia-smi", ["gpu.vbios", "gpu.inforom", "gpu.gsp", "gpu.serial", "gpu.uuid"], (text) => {
+    for (const [index, gpu] of parseSmi(text).gpus.entries()) {
+      const part = gpuLabel({ index, pci: gpu.pci });
+      facts.gpus.push({ index, pci: gpu.pci, numaNode: numaNodes.get(gpu.pci) ?? null });
+      const values = {
+        name: gpu.name,
+        vbios: gpu.vbios,
+        inforom: gpu.inforom,
+        gsp: gpu.gsp ?? "not in use",
+        serial: gpu.serial,
+        uuid: gpu.uuid,
+      };
+      for (const [name, value] of Object.entries(values))
+        sheet.add(`gpu.${name}`, gpu.lost ? null : value, { part, note: gpu.lost ?? undefined });
+    }
+  });
+  sheet.side("adapters", ["nic.firmware", "nic.guid", "port.link"], (text) => {
+    for (const { name, pci, psid, firmware, guid, ports } of readAdapters(text)) {
+      const part = `${name} (${pci})`;
+      facts.ports.push(...ports);
+      sheet.add("nic.firmware", firmware, { part, like: psid ?? "no PSID" });
+      sheet.add("nic.guid", guid, { part });
+      for (const port of ports)
+        sheet.add("port.link", port.active ? `active at ${port.rateGbps} Gb/s` : "not active", {
+          part: portLabel(port),
+        });
+    }
+  });
+  if (spec.virtual) return;
+  sheet.side("smpquery", [], (text) => {
+    const neighbours = parseNeighbours(text);
+    for (const port of facts.ports) {
+      port.leaf = neighbours.get(`${port.adapter}:${port.number}`);
+      if (port.leaf) sheet.add("port.leaf", `${port.leaf.guid} port ${port.leaf.port}`, { part: portLabel(port) });
+    }
+  });
+}

@@ -1,0 +1,73 @@
+import { lines } from "../../parsers/text.ts";
+import type { Spec } from "../inventory/plan.ts";
+import type { ToolName } from "../inventory/schema.ts";
+import { quote } from "../remote/shell.ts";
+import type { Facts } from "./facts.ts";
+
+/** Where packages, vendors' images and the tools' own build instructions leave them. A non-login PATH lacks these. */
+export const USUAL_PLACES = [
+  "/usr/local/bin",
+  "/usr/local/cuda/bin",
+  "/usr/local/cuda/extras/demo_suite",
+  "/usr/local/cuda/samples/bin/*/linux/release",
+  "/opt/cuda-samples/bin/*/linux/release",
+  "/opt/cuda-samples/build/Samples/*/*",
+  "/opt/nccl-tests/build",
+  "/opt/nccl_tests/build",
+  "/opt/nvbandwidth",
+  "/opt/hpcx*/ompi/bin",
+  "/opt/amazon/openmpi/bin",
+  "/usr/mpi/gcc/openmpi-*/bin",
+  "/usr/lib64/openmpi/bin",
+  "/opt/slurm/bin",
+  "~/nccl-tests/build",
+  "~/nvbandwidth",
+  "~/cuda-samples/bin/*/linux/release",
+  "~/cuda-samples/build/Samples/*/*",
+];
+
+const PLACES = USUAL_PLACES.map((place) =>
+  place.startsWith("~") ? `"$HOME"${place.slice(1)}` : `"$LADDER_ROOT"${place}`,
+).join(" ");
+
+/** Defines `locate NAME [PATH]`, which leaves the program's path in `$found`. A given path is the only one tried. */
+export const LOCATE = `locate() {
+  found=\${2:-}
+  case $found in "~/"*) found=$HOME/\${found#??} ;; esac
+  [ -z "$found" ] || { [ -f "$found" ] && [ -x "$found" ]; return; }
+  IFS=:; set -- "$1" $PATH; unset IFS; name=$1; shift
+  for place in "$@" ${PLACES}; do
+    found=$place/$name; [ -f "$found" ] && [ -x "$found" ] && return
+  done
+  return 1
+}`;
+
+export function locate(name: ToolName, spec: Spec): string {
+  return `locate ${name} ${quote(spec.tools[name] ?? "")}`;
+}
+
+/** Finds each program and hashes them all at once. */
+export function toolsScript(names: ToolName[], spec: Spec): string {
+  const searches = names.map((name) => `${locate(name, spec)} && echo "tool ${name} $found" && set -- "$@" "$found"`);
+  return [LOCATE, ...searches, '[ $# = 0 ] || sha256sum -- "$@"', "exit 0"].join("\n");
+}
+
+/** The inventory's variables, with the copied folder of tools searched first. */
+export function nodeEnv(env: Record<string, string>, toolsFolder: string | undefined): Record<string, string> {
+  if (!toolsFolder) return env;
+  const first = (place: string, others: string | undefined): string => (others ? `${place}:${others}` : place);
+  return {
+    ...env,
+    PATH: first(toolsFolder, env.PATH),
+    LD_LIBRARY_PATH: first(`${toolsFolder}/lib:${toolsFolder}`, env.LD_LIBRARY_PATH),
+  };
+}
+
+export function readTools(text: string): Facts["tools"] {
+  const all = lines(text);
+  const hashes = new Map(
+    all.map((line) => /^([0-9a-f]{64}) [ *](.+)$/.exec(line)).map((found) => [found?.[2], found?.[1]]),
+  );
+  const tools = all.map((line) => /^tool (\S+) (.+)$/.exec(line)).filter((found) => found !== null);
+  return Object.fromEntries(tools.map(([, name, path]) => [name, { path, sha256: hashes.get(path) ?? "unreadable" }]));
+}

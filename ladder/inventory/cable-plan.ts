@@ -1,0 +1,55 @@
+import { parse } from "csv-parse/sync";
+import { pciAddress } from "../../parsers/pci.ts";
+import { InputError } from "../input-error.ts";
+import type { Cable } from "./plan.ts";
+import { readExactText } from "./read-text.ts";
+
+const COLUMNS = ["node", "rail", "leaf", "port"];
+
+/** Rows above the header, blank rows and further columns are passed over. */
+export function readCablePlan(path: string, nodes: string[]): Cable[] {
+  const rows = readRows(path);
+  const titles = (row: string[]): string[] => row.map((cell) => cell.toLowerCase());
+  const header = rows.findIndex(({ record }) => COLUMNS.every((column) => titles(record).includes(column)));
+  if (header < 0) throw new InputError(`${path}: expected a header row with the columns ${COLUMNS.join(", ")}`);
+  const columns = titles(rows[header]?.record ?? []);
+  const twice = COLUMNS.find((column) => columns.indexOf(column) !== columns.lastIndexOf(column));
+  if (twice) throw new InputError(`${path}: the header has two columns named ${twice}`);
+
+  const names = new Map(nodes.map((name) => [name.toLowerCase(), name]));
+  const cables = new Map<string, Cable>();
+  const problems: string[] = [];
+  for (const { record, info } of rows.slice(header + 1)) {
+    const [name = "", adapter = "", leaf = "", port = ""] = COLUMNS.map((column) =>
+      record[columns.indexOf(column)]?.trim(),
+    );
+    const node = names.get(name.toLowerCase());
+    const rail = pciAddress(adapter) ?? adapter.toLowerCase();
+    const complain = (message: string): number => problems.push(`${path}:${info.lines}: ${message}`);
+    if (!node) complain(`node "${name}" is not in the inventory`);
+    else if (!rail || !leaf) complain("expected a rail and a leaf");
+    else if (!/^\d+([.,]0+)?$/.test(port)) complain(`expected a port number, found "${port}"`);
+    else if (cables.has(`${node} ${rail}`)) complain(`${node} ${rail} is listed twice`);
+    else cables.set(`${node} ${rail}`, { node, rail, leaf, port: Number.parseInt(port, 10) });
+  }
+  if (problems.length || !cables.size) throw new InputError(problems.join("\n") || `${path}: no cable is listed`);
+  return [...cables.values()];
+}
+
+type Row = { record: string[]; info: { lines: number } };
+
+function readRows(path: string): Row[] {
+  const text = readExactText(path);
+  try {
+    const options = {
+      delimiter: [",", ";", "\t"],
+      trim: true,
+      relax_column_count: true,
+      skip_records_with_empty_values: true,
+      info: true,
+    };
+    return parse(text, options) as unknown as Row[];
+  } catch (error) {
+    throw new InputError(`${path}: ${(error as Error).message}`);
+  }
+}

@@ -1,0 +1,64 @@
+import { distinct } from "../collections.ts";
+import { toHostlist } from "./hostlist.ts";
+import type { Plan } from "./plan.ts";
+
+/** Everything in a plan that decides an outcome, as named values. */
+function termsOf(plan: Plan): Map<string, string> {
+  const terms = new Map<string, string>();
+  const flatten = (name: string, value: unknown): void => {
+    if (value && typeof value === "object" && !Array.isArray(value))
+      for (const [key, inner] of Object.entries(value)) flatten(`${name} ${key}`, inner);
+    else if (value !== undefined && value !== null && String(value)) terms.set(name.trim(), String(value));
+  };
+  for (const [group, { profile, limits, versions, virtual, rails, notApplicable, traits, linkLayer }] of Object.entries(
+    plan.specs,
+  )) {
+    const values = Object.fromEntries(Object.entries(limits).map(([id, { value }]) => [id, value]));
+    flatten(group === "default" ? "" : `group ${group}:`, {
+      profile,
+      limit: values,
+      pin: versions,
+      virtual,
+      rails,
+      linkLayer,
+      "not applicable": notApplicable,
+      trait: traits,
+    });
+  }
+  const { xids, maxAge, regressionTolerance, nccl, cabling } = plan;
+  flatten("", {
+    Xid: xids,
+    maxAge,
+    regressionTolerance,
+    nccl,
+    cabling,
+    dcgm: plan.dcgm?.level,
+    nodes: toHostlist(plan.nodes.map(({ name }) => name)),
+  });
+  for (const { id, command, number, exitCode } of plan.siteChecks)
+    flatten(`site check ${id}`, { command, exitCode, min: number?.min, max: number?.max });
+  for (const { node, rail, leaf, port } of plan.cables ?? [])
+    terms.set(`cable ${node} ${rail}`, `${leaf} port ${port}`);
+  for (const { gate, check, nodes, reason } of plan.skip)
+    terms.set(`skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`, reason);
+  for (const { node, check, part, expires, worst } of plan.waivers)
+    terms.set(
+      `waiver of ${check} on ${node} ${part ?? ""}`.trim(),
+      `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}`,
+    );
+  for (const { name, excluded } of plan.nodes) if (excluded) terms.set(`exclusion of ${name}`, excluded);
+  return terms;
+}
+
+/** How the terms of one plan differ from those of an earlier one. */
+export function editsBetween(before: Plan, after: Plan): string[] {
+  const [then, now] = [termsOf(before), termsOf(after)];
+  return distinct([...then.keys(), ...now.keys()]).flatMap((name) => {
+    if (then.get(name) === now.get(name)) return [];
+    return !then.has(name)
+      ? `${name} added: ${now.get(name)}`
+      : now.has(name)
+        ? `${name}: ${then.get(name)} to ${now.get(name)}`
+        : `${name} removed`;
+  });
+}

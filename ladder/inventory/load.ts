@@ -1,0 +1,118 @@
+import { homedir } from "node:os";
+import { dirname, resolve } from "node:path";
+import { distinct, groupBy } from "../collections.ts";
+import { readCablePlan } from "./cable-plan.ts";
+import { durationSeconds } from "./duration.ts";
+import { listNodes, placeNodes, selectNodes } from "./nodes.ts";
+import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, specOf } from "./plan.ts";
+import { checkReferences } from "./references.ts";
+import { Inventory } from "./schema.ts";
+import { railName, resolveSpec } from "./specs.ts";
+import { readYaml, type YamlFile } from "./yaml-file.ts";
+
+export interface LoadedInventory {
+  path: string;
+  text: string;
+  plan: Plan;
+}
+
+/** Reads an inventory and resolves it into a plan, or throws all its errors at once. */
+export function loadInventory(path: string, text?: string): LoadedInventory {
+  const file = readYaml(path, Inventory, text);
+  const local = (written: string): string => resolve(dirname(path), written.replace(/^~(?=\/|$)/, homedir()));
+  const nodes = file.wellFormed("nodes") ? listNodes(file) : [];
+  if (nodes.length) placeNodes(file, nodes);
+  const specs = resolveSpecs(file, nodes);
+  checkReferences(file, nodes);
+  file.refuseIfWrong();
+
+  const {
+    groups,
+    units,
+    profiles,
+    exclude,
+    bmc,
+    thresholds,
+    profile,
+    virtual,
+    rails,
+    linkLayer,
+    versions,
+    tools,
+    ...settings
+  } = file.data;
+  const { ssh, cabling, deadlines, maxAge } = settings;
+  for (const key of ["identityFile", "knownHosts", "config"] as const) {
+    if (ssh[key] && ssh[key] !== "none") ssh[key] = local(ssh[key]);
+  }
+  for (const spec of Object.values(specs)) spec.tools.folder &&= local(spec.tools.folder);
+  for (const node of bmc || nodes.some((node) => node.bmc) ? nodes : []) {
+    const access = { ...bmc, ...node.bmc };
+    node.bmc = access.address
+      ? { ...access, address: access.address.replaceAll("{node}", node.name), ca: access.ca && local(access.ca) }
+      : undefined;
+  }
+  if (bmc && !nodes.some((node) => node.bmc)) file.complain(["bmc", "address"], "missing here and on every node");
+  for (const [key, value] of Object.entries(deadlines)) file.at(["deadlines", key], () => durationSeconds(value));
+  file.at(["maxAge"], () => durationSeconds(maxAge));
+  const names = nodes.map(({ name }) => name);
+  const plan: Plan = {
+    ...settings,
+    nodes,
+    specs,
+    skip: settings.skip.map((skip) => ({
+      ...skip,
+      nodes: skip.nodes ? selectNodes(skip.nodes, nodes).map(({ name }) => name) : undefined,
+    })),
+    cables:
+      file.at(["cabling", "plan"], () => (cabling.plan ? readCablePlan(local(cabling.plan), names) : null)) ?? null,
+  };
+  completeUnits(file, plan);
+  if (plan.transport === "local" && nodes.length > 1)
+    file.complain(["transport"], "local reaches only this machine, so it takes one node");
+  file.refuseIfWrong();
+  // As it will read back from the record, so that the two compare equal.
+  return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)) };
+}
+
+function resolveSpecs(file: YamlFile<Inventory>, nodes: PlanNode[]): Record<string, Spec> {
+  const inventory = file.data;
+  const specs: Record<string, Spec> = {};
+  const needed = ["profile", "profiles", "groups", "rails", "versions", "thresholds", "tools"] as const;
+  if (!needed.every(file.wellFormed)) return specs;
+  for (const name of nodes.length ? distinct(nodes.map(({ group }) => group)) : []) {
+    const group = Object.hasOwn(inventory.groups, name) ? inventory.groups[name] : undefined;
+    const key = (own: "profile" | "rails"): string[] => (group?.[own] ? ["groups", name, own] : [own]);
+    const rails = file.at(key("rails"), () => (group?.rails ?? inventory.rails ?? []).map(railName));
+    if (rails && distinct(rails).length < rails.length) file.complain(key("rails"), "a rail is listed twice");
+    const spec = rails && file.at(key("profile"), () => resolveSpec(inventory, group));
+    if (spec) specs[name] = spec;
+  }
+  if (Object.hasOwn(inventory.groups, DEFAULT_GROUP))
+    file.complain(["groups", DEFAULT_GROUP], "this name is taken by the nodes in no group");
+  return specs;
+}
+
+/** Without units, the nodes of one platform make one. A job needs as many ranks and rails on each host as on the next. */
+function completeUnits(file: YamlFile<Inventory>, plan: Plan): void {
+  const shape = (node: PlanNode): string => {
+    const spec = specOf(plan, node);
+    return `${gpuCount(spec)} GPUs and ${railCount(spec) ?? "undeclared"} rails`;
+  };
+  const platforms = groupBy(
+    plan.nodes.filter(({ unit }) => !unit),
+    (node) => `${specOf(plan, node).profile} ${shape(node)}`,
+  );
+  for (const members of platforms.values()) {
+    const group = members[0]?.group ?? DEFAULT_GROUP;
+    for (const node of members) node.unit = platforms.size === 1 || group === DEFAULT_GROUP ? plan.cluster : group;
+  }
+  for (const [unit, members] of groupBy(plan.nodes, (node) => (plan.nccl.acrossUnits ? "" : node.unit))) {
+    const shapes = distinct(members.map(shape));
+    if (shapes.length > 1)
+      file.complain(
+        unit ? ["units", unit] : ["nccl", "acrossUnits"],
+        `one job cannot mix nodes with ${shapes.join(", and with ")}`,
+      );
+  }
+}

@@ -1,0 +1,74 @@
+import type { Inventory, LimitId, NodeEntry, SourcedLimit, Traits, Versions } from "./schema.ts";
+
+/** What one group of nodes was ordered as: its profile with the inventory's changes. */
+export interface Spec {
+  profile: string;
+  title: string;
+  traits: Traits;
+  limits: Partial<Record<LimitId, SourcedLimit>>;
+  notApplicable: LimitId[];
+  virtual: boolean;
+  /** Null where the inventory leaves them to be inferred. */
+  rails: string[] | null;
+  linkLayer: "InfiniBand" | "Ethernet" | null;
+  versions: Versions;
+  tools: Inventory["tools"];
+}
+
+export interface PlanNode extends NodeEntry {
+  group: string;
+  unit: string;
+  /** The reason, for a node that is not contacted. */
+  excluded?: string;
+}
+
+export interface Skip {
+  gate?: string;
+  check?: string;
+  /** Absent for all nodes. */
+  nodes?: string[];
+  reason: string;
+}
+
+export interface Cable {
+  node: string;
+  rail: string;
+  /** A GUID or a node description. */
+  leaf: string;
+  port: number;
+}
+
+type Resolved = "nodes" | "groups" | "units" | "profiles" | "skip" | "exclude" | "bmc" | "thresholds" | keyof Spec;
+
+/** The inventory with hostlists, profiles and paths resolved. Each attempt stores one, so judging needs no other file. */
+export interface Plan extends Omit<Inventory, Resolved> {
+  nodes: PlanNode[];
+  specs: Record<string, Spec>;
+  skip: Skip[];
+  cables: Cable[] | null;
+}
+
+export const DEFAULT_GROUP = "default";
+
+export function specOf(plan: Plan, node: { group: string }): Spec {
+  const spec = plan.specs[node.group];
+  if (!spec) throw new Error(`the plan has no group ${node.group}`);
+  return spec;
+}
+
+export function activeNodes(plan: Plan): PlanNode[] {
+  return plan.nodes.filter((node) => !node.excluded);
+}
+
+export function numberLimit(spec: Spec, id: LimitId): number | undefined {
+  const value = spec.limits[id]?.value;
+  return typeof value === "number" ? value : undefined;
+}
+
+export function gpuCount(spec: Spec): number {
+  return numberLimit(spec, "gpu.count") ?? 0;
+}
+
+export function railCount(spec: Spec): number | undefined {
+  return spec.rails?.length ?? numberLimit(spec, "rail.count");
+}

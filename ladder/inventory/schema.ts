@@ -1,0 +1,367 @@
+import { type Static, type TObject, type TProperties, type TSchema, Type } from "@sinclair/typebox";
+import { DURATION } from "./duration.ts";
+
+const { Optional, Array: List } = Type;
+
+/** No unknown keys. A key with a default may be left out, and is always there after validation. */
+function section<P extends TProperties>(properties: P, options: object = {}): TObject<P> {
+  const schema = Type.Object(properties, { additionalProperties: false, ...options });
+  const required = (schema.required ?? []) as string[];
+  return Object.assign(schema, { required: required.filter((key) => properties[key]?.default === undefined) });
+}
+
+function mapOf<T extends TSchema>(value: T, description: string, keys = "^[^_]") {
+  const options = {
+    type: "object",
+    propertyNames: { pattern: keys },
+    additionalProperties: value,
+    default: {},
+    description,
+  };
+  return Type.Unsafe<Record<string, Static<T>>>(options);
+}
+
+function oneOf<const T extends string>(values: T[], options: object = {}) {
+  return Type.Unsafe<T>({ type: "string", enum: values, ...options });
+}
+
+const text = (description: string, options: object = {}) => Type.String({ minLength: 1, description, ...options });
+const flag = (description: string, fallback: boolean) => Type.Boolean({ description, default: fallback });
+const texts = (description: string) => List(Type.String(), { description, default: [] });
+const duration = (description: string, fallback: string) => text(description, { pattern: DURATION, default: fallback });
+const variables = (description: string) => mapOf(Type.String(), description, "^[A-Za-z_][A-Za-z0-9_]*$");
+const hostlist = text("A hostlist, such as gpu[001-064]");
+const reason = text("Why, in words for the report");
+const port = Type.Integer({ minimum: 1, maximum: 65_535 });
+const user = text("A login name", { pattern: "^[^-\\s]\\S*$" });
+const address = text("A host name or IP address", { pattern: "^[^-\\s][^\\s@]*$" });
+
+export const COLLECTIVES = ["all_gather", "reduce_scatter", "alltoall"] as const;
+
+const NUMBER_LIMITS = [
+  "gpu.count",
+  "gpu.memory",
+  "gpu.pcie-gen",
+  "gpu.pcie-width",
+  "gpu.uplink-width",
+  "gpu.power-limit",
+  "gpu.temperature-margin",
+  "rail.count",
+  "rail.rate",
+  "rail.pcie-width",
+  "rail.pcie-gen",
+  "nvlink.count",
+  "nvlink.rate",
+  "cuda.sms",
+  "copy.host-to-device",
+  "copy.device-to-host",
+  "p2p.one-way",
+  "p2p.two-way",
+  "p2p.latency",
+  "nccl.node-busbw",
+  "nccl.pair-busbw",
+  "nccl.rail-busbw",
+  "nccl.pair-nvlink-busbw",
+  "nccl.unit-busbw",
+  "nccl.unit-nvlink-busbw",
+  "nccl.all_gather-busbw",
+  "nccl.reduce_scatter-busbw",
+  "nccl.alltoall-busbw",
+] as const;
+const TEXT_LIMITS = [
+  "gpu.model",
+  "gpu.persistence",
+  "gpu.compute-mode",
+  "gpu.mig",
+  "gpu.ecc-mode",
+  "driver.flavour",
+  "topo.gpu-path",
+  "topo.nic-path",
+  "host.iommu",
+  "cuda.capability",
+] as const;
+
+export type NumberLimitId = (typeof NUMBER_LIMITS)[number];
+export type TextLimitId = (typeof TEXT_LIMITS)[number];
+export type LimitId = NumberLimitId | TextLimitId;
+
+/** One key for each limit; `wrap` says what stands there. */
+function limitTable<T>(wrap: (value: TSchema) => TSchema, description: string) {
+  const entries = [
+    ...NUMBER_LIMITS.map((id) => [id, wrap(Type.Number({ minimum: 0 }))]),
+    ...TEXT_LIMITS.map((id) => [
+      id,
+      wrap(Type.Unsafe({ type: ["string", "array"], minLength: 1, minItems: 1, items: { type: "string" } })),
+    ]),
+  ];
+  const properties = Object.fromEntries(entries);
+  return Type.Unsafe<Partial<Record<LimitId, T>>>({
+    type: "object",
+    properties,
+    additionalProperties: false,
+    default: {},
+    description,
+  });
+}
+
+export type LimitValue = number | string | string[];
+export interface SourcedLimit {
+  value: LimitValue;
+  source: string;
+}
+
+const Traits = section({
+  nvswitches: Type.Integer({ minimum: 0, description: "NVSwitches whose firmware the host can read" }),
+  fabricManager: Type.Boolean({ description: "The fabric manager runs on the node" }),
+  nvlsm: Type.Boolean({ description: "The NVLink subnet manager runs too, and needs the InfiniBand user tools" }),
+  fabricState: Type.Boolean({ description: "nvidia-smi reports each GPU's fabric registration" }),
+  multiNodeNvlink: Type.Boolean({ description: "NVLink joins the nodes, through IMEX" }),
+  pciePeers: Type.Boolean({ description: "Peer traffic crosses PCIe switches, so ACS must not redirect it" }),
+  ringLimitGBps: Optional(Type.Number({ description: "The busbw that NVLink or PCIe allows a ring" })),
+  railPcieGBps: Optional(Type.Number({ description: "What an adapter's PCIe link carries" })),
+  messageGiB: Type.Integer({ minimum: 1, description: "The message size at which busbw is judged" }),
+});
+export type Traits = Static<typeof Traits>;
+
+export const Profile = section({
+  extends: Optional(text("The profile that this one changes")),
+  title: Optional(text("The platform's name in the report")),
+  traits: Optional(Type.Unsafe<Partial<Traits>>({ ...Traits, required: [] })),
+  limits: limitTable<SourcedLimit>(
+    (value) => section({ value, source: text("Where the figure comes from") }),
+    "Limits by check",
+  ),
+  notApplicable: List(oneOf([...NUMBER_LIMITS, ...TEXT_LIMITS]), {
+    default: [],
+    description: "Limits that the platform has no use for",
+  }),
+});
+export type Profile = Static<typeof Profile>;
+
+const pin = Optional(text("The agreed version, compared as text"));
+const Versions = section(
+  {
+    bios: pin,
+    bmc: pin,
+    vbios: pin,
+    inforom: pin,
+    gsp: pin,
+    nvswitch: pin,
+    os: pin,
+    kernel: pin,
+    driver: pin,
+    ofed: pin,
+    cuda: pin,
+    cudnn: pin,
+    nccl: pin,
+    containerToolkit: pin,
+    nic: mapOf(Type.String(), "Adapter firmware by PSID"),
+    redfish: mapOf(Type.String(), "Firmware by Redfish id; * matches any text"),
+    site: mapOf(Type.String(), "Versions that site checks capture, by name"),
+  },
+  { default: {}, description: "The agreed versions. What is not pinned must agree across its group" },
+);
+export type Versions = Static<typeof Versions>;
+
+const path = Optional(text("The program's path on the nodes"));
+const ToolPaths = section(
+  {
+    deviceQuery: path,
+    bandwidthTest: path,
+    nvbandwidth: path,
+    p2pBandwidthLatencyTest: path,
+    all_reduce_perf: path,
+    all_gather_perf: path,
+    reduce_scatter_perf: path,
+    alltoall_perf: path,
+    "nvidia-smi": path,
+    ibstat: path,
+    dcgmi: path,
+    nvcc: path,
+    mpirun: path,
+    srun: path,
+    folder: Optional(text("A local folder of programs, with their libraries in lib/, to copy to the nodes")),
+  },
+  { default: {}, description: "Where tools are, if not on PATH or in the usual places" },
+);
+export type ToolName = Exclude<keyof Static<typeof ToolPaths>, "folder">;
+
+/** What the inventory says of all nodes, and a group may say again for its own. */
+const ordered = {
+  profile: Optional(text("The platform, such as hgx-h100")),
+  virtual: Optional(Type.Boolean({ description: "The nodes are virtual machines: bare-metal checks do not apply" })),
+  rails: Optional(
+    List(text("A PCI address or an adapter name, with :PORT if not port 1"), { description: "The compute adapters" }),
+  ),
+  linkLayer: Optional(oneOf(["InfiniBand", "Ethernet"], { description: "The rails' link layer; Ethernet is RoCE" })),
+  versions: Versions,
+  thresholds: limitTable<LimitValue>((value) => value, "Limits that replace the profile's, by check"),
+  tools: ToolPaths,
+};
+
+const bmc = {
+  address: Optional(text("HOST or HOST:PORT; {node} stands for the node's name")),
+  user: Optional(text("The Redfish login")),
+  passwordEnv: Optional(text("The environment variable that holds the password")),
+  fingerprint: Optional(text("The certificate's SHA-256 fingerprint", { pattern: "^([0-9A-Fa-f]{2}:?){32}$" })),
+  ca: Optional(text("A PEM file with the authority that signed the certificate")),
+};
+
+const NodeEntry = section({
+  name: hostlist,
+  address: Optional(text("Where to connect; a hostlist if the name is one", { pattern: address.pattern })),
+  port: Optional(port),
+  user: Optional(user),
+  launchAs: Optional(text("The name that the launcher knows it by; a hostlist if the name is one")),
+  rack: Optional(text("Where a technician finds it")),
+  bmc: Optional(section(bmc)),
+});
+export type NodeEntry = Static<typeof NodeEntry>;
+
+const pattern = text("A regular expression with one capture group");
+const SiteCheck = section({
+  id: text("The gate's id", { pattern: "^[a-z][a-z0-9-]*$" }),
+  command: text("A shell command, run on every node"),
+  after: text("The gate that it follows"),
+  load: flag("It uses the GPUs, so they must be idle, and recheck follows", true),
+  deadline: duration("How long it may take", "10m"),
+  exitCode: Type.Integer({ default: 0, description: "The exit code that passes" }),
+  number: Optional(
+    section({ pattern, unit: Optional(text("Its unit")), min: Optional(Type.Number()), max: Optional(Type.Number()) }),
+  ),
+  versions: mapOf(pattern, "Versions for the matrix, by name"),
+});
+export type SiteCheck = Static<typeof SiteCheck>;
+
+const Waiver = section({
+  node: text("One node"),
+  check: text("The check's id"),
+  part: Optional(text("A PCI address or adapter name; without it, the whole node")),
+  reason,
+  approver: text("Who agreed to it"),
+  expires: text("The last day that it holds, as YYYY-MM-DD", { pattern: "^\\d{4}-\\d\\d-\\d\\d$" }),
+  worst: Optional(Type.Number({ description: "The worst value that it covers" })),
+});
+export type Waiver = Static<typeof Waiver>;
+
+export const Inventory = section(
+  {
+    cluster: text("The cluster's name"),
+    customer: Optional(text("For the report")),
+    supplier: Optional(text("For the report")),
+    ticket: Optional(text("The delivery ticket")),
+    watermark: Optional(text("A word for every page of the report; it stays once recorded")),
+    paper: oneOf(["A4", "Letter"], { default: "A4", description: "The PDF's paper size" }),
+    nodes: List(Type.Unsafe<string | NodeEntry>({ ...NodeEntry, type: ["string", "object"] }), {
+      minItems: 1,
+      description: "Every node that was ordered",
+    }),
+    ...ordered,
+    groups: mapOf(section({ nodes: hostlist, ...ordered }), "Nodes that differ from the rest"),
+    units: mapOf(hostlist, "Scalable units. Without them, the nodes of one platform are one"),
+    profiles: mapOf(Profile, "The site's own profiles"),
+    cabling: section(
+      {
+        railOptimised: Optional(
+          Type.Boolean({
+            description: "true: a leaf serves one rail. false: no pattern. Unset: the nodes on a leaf must agree",
+          }),
+        ),
+        plan: Optional(text("A CSV file with the columns node, rail, leaf and port")),
+      },
+      { default: {} },
+    ),
+    transport: oneOf(["ssh", "openssh", "local"], { default: "ssh", description: "How commands reach the nodes" }),
+    ssh: section(
+      {
+        user: Optional(user),
+        port: Optional(port),
+        identityFile: Optional(text("A private key")),
+        knownHosts: Optional(text("The known_hosts file")),
+        hostKeys: oneOf(["strict", "accept-new"], {
+          default: "strict",
+          description: "accept-new records unknown keys; a changed key is always refused",
+        }),
+        jump: Optional(text("A bastion, as [USER@]HOST[:PORT]", { pattern: "^[^-\\s]\\S*$" })),
+        config: text("An OpenSSH client configuration, or none", { default: "~/.ssh/config" }),
+        handshakes: Type.Integer({ minimum: 1, default: 32, description: "Logins under way at once" }),
+      },
+      { default: {} },
+    ),
+    bmc: Optional(section(bmc, { description: "Redfish access, for firmware that the host cannot see" })),
+    env: variables("Variables for every command and rank; PATH and LD_LIBRARY_PATH go in front of the node's own"),
+    workFolder: text("A private folder on the nodes, absolute or below the home folder", {
+      default: ".cache/gpu-ladder",
+    }),
+    launcher: section(
+      {
+        type: oneOf(["mpirun", "srun"], { default: "mpirun" }),
+        host: Optional({
+          ...address,
+          description: "Where it runs: a host, or local. By default each job's first node",
+        } as typeof address),
+        forwardAgent: flag("Forward your SSH agent there for the length of a launch", false),
+        interface: Optional(text("The network interface for MPI's and NCCL's start-up traffic")),
+        partition: Optional(text("srun: the partition")),
+        reservation: Optional(text("srun: the reservation")),
+        mpi: text("srun: the value of --mpi", { default: "pmix" }),
+        container: Optional(section({ image: text("pyxis: the image"), mounts: texts("pyxis: SOURCE:TARGET pairs") })),
+        args: texts("More arguments for the launcher"),
+      },
+      { default: {} },
+    ),
+    nccl: section(
+      {
+        env: variables("Variables for every rank"),
+        rdmaPlugins: texts("Network plugin names that you know to be RDMA"),
+        collectives: List(oneOf([...COLLECTIVES]), { default: [], description: "Run on each unit after all_reduce" }),
+        acrossUnits: flag("Also run all units together", false),
+      },
+      { default: {} },
+    ),
+    dcgm: Optional(
+      section(
+        { level: Type.Integer({ minimum: 1, maximum: 4 }), deadline: duration("How long it may take", "2h") },
+        { description: "Adds dcgmi diag after p2p" },
+      ),
+    ),
+    siteChecks: List(SiteCheck, { default: [], description: "The site's own gates" }),
+    xids: mapOf(
+      oneOf(["fail", "warn", "ignore"]),
+      "Severity by Xid number, or by S and the number for an SXid",
+      "^S?[0-9]+$",
+    ),
+    deadlines: section(
+      {
+        connect: duration("One login", "20s"),
+        query: duration("One command that applies no load", "2m"),
+        benchmark: duration("One single-node benchmark", "10m"),
+        launch: duration("One multi-node job", "10m"),
+      },
+      { default: {} },
+    ),
+    maxAge: duration("A result older than this when a run starts is stale", "14d"),
+    regressionTolerance: Type.Number({
+      minimum: 0,
+      maximum: 100,
+      default: 5,
+      description: "The drop from a baseline, in percent, that is no regression yet",
+    }),
+    skip: List(
+      section({
+        gate: Optional(text("A gate's id")),
+        check: Optional(text("A check's id")),
+        nodes: Optional(hostlist),
+        reason,
+      }),
+      { default: [], description: "Gates and checks left out, as exceptions" },
+    ),
+    waivers: List(Waiver, { default: [], description: "Failures that were accepted" }),
+    exclude: List(section({ nodes: hostlist, reason }), {
+      default: [],
+      description: "Nodes that are not contacted, and stay in the count",
+    }),
+  },
+  { title: "gpu-ladder inventory" },
+);
+export type Inventory = Static<typeof Inventory>;

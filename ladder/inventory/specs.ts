@@ -1,0 +1,45 @@
+import { pciAddress } from "../../parsers/pci.ts";
+import { InputError } from "../input-error.ts";
+import { resolveProfile } from "../profiles/profiles.ts";
+import type { Spec } from "./plan.ts";
+import type { Inventory, LimitId } from "./schema.ts";
+
+type Ordered = Omit<Inventory["groups"][string], "nodes">;
+
+/** The spec of one group: its profile, then what the inventory says of all nodes, then what the group says. */
+export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, group: Ordered = inventory): Spec {
+  const name = group.profile ?? inventory.profile;
+  if (!name) throw new InputError("missing; expected the platform, such as hgx-h100");
+  const profile = resolveProfile(name, inventory.profiles);
+  // Limits, rails and versions describe one platform, so a group of another platform starts afresh.
+  const base = name === (inventory.profile ?? name) ? inventory : group;
+  const thresholds = Object.entries({ ...base.thresholds, ...group.thresholds });
+  const overrides = thresholds.map(([id, value]) => [id, { value, source: "the inventory" }]);
+  const spec: Spec = {
+    ...profile,
+    limits: { ...profile.limits, ...Object.fromEntries(overrides) },
+    notApplicable: profile.notApplicable.filter((id: LimitId) => !thresholds.some(([own]) => own === id)),
+    virtual: group.virtual ?? inventory.virtual ?? false,
+    rails: (group.rails ?? base.rails)?.map(railName) ?? null,
+    linkLayer: group.linkLayer ?? inventory.linkLayer ?? null,
+    versions: {
+      ...base.versions,
+      ...group.versions,
+      nic: { ...base.versions.nic, ...group.versions.nic },
+      redfish: { ...base.versions.redfish, ...group.versions.redfish },
+      site: { ...base.versions.site, ...group.versions.site },
+    },
+    tools: { ...inventory.tools, ...group.tools },
+  };
+  if (!spec.limits["gpu.count"]?.value) throw new InputError(`the profile ${name} needs a gpu.count limit above 0`);
+  return spec;
+}
+
+/** `0000:5e:00.0` or `mlx5_4`, with `:PORT` only where the port is not 1. */
+export function railName(written: string): string {
+  const [, adapter = "", port = "1"] = /^(.*?\.\d|[^:]*)(?::(\d+))?$/.exec(written.trim()) ?? [];
+  const name = pciAddress(written) ?? pciAddress(adapter) ?? adapter.toLowerCase();
+  if (!/^[\w:.-]+$/.test(name))
+    throw new InputError(`"${written}" is no rail: expected a PCI address or an adapter name`);
+  return port === "1" ? name : `${name}:${port}`;
+}

@@ -1,0 +1,183 @@
+import { distinct, groupBy, median } from "../collections.ts";
+import { IN_A_GUEST } from "../gates/gate.ts";
+import { NO_LIMIT } from "../gates/rule.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import type { Waiver } from "../inventory/schema.ts";
+import { count } from "../wording.ts";
+import { type Acceptance, verdictOn } from "./acceptance.ts";
+import { type Check, isFault, isUnread, type Verdict, worstCheck } from "./check.ts";
+import { hasExpired } from "./exceptions.ts";
+
+export const VERDICT_WORDS: Record<Verdict, string> = {
+  pass: "Passed",
+  "pass-with-exceptions": "Passed with exceptions",
+  incomplete: "Incomplete",
+  fail: "Failed",
+};
+
+/** Every ordered node is in exactly one of these. */
+export type Tally = Record<"passed" | "waived" | "failed" | "incomplete" | "excluded", string[]>;
+
+export function tallyNodes(acceptance: Acceptance): Tally {
+  const tally: Tally = { passed: [], waived: [], failed: [], incomplete: [], excluded: [] };
+  for (const { name, excluded } of acceptance.plan.nodes) {
+    const own = acceptance.gates
+      .flatMap(({ cells }) => cells.get(name)?.findings ?? [])
+      .filter(({ node }) => node === name);
+    const accepted = verdictOn(acceptance, acceptance.gates, [name]).startsWith("pass");
+    const kind = excluded
+      ? "excluded"
+      : own.some(isFault)
+        ? "failed"
+        : !accepted
+          ? "incomplete"
+          : own.some(({ waiver }) => waiver)
+            ? "waived"
+            : "passed";
+    tally[kind].push(name);
+  }
+  return tally;
+}
+
+/** "62 of 64 nodes passed, 2 excluded" */
+export function describeTally({ passed, ...others }: Tally): string {
+  const total = Object.values(others).reduce((sum, nodes) => sum + nodes.length, passed.length);
+  const rest = Object.entries(others).flatMap(([kind, nodes]) =>
+    nodes.length ? `${nodes.length} ${kind === "waived" ? "passed with a waiver" : kind}` : [],
+  );
+  return [`${passed.length} of ${count(total, "node")} passed`, ...rest].join(", ");
+}
+
+export interface Outstanding {
+  gate: string;
+  status: string;
+  nodes: string;
+  reason: string;
+}
+
+/** The cells that have no verdict, grouped by why. */
+export function outstanding({ gates }: Acceptance): Outstanding[] {
+  return gates.flatMap(({ gate, cells }) => {
+    const open = [...cells].filter(([, { status }]) => ["stale", "blocked", "pending"].includes(status));
+    return [...groupBy(open, ([, { status, reason }]) => `${status} ${reason}`).values()].map((same) => ({
+      gate: gate.id,
+      status: same[0]?.[1].status ?? "",
+      nodes: toHostlist(same.map(([node]) => node)),
+      reason: same[0]?.[1].reason ?? "",
+    }));
+  });
+}
+
+export interface WaiverStanding extends Waiver {
+  state: "in use" | "unused" | "expired";
+  covers: Check[];
+}
+
+export function waiverStandings({ plan, findings, judgedAt }: Acceptance): WaiverStanding[] {
+  const covered = groupBy(findings, ({ waiver }) => waiver);
+  return plan.waivers.map((waiver) => {
+    const covers = covered.get(waiver) ?? [];
+    return { ...waiver, covers, state: hasExpired(waiver, judgedAt) ? "expired" : covers.length ? "in use" : "unused" };
+  });
+}
+
+/** What the verdict does not rest on, in sentences. */
+export function notTested({ plan, gates, findings, targets }: Acceptance): string[] {
+  const on = (nodes: string[]): string => (nodes.length >= targets.size ? "" : ` on ${toHostlist(nodes)}`);
+  const where = (fits: (target: NonNullable<ReturnType<typeof targets.get>>) => boolean): string[] =>
+    [...targets.values()].filter(fits).map(({ name }) => name);
+  const sentence = (nodes: string[], text: (place: string) => string): string[] =>
+    nodes.length ? [text(on(nodes))] : [];
+  const open = gates.flatMap(({ gate, cells }) => {
+    const nodes = [...cells]
+      .filter(([, { status }]) => ["stale", "blocked", "pending"].includes(status))
+      .map(([node]) => node);
+    return nodes.length ? { id: gate.id, place: on(nodes) } : [];
+  });
+  const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
+  const alone = gates.flatMap(({ gate, cells }) =>
+    gate.kind === "group"
+      ? [...cells].filter(([, { status }]) => status === "not-applicable").map(([node]) => node)
+      : [],
+  );
+  const hasPins = (versions: object): boolean => Object.values(versions).some((pin) => Object.keys(pin).length);
+  return [
+    ...[...groupBy(open, ({ place }) => place)].map(
+      ([place, same]) => `No current result${place}: ${same.map(({ id }) => id).join(", ")}.`,
+    ),
+    ...[
+      ...groupBy(
+        plan.nodes.filter(({ excluded }) => excluded),
+        ({ excluded }) => excluded,
+      ),
+    ].map(([reason, nodes]) => `Excluded: ${toHostlist(nodes.map(({ name }) => name))} (${reason}).`),
+    ...plan.skip.map(
+      ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
+    ),
+    ...(unjudged.length ? [`Unreadable, or with no known limit: ${unjudged.join(", ")}.`] : []),
+    ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
+    ...sentence(
+      where(({ spec }) => spec.virtual),
+      (place) => `Bare-metal checks${place} (BMC, serial, cabling, ACS, IOMMU): the nodes are virtual.`,
+    ),
+    ...sentence(
+      where(({ spec, hasBmc }) => !hasBmc && !spec.virtual),
+      (place) => `CPLD, retimer and PSU firmware${place}: no BMC access was given.`,
+    ),
+    ...sentence(
+      where(({ spec }) => !hasPins(spec.versions)),
+      (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
+    ),
+    ...sentence(
+      where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
+      (place) => `Cabling${place}: RoCE leaves cannot be queried.`,
+    ),
+    ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
+    "Storage, the management network, and endurance under hours of load.",
+  ];
+}
+
+/** Inventory lines that would settle what is unjudged. They are for review: a floor from the fleet passes a fault that it shares. */
+export function suggestedLines({ findings }: Acceptance): string[] {
+  const unjudged = findings.filter(({ outcome }) => outcome === "unjudged");
+  const unlimited = [
+    ...groupBy(
+      unjudged.filter(({ limit }) => limit === NO_LIMIT),
+      ({ check }) => check,
+    ),
+  ].map(([id, same]) => {
+    const worst = [...groupBy(same, ({ node }) => node).values()].map((own) => worstCheck(own)?.observed);
+    if (typeof worst[0] !== "number") return `  ${id}: ${JSON.stringify(worst[0])}`;
+    const typical = median(worst.map(Number));
+    return same[0]?.unit === "GB/s"
+      ? `  ${id}: ${Number((typical * 0.9).toPrecision(3))} # 90% of the fleet's median`
+      : `  ${id}: ${typical} # as the fleet has it`;
+  });
+  const virtual = unjudged.some(({ remedy }) => remedy.includes(IN_A_GUEST));
+  const plugins = distinct(unjudged.filter(({ check }) => check === "nccl.transport").map(({ observed }) => observed));
+  return [
+    ...(virtual ? ["virtual: true"] : []),
+    ...(unlimited.length ? ["thresholds:", ...unlimited] : []),
+    ...(plugins.length ? ["nccl:", `  rdmaPlugins: ${JSON.stringify(plugins)} # only if they are RDMA`] : []),
+    ...skipLines(unjudged.filter((check) => isUnread(check) && !(virtual && check.bareMetal))),
+  ];
+}
+
+function skipLines(unread: Check[]): string[] {
+  const lines = [...groupBy(unread, ({ check }) => check)].map(([id, same]) => {
+    return `  - { check: ${id}, nodes: "${toHostlist(same.flatMap(({ node }) => node ?? []))}", reason: "cannot be read here" }`;
+  });
+  return lines.length ? ["skip:", ...lines] : [];
+}
+
+/** The options after `ladder run` that do what is left, or null if no run would change the verdict. */
+export function nextRun({ gates, closures }: Acceptance): string[] | null {
+  const owed = [...closures].filter(([node]) =>
+    gates.some(({ cells }) => cells.get(node)?.findings.some(({ check }) => check === "watch.unfinished")),
+  );
+  const watch = owed.length
+    ? ["--watch", `${Math.max(...distinct(owed.map(([, { watchOwedSeconds = 0 }]) => watchOwedSeconds)))}s`]
+    : [];
+  const due = gates.some(({ gate, cells }) => gate.id !== "baseline" && [...cells.values()].some((cell) => cell.due));
+  return due || owed.length ? watch : null;
+}

@@ -1,0 +1,123 @@
+import { TOOL_ERROR, TOOL_FAULT } from "../gates/rule.ts";
+
+export interface Cause {
+  pattern: RegExp;
+  remedy: string;
+  /** The host that logs it is the one at fault, and not a victim of its peer. */
+  local: boolean;
+  /** A fault of the cluster, or an error of the set-up. */
+  id: string;
+}
+
+function cause(pattern: RegExp, remedy: string, local: boolean, id = TOOL_FAULT): Cause {
+  return { pattern, remedy, local, id };
+}
+
+/** Known NCCL complaints, the most telling first. A WARN that is not here is no cause by itself: many are harmless. */
+export const NCCL_CAUSES: Cause[] = [
+  cause(
+    /ibv_(reg_mr\w*|create_qp|create_cq) failed/,
+    "Memory registration failed, which usually means a locked-memory limit. Make `ulimit -l` unlimited inside jobs: in limits.conf for sshd, and LimitMEMLOCK for slurmd.",
+    true,
+  ),
+  cause(/system not yet initialized/, "The fabric manager is not running. Start nvidia-fabricmanager.", true),
+  cause(
+    /Failed to bind NVLink SHARP|Cuda failure 1 'invalid argument'/,
+    "NVLS could not be set up. Restart the fabric manager, and reset the GPUs and NVSwitches.",
+    true,
+  ),
+  cause(
+    /MNNVL.* is available but not (working|supported)/,
+    "Multi-node NVLink is not working. Check the IMEX domain and its channels.",
+    true,
+  ),
+  cause(
+    /creating shared memory segment|failed to extend \/dev\/shm/,
+    "/dev/shm is too small for the job. Enlarge it, in the container if there is one.",
+    true,
+    TOOL_ERROR,
+  ),
+  cause(
+    /Duplicate GPU detected/,
+    "Two ranks were given one GPU. Each rank must see all of its node's GPUs.",
+    false,
+    TOOL_ERROR,
+  ),
+  cause(
+    /(Got (non-fatal )?async event|async fatal event)/,
+    "An adapter reported a port or queue event. Check that rail's link.",
+    true,
+  ),
+  cause(
+    /(with error 4,|status=(4 |\w+\(4\))).*vendor.err.81/,
+    "The adapter could not reach GPU memory. Turn off ACS, and put the IOMMU in passthrough.",
+    true,
+  ),
+  cause(
+    /with error 12,|status=(12 |\w+\(12\))/,
+    "RDMA retries ran out. Check that these nodes' rails reach each other, their links, and on RoCE the GID index.",
+    false,
+  ),
+  cause(
+    /ibv_modify_qp failed/,
+    "A queue pair found no path. Check the GID index and the routes between rails; NCCL_CROSS_NIC=0 keeps traffic on its rail.",
+    false,
+  ),
+  cause(
+    /incompatible devices|different link_layer/,
+    "InfiniBand and RoCE ports are mixed. Set NCCL_IB_HCA to the rails.",
+    false,
+  ),
+  cause(
+    /Mismatched NCCL version/,
+    "The hosts load different NCCL libraries. Make LD_LIBRARY_PATH and the packages agree.",
+    false,
+  ),
+  cause(/wrong type \d != \d/, "The hosts chose different transports. Find the one that fell back to sockets.", false),
+  cause(
+    /socket(Start|Poll)Connect/,
+    "NCCL's start-up connections failed. Set launcher.interface, and check the firewall.",
+    false,
+  ),
+  cause(/remote process exited|Got completion from peer/, "A peer went away. Read its log for the first error.", false),
+];
+
+/** What launchers say when they cannot start a job. A capture is the host to blame. */
+export const LAUNCHER_CAUSES: [RegExp, string][] = [
+  [
+    /ssh: (?:connect to host|Could not resolve hostname) ([\w.-]+).*/,
+    "The launcher cannot reach this node. Check its name (launchAs), the route and sshd.",
+  ],
+  [
+    /@([\w.-]+): Permission denied.*/,
+    "The nodes cannot log in to each other. Set up keys between them, or set launcher.forwardAgent.",
+  ],
+  [
+    /Host key verification failed/,
+    "The launching node does not know the others' host keys. Add them to its known_hosts.",
+  ],
+  [/^ladder: cannot run .* on ([\w.-]+)$/m, "Install the benchmark on this node, or name it under `tools`."],
+  [/^ladder: no (?:mpirun|srun) on ([\w.-]+)$/m, "Install the launcher there, or name it under `tools`."],
+  [
+    /^([\w.-]+) is (?:drain|down|fail|inval|unk|.*\*).*/m,
+    "Slurm will not start jobs on this node. Resume it inside a maintenance reservation, or use mpirun.",
+  ],
+  [/(?:orted|prted): (?:command )?not found/, "Open MPI is missing on a node, or installed under another path."],
+  [/error while loading shared libraries.*/, "A library is missing. Add its folder to LD_LIBRARY_PATH under `env`."],
+  [
+    /There are not enough slots.*|(?:unknown|unrecognized|invalid) option.*/,
+    "The launcher or the benchmark did not take its arguments. Open MPI 4 or 5, or Slurm, and nccl-tests 2.13.4 or later are needed.",
+  ],
+  [
+    /srun: (?:error|fatal): (?:Unable to|Invalid|Couldn't|cannot|invalid).*/,
+    "Slurm refused the job. Check the partition, the reservation, launcher.mpi, and that the nodes are free.",
+  ],
+  [
+    /(?:MPI_Init|MPI_INIT|OMPI was not built with SLURM|pyxis: (?:couldn't|failed)).*/,
+    "The job failed before NCCL began. Check that the binary's MPI suits the launcher, launcher.mpi, and the image.",
+  ],
+  [
+    /(?:ORTE was unable to reliably start|PRTE has lost communication|ORTE has lost communication).*/,
+    "Open MPI's daemons could not talk to each other. Set launcher.interface, and check the firewall.",
+  ],
+];

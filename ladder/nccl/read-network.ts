@@ -1,0 +1,87 @@
+import { type NcclHostLog, transportOf } from "../../parsers/nccl-log.ts";
+import { distinct, without } from "../collections.ts";
+import { type Port, portLabel } from "../gates/facts.ts";
+import type { Target } from "../gates/gate.ts";
+import type { Sheet } from "../gates/sheet.ts";
+import type { NcclTest } from "./tests.ts";
+
+/** The rails that a test uses on a host, in PCI order, so that one position is one rail on every host. */
+export function railsUnderTest({ rails }: Target, { onlyRail }: NcclTest): Port[] {
+  const ports = rails.flatMap(({ port }) => port ?? []).sort((a, b) => (a.pci < b.pci ? -1 : 1));
+  return onlyRail === undefined ? ports : ports.slice(onlyRail, onlyRail + 1);
+}
+
+export const RAIL_UNDER_TEST = "nccl.rail";
+
+const NO_CHANNELS = "NCCL's log shows no channel over the network";
+
+/** A failed job may have got no further than choosing a network, and then only a choice of sockets is evidence. */
+export function addTransport(
+  sheet: Sheet,
+  node: string,
+  log: NcclHostLog | undefined,
+  finished: boolean,
+  gdrIsDue = true,
+): void {
+  const about = { node, from: `log of ${node}` };
+  const channels = log?.channels ?? [];
+  const provider = log?.provider ?? null;
+  const sockets = log?.networks.filter((network) => transportOf(network, provider) === "socket") ?? [];
+  const networks = distinct([...channels.map(({ network }) => network), ...sockets]);
+  if (!networks.length) {
+    if (finished) sheet.add("nccl.transport", null, { ...about, note: NO_CHANNELS });
+    return;
+  }
+  const shown =
+    channels.find(({ network }) => sockets.includes(network))?.line ??
+    (sockets.length ? `Using network ${sockets[0]}` : channels[0]?.line);
+  sheet.add("nccl.transport", networks.join(", "), { ...about, like: provider ?? undefined, quote: shown });
+  if (sockets.length || !gdrIsDue) return;
+  const staged = channels.filter(({ gdr }) => !gdr);
+  sheet.add("nccl.gpudirect", staged.length, { ...about, quote: (staged[0] ?? channels[0])?.line });
+}
+
+/** Seven rails of eight give 87%, which a floor would pass. So the adapters on the channel lines must be the rails. */
+function addAdapters(sheet: Sheet, host: Target, log: NcclHostLog, rails: Port[]): void {
+  const about = { node: host.name, from: `log of ${host.name}` };
+  if (log.channels.some(({ adapters }) => !adapters) || !rails.length) {
+    sheet.add("nccl.adapters", null, {
+      ...about,
+      note: rails.length ? "this plugin's log does not name its adapters" : "the rails are not known",
+    });
+    return;
+  }
+  const sorted = (names: string[]): string[] =>
+    distinct(names).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const used = sorted(log.channels.flatMap(({ adapters }) => adapters ?? []));
+  const due = sorted(rails.map(({ adapter }) => adapter));
+  const odd = [...rails.filter(({ adapter }) => !used.includes(adapter)).map(portLabel), ...without(used, due)];
+  sheet.add("nccl.adapters", used.join(" "), { ...about, due: due.join(" "), part: odd.join(", ") || undefined });
+}
+
+/** What one host's log proves about the path that its traffic took. */
+export function addPathEvidence(
+  sheet: Sheet,
+  test: NcclTest,
+  host: Target,
+  log: NcclHostLog | undefined,
+  finished: boolean,
+): void {
+  if (test.path === "nvlink") {
+    const path = log?.channels.length ? "the network" : log?.localPaths.includes("P2P/MNNVL") ? "P2P/MNNVL" : null;
+    if (finished)
+      sheet.add("nccl.nvlink-path", path, {
+        node: host.name,
+        from: `log of ${host.name}`,
+        quote: log?.channels[0]?.line,
+      });
+    return;
+  }
+  const rails = railsUnderTest(host, test);
+  if (test.onlyRail !== undefined) sheet.add(RAIL_UNDER_TEST, rails.map(portLabel).join(), { node: host.name });
+  // Where GPUs outnumber rails and each must use one itself, the far ones go through host memory by design.
+  addTransport(sheet, host.name, log, finished, (test.perRail ?? 1) <= 1);
+  const overRdma =
+    log?.channels.length && !log.networks.some((network) => transportOf(network, log.provider) === "socket");
+  if (finished && log && overRdma) addAdapters(sheet, host, log, rails);
+}

@@ -1,0 +1,40 @@
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
+
+/** Both are in the format of `sha256sum`, and only ever grow. */
+export const EVIDENCE_MANIFEST = "evidence.sha256";
+export const REPORTS_MANIFEST = "reports.sha256";
+
+export function sha256(data: string | Buffer): string {
+  return createHash("sha256").update(data).digest("hex");
+}
+
+export function manifestText(folder: string, name: string): string {
+  return existsSync(join(folder, name)) ? readFileSync(join(folder, name), "utf8") : "";
+}
+
+/** Hashes by path. */
+export function readManifest(folder: string, name: string): Map<string, string> {
+  const lines = manifestText(folder, name).split("\n").filter(Boolean);
+  return new Map(lines.map((line) => [line.slice(66), line.slice(0, 64)]));
+}
+
+/** Every file below `part` of the folder, as paths from the folder. Dotfiles are a file manager's, not ours. */
+export function filesBelow(folder: string, part: string): string[] {
+  if (!existsSync(join(folder, part))) return [];
+  const found = readdirSync(join(folder, part), { recursive: true, withFileTypes: true });
+  const paths = found.filter((item) => item.isFile()).map((item) => relative(folder, join(item.parentPath, item.name)));
+  return paths.filter((path) => !path.includes("/.")).sort();
+}
+
+/** All or nothing, whenever the process dies. */
+export function writeWhole(path: string, data: string): void {
+  writeFileSync(`${path}.new`, data, { flush: true });
+  renameSync(`${path}.new`, path);
+}
+
+export function addToManifest(folder: string, name: string, paths: string[]): void {
+  const lines = paths.map((path) => `${sha256(readFileSync(join(folder, path)))}  ${path}\n`);
+  if (lines.length) writeWhole(join(folder, name), manifestText(folder, name) + lines.join(""));
+}

@@ -1,0 +1,53 @@
+import { existsSync, readdirSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { filesBelow, REPORTS_MANIFEST, readManifest } from "./manifest.ts";
+
+/** The file in each report's folder that ties it to the manifest as it then stood. */
+export const REVISION_FILE = "revision.json";
+
+export interface Revision {
+  revision: number;
+  /** SHA-256 of the evidence manifest's first `manifestLength` characters. */
+  digest: string;
+  manifestLength: number;
+}
+
+export const ENDINGS = {
+  html: ".html",
+  pdf: ".pdf",
+  json: ".json",
+  junit: ".junit.xml",
+  measurements: ".measurements.csv",
+  assets: ".assets.csv",
+  markdown: ".md",
+};
+
+/** Null for a file that was not made. */
+export type ReportPaths = Record<keyof typeof ENDINGS, string | null>;
+
+/** The highest revision that exists or once did; 0 if there is none. */
+export function lastRevision(folder: string): number {
+  const present = existsSync(join(folder, "reports")) ? readdirSync(join(folder, "reports")) : [];
+  const listed = [...readManifest(folder, REPORTS_MANIFEST).keys()].map((path) => path.split("/")[1] ?? "");
+  return Math.max(
+    0,
+    ...[...present, ...listed].filter((name) => /^r\d+$/.test(name)).map((name) => Number(name.slice(1))),
+  );
+}
+
+export function revisionFolder(revision: number): string {
+  return `reports/r${String(revision).padStart(3, "0")}`;
+}
+
+export function pathsIn(folder: string, part: string): ReportPaths {
+  const files = filesBelow(folder, part).filter((path) => !path.endsWith(`/${REVISION_FILE}`));
+  const paths = Object.entries(ENDINGS).map(([kind, ending]) => [
+    kind,
+    files.filter((path) => path.endsWith(ending)).map((path) => resolve(folder, path))[0] ?? null,
+  ]);
+  return Object.fromEntries(paths);
+}
+
+export function latestReports(folder: string): ReportPaths {
+  return pathsIn(folder, revisionFolder(lastRevision(folder)));
+}

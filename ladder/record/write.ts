@@ -1,0 +1,159 @@
+import { randomBytes } from "node:crypto";
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { hostname, userInfo } from "node:os";
+import { dirname, join } from "node:path";
+import { InputError } from "../input-error.ts";
+import type { LoadedInventory } from "../inventory/load.ts";
+import type { Evidence } from "../remote/batch.ts";
+import { VERSION } from "../version.ts";
+import {
+  type AcceptanceRecord,
+  type Attempt,
+  type AttemptHead,
+  attemptFolder,
+  type Entry,
+  FORMAT,
+  type NewEntry,
+} from "./entries.ts";
+import { formatEvidence } from "./evidence-file.ts";
+import { lockFolder } from "./lock.ts";
+import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole } from "./manifest.ts";
+import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
+import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
+
+/** Holds the folder's lock while `work` runs. With `cluster`, it is made if it is not there. */
+export async function withRecord<T>(
+  folder: string,
+  cluster: string | undefined,
+  work: (record: AcceptanceRecord) => Promise<T>,
+): Promise<T> {
+  if (existsSync(folder) && !statSync(folder).isDirectory()) throw new InputError(`${folder} is a file, not a folder`);
+  if (cluster) mkdirSync(folder, { recursive: true });
+  else if (!isAcceptance(folder)) readRecord(folder);
+  const release = lockFolder(folder);
+  try {
+    if (cluster && !isAcceptance(folder)) create(folder, cluster);
+    const record = readRecord(folder);
+    if (cluster && record.header.cluster !== cluster) {
+      throw new InputError(
+        `${folder} is the acceptance of ${record.header.cluster}, not of ${cluster}. Use another --out.`,
+      );
+    }
+    seal(record);
+    return await work(record);
+  } finally {
+    release();
+  }
+}
+
+function create(folder: string, cluster: string): void {
+  const taken = readdirSync(folder).find((name) => ["attempts", "reports", EVIDENCE_MANIFEST].includes(name));
+  if (taken)
+    throw new InputError(`${folder} holds ${taken} but no ${HEADER_FILE}. Restore that file, or use another --out.`);
+  const header = {
+    format: FORMAT,
+    id: randomBytes(4).toString("hex").toUpperCase(),
+    cluster,
+    createdAt: new Date().toISOString(),
+  };
+  writeWhole(join(folder, HEADER_FILE), `${JSON.stringify(header, null, 2)}\n`);
+}
+
+/** Hashes the attempts that are not in the manifest yet: the one that just ended, or one whose process died. */
+function seal({ folder, attempts }: AcceptanceRecord): void {
+  const sealed = readManifest(folder, EVIDENCE_MANIFEST);
+  const open = attempts
+    .map(({ number }) => attemptFolder(number))
+    .filter((path) => !sealed.has(`${path}/attempt.json`));
+  addToManifest(folder, EVIDENCE_MANIFEST, [
+    ...(sealed.size ? [] : [HEADER_FILE]),
+    ...open.flatMap((path) => filesBelow(folder, path)),
+  ]);
+}
+
+function operator(): string {
+  try {
+    return `${process.env.SUDO_USER ?? userInfo().username}@${hostname()}`;
+  } catch {
+    return `uid ${process.getuid?.()}@${hostname()}`;
+  }
+}
+
+/** Adds one attempt to the folder, and to the record in memory. Each write is on disk before the next begins. */
+export class AttemptWriter {
+  readonly attempt: Attempt;
+  private readonly path: string;
+  private seq: number;
+  /** After a failed write the log may end in half a line, and nothing more may follow it. */
+  private broken: unknown;
+
+  constructor(
+    private readonly record: AcceptanceRecord,
+    inventory: LoadedInventory,
+    details: Pick<AttemptHead, "kind" | "note" | "request">,
+    baseline?: Snapshot,
+  ) {
+    const head = {
+      ...details,
+      startedAt: new Date().toISOString(),
+      operator: operator(),
+      toolVersion: VERSION,
+      inventoryPath: inventory.path,
+      plan: inventory.plan,
+    };
+    this.attempt = { ...head, number: record.attempts.length + 1, entries: [] };
+    this.path = attemptFolder(this.attempt.number);
+    this.seq = record.attempts.reduce((count, { entries }) => count + entries.length, 0);
+    const draft = join(record.folder, "attempts/.new");
+    rmSync(draft, { recursive: true, force: true });
+    mkdirSync(draft, { recursive: true });
+    const contents = {
+      ...(baseline && { [BASELINE_FILE]: JSON.stringify(baseline) }),
+      "attempt.json": `${JSON.stringify(head, null, 1)}\n`,
+      "inventory.yaml": inventory.text,
+      "log.jsonl": "",
+    };
+    for (const [name, text] of Object.entries(contents)) writeFileSync(join(draft, name), text, { flush: true });
+    renameSync(draft, join(record.folder, this.path));
+    record.attempts.push(this.attempt);
+    record.baseline = baseline ?? record.baseline;
+  }
+
+  /** Stores commands' output under `name`, and returns its path from the folder. */
+  storeEvidence(name: string, commands: Evidence[]): string {
+    const path = `${this.path}/evidence/${name}.txt`;
+    const file = join(this.record.folder, path);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, formatEvidence(commands), { flag: "a" });
+    return path;
+  }
+
+  /** What is kept in memory is read back from the line, so a run judges exactly what a later reader will. */
+  append<E extends NewEntry>(entry: E): Entry<E["kind"]> {
+    if (this.broken) throw this.broken;
+    const line = JSON.stringify({ kind: entry.kind, at: new Date().toISOString(), ...(entry as object) });
+    try {
+      appendFileSync(join(this.record.folder, this.path, "log.jsonl"), `${line}\n`);
+    } catch (error) {
+      this.broken = error;
+      throw error;
+    }
+    const stored = Object.assign(JSON.parse(line), { attempt: this.attempt.number, seq: ++this.seq });
+    this.attempt.entries.push(stored);
+    return stored;
+  }
+
+  end(interrupted: boolean): void {
+    this.append({ kind: "end", interrupted });
+    seal(this.record);
+  }
+}

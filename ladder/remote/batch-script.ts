@@ -1,0 +1,53 @@
+import { exportLines, quote } from "./shell.ts";
+
+export interface Command {
+  name: string;
+  /** Shell text. `$SUDO` is empty for root and `sudo -n` for others; `$LADDER_ROOT` goes before /sys, /proc and /etc. */
+  script: string;
+  seconds: number;
+  /** It talks to the GPU driver. Once one of these has hung, the others are not started. */
+  gpu?: boolean;
+  /** If it fails or prints anything, no later command is started. */
+  guard?: boolean;
+  mostBytes?: number;
+}
+
+/** How long a command has between TERM and KILL. A launcher needs it to end its ranks. */
+export const GRACE_SECONDS = 5;
+
+/**
+ * One shell script that runs the commands in turn, and frames each one's stdout and stderr between marker lines.
+ *
+ * sshd does not end a command whose connection is gone. So standard input stays open as a lifeline: when it closes,
+ * the reader tells this shell, which ends the running command. `timeout` leads each command's process group.
+ */
+export function batchScript(commands: Command[], marker: string, env: Record<string, string>): string {
+  return [
+    "exec 3<&0 </dev/null",
+    'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin" CUDA_DEVICE_ORDER=PCI_BUS_ID SUDO="sudo -n"',
+    "unset CUDA_VISIBLE_DEVICES",
+    ...exportLines(env),
+    ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(id -u)" = 0 ] && SUDO='] : []),
+    "job= hung= stop=",
+    `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
+    'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
+    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
+    '{ read -r _ <&3; kill "$$"; } >/dev/null 2>&1 &',
+    "lifeline=$!",
+    "run() {",
+    '  if [ -n "$stop" ] || { [ "$2" = gpu ] && [ -n "$hung" ]; }; then mark skipped "$1"; return; fi',
+    '  mark begin "$1"',
+    `  timeout -k ${GRACE_SECONDS} "$3" sh -c "$4" 3<&- &`,
+    '  job=$!; wait "$job" 2>/dev/null; code=$?; sweep',
+    "  case $2$code in gpu124 | gpu137) hung=1 ;; guard[!0]*) stop=1 ;; esac",
+    '  mark end "$1" "$code"',
+    "}",
+    ...commands.map(({ script, seconds, gpu, guard }, index) => {
+      const text = guard ? `said=$(${script}); code=$?; printf %s "$said"; [ -z "$said" ] && exit "$code"` : script;
+      return `run ${index} ${guard ? "guard" : gpu ? "gpu" : "plain"} ${Math.ceil(seconds)} ${quote(text)}`;
+    }),
+    'kill -s KILL "$lifeline"',
+    "mark done",
+    "",
+  ].join("\n");
+}

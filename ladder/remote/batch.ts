@@ -1,0 +1,148 @@
+import { randomBytes } from "node:crypto";
+import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
+import type { Channel, Connection } from "./connection.ts";
+import { FrameSplitter } from "./frames.ts";
+
+/** Only `exit` means that the command ran to its own end. */
+export type Ending = "exit" | "deadline" | "too-much-output" | "connection-lost" | "interrupted" | "not-started";
+
+/** What one command did on one host. */
+export interface Evidence {
+  name: string;
+  script: string;
+  stdout: string;
+  stderr: string;
+  ending: Ending;
+  exitCode: number | null;
+  startedAt: string;
+  ms: number;
+}
+
+export interface BatchOptions {
+  env: Record<string, string>;
+  signal?: AbortSignal;
+  forwardAgent?: boolean;
+}
+
+export const MOST_OUTPUT_BYTES = 8_000_000;
+
+/** How long after a command's deadline the controller stops waiting for the node to enforce it. */
+const PATIENCE_SECONDS = GRACE_SECONDS + 3;
+
+/** One command's share of the two streams. */
+interface Frame {
+  stdout: Buffer[];
+  stderr: Buffer[];
+  bytes: number;
+  began?: number;
+  ended?: number;
+  exitCode?: number;
+  skipped?: boolean;
+}
+
+/** Runs commands on a host in one round trip. It always resolves, with one piece of evidence for each command. */
+export async function runBatch(
+  connection: Connection,
+  commands: Command[],
+  options: BatchOptions,
+): Promise<Evidence[]> {
+  const marker = `ladder-${randomBytes(8).toString("hex")}`;
+  const script = batchScript(commands, marker, options.env);
+  const frames: Frame[] = commands.map(() => ({ stdout: [], stderr: [], bytes: 0 }));
+  /** What the login printed before the script began: a banner, or why it would not run a command. */
+  const greeting: Frame = { stdout: [], stderr: [], bytes: 0 };
+  let channel: Channel | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let finish: (ending: Ending) => void = () => {};
+  const finished = new Promise<Ending>((resolve) => {
+    finish = resolve;
+  });
+  const allow = (seconds: number): void => {
+    clearTimeout(timer);
+    timer = setTimeout(() => finish("deadline"), Math.min((seconds + PATIENCE_SECONDS) * 1000, 2 ** 31 - 1));
+  };
+  // Closing the lifeline ends the command. The channel stays open a little longer, to see that it has.
+  const interrupt = (): void => {
+    if (!channel) finish("interrupted");
+    channel?.stdin.end();
+    allow(0);
+  };
+
+  let streamsOpen = 2;
+  const splitters = (["stdout", "stderr"] as const).map((stream) => {
+    let frame: Frame | undefined = greeting;
+    let index = -1;
+    const onBytes = (bytes: Buffer): void => {
+      if (!frame) return;
+      frame.bytes += bytes.length;
+      if (frame.bytes > (commands[index]?.mostBytes ?? MOST_OUTPUT_BYTES)) finish("too-much-output");
+      else frame[stream].push(bytes);
+    };
+    return new FrameSplitter(marker, onBytes, ([event, number, code]) => {
+      index = Number(number);
+      const named = frames[index];
+      frame = event === "begin" ? named : undefined;
+      if (event === "done" && --streamsOpen === 0) finish("exit");
+      if (!named || stream === "stderr") return;
+      if (event === "begin") named.began = Date.now();
+      if (event === "begin" && !options.signal?.aborted) allow(commands[index]?.seconds ?? 0);
+      if (event === "end") Object.assign(named, { ended: Date.now(), exitCode: Number(code) });
+      if (event === "skipped") named.skipped = true;
+    });
+  });
+
+  let over = false;
+  const start = async (): Promise<void> => {
+    // The login shell may be csh or fish, so it gets the simplest of commands, and the script follows on stdin.
+    const opened = await connection.open(
+      `sh -c 'eval "$(head -c ${Buffer.byteLength(script)})"'`,
+      options.forwardAgent ?? false,
+    );
+    if (over) return opened.close();
+    channel = opened;
+    opened.stdout.on("data", (chunk: Buffer) => over || splitters[0]?.push(chunk));
+    opened.stderr.on("data", (chunk: Buffer) => over || splitters[1]?.push(chunk));
+    opened.stdin.write(script);
+    await opened.closed;
+  };
+  allow(commands[0]?.seconds ?? 0);
+  options.signal?.addEventListener("abort", interrupt);
+  if (options.signal?.aborted) finish("interrupted");
+  else {
+    start()
+      .catch((error: Error) => greeting.stderr.push(Buffer.from(error.message)))
+      .finally(() => finish("connection-lost"));
+  }
+  const cause = await finished;
+  over = true;
+  for (const splitter of splitters) splitter.flush();
+  clearTimeout(timer);
+  options.signal?.removeEventListener("abort", interrupt);
+  channel?.close();
+
+  const ending = options.signal?.aborted ? "interrupted" : cause;
+  const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
+  if (frames[0] && frames[0].began === undefined) frames[0].stderr = [...greeting.stdout, ...greeting.stderr];
+  return commands.map((command, index) =>
+    toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started"),
+  );
+}
+
+function toEvidence({ name, script, seconds, mostBytes }: Command, frame: Frame, ifUnfinished: Ending): Evidence {
+  const began = frame.began ?? Date.now();
+  const ms = (frame.ended ?? Date.now()) - began;
+  const { exitCode = null } = frame;
+  // 137 is also what the kernel's out-of-memory killer leaves, long before any deadline.
+  const timedOut = exitCode === 124 || (exitCode === 137 && ms >= seconds * 1000);
+  const flooded = frame.bytes > (mostBytes ?? MOST_OUTPUT_BYTES);
+  return {
+    name,
+    script,
+    stdout: Buffer.concat(frame.stdout).toString(),
+    stderr: Buffer.concat(frame.stderr).toString(),
+    ending: flooded ? "too-much-output" : exitCode === null ? ifUnfinished : timedOut ? "deadline" : "exit",
+    exitCode,
+    startedAt: new Date(began).toISOString(),
+    ms,
+  };
+}

@@ -1,0 +1,58 @@
+import type { Duplex, Readable, Writable } from "node:stream";
+
+/** A command running on a host. */
+export interface Channel {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  /** Settles when the command has ended or the connection is gone. */
+  closed: Promise<void>;
+  close(): void;
+}
+
+/** A login on one host. */
+export interface Connection {
+  open(command: string, forwardAgent: boolean): Promise<Channel>;
+  /** A TCP connection made from where this host is reached: its bastion, or this machine. */
+  reach(host: string, port: number): Promise<Duplex>;
+  alive(): boolean;
+  close(): void;
+}
+
+export interface Endpoint {
+  name: string;
+  address?: string;
+  port?: number;
+  user?: string;
+}
+
+export interface Transport {
+  connect(endpoint: Endpoint): Promise<Connection>;
+  close(): Promise<void>;
+}
+
+export type ConnectFailure = "unknown-key" | "changed-key" | "login" | "unreachable" | "setup" | "tools";
+
+const ADVICE: Record<ConnectFailure, string> = {
+  "unknown-key": "Add the key to known_hosts, or set ssh.hostKeys to accept-new for freshly imaged nodes.",
+  "changed-key":
+    "If the node was reimaged, remove its old key with ssh-keygen -R. If not, find out what answers there.",
+  login: "Check the user and the key. Certificates and interactive logins (MFA) need `transport: openssh`.",
+  unreachable: "Check that the node is powered on, that sshd runs, and its address and port.",
+  tools: "Check the space and the permissions of `workFolder` on the node.",
+  setup: "Correct the inventory's ssh section or your OpenSSH configuration.",
+};
+
+export class ConnectError extends Error {
+  readonly advice: string;
+
+  constructor(
+    readonly kind: ConnectFailure,
+    message: string,
+    /** Whether trying again at once may help, as when sshd sheds a burst of logins. */
+    readonly transient = false,
+  ) {
+    super(message);
+    this.advice = ADVICE[kind];
+  }
+}

@@ -1,0 +1,74 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { $, type Options, type Shell } from "zx/core";
+import type { Channel, Transport } from "./connection.ts";
+import { quote } from "./shell.ts";
+
+/** zx on the POSIX shell, silent, with failures as values. */
+export function local(options: Partial<Options> = {}): Shell {
+  return $({ shell: "/bin/sh", prefix: "", quote, quiet: true, nothrow: true, ...options });
+}
+
+/**
+ * A local process as a channel. It has its own process group, so that Ctrl-C reaches only the controller, which
+ * then ends it in order.
+ */
+export async function openProcess(words: string[], env: NodeJS.ProcessEnv): Promise<Channel> {
+  const started = new Promise<ReturnType<typeof spawn>>((resolve) => {
+    // zx keeps all that a process prints, so the streams are taken from it: the batch reads them under a cap.
+    const spawnUnread = ((...args: Parameters<typeof spawn>) => {
+      const child = spawn(...args);
+      resolve(child);
+      return Object.create(child, { stdout: { value: null }, stderr: { value: null }, stdin: { value: null } });
+    }) as typeof spawn;
+    local({ env, detached: true, spawn: spawnUnread })`exec ${words}`;
+  });
+  const child = await started;
+  const { stdin, stdout, stderr } = child;
+  if (!stdin || !stdout || !stderr) throw new Error(`could not start ${words[0]}`);
+  stdin.on("error", () => {});
+  return {
+    stdin,
+    stdout,
+    stderr,
+    closed: new Promise((resolve) => child.once("close", () => resolve()).once("error", () => resolve())),
+    close() {
+      for (const stream of [stdin, stdout, stderr]) stream.destroy();
+      child.unref();
+    },
+  };
+}
+
+/** Without noDelay, each SSH command waits some 40 ms for Nagle's algorithm. */
+export async function connectTcp(host: string, port: number, seconds: number): Promise<Socket> {
+  const socket = connect({ host, port, noDelay: true });
+  try {
+    await once(socket, "connect", { signal: AbortSignal.timeout(seconds * 1000) });
+    return socket;
+  } catch (error) {
+    socket.destroy();
+    const { name, code, message } = error as NodeJS.ErrnoException;
+    const known = {
+      ECONNREFUSED: "connection refused",
+      ENOTFOUND: "the name does not resolve",
+      EAI_AGAIN: "the name does not resolve",
+    };
+    throw new Error(
+      name === "AbortError" ? `no answer in ${seconds} s` : (known[code as keyof typeof known] ?? message),
+    );
+  }
+}
+
+/** Runs the gates on this machine. */
+export function localTransport(env: NodeJS.ProcessEnv, connectSeconds: number): Transport {
+  return {
+    connect: async () => ({
+      open: (command) => openProcess(["sh", "-c", `exec ${command}`], env),
+      reach: (host, port) => connectTcp(host, port, connectSeconds),
+      alive: () => true,
+      close() {},
+    }),
+    async close() {},
+  };
+}

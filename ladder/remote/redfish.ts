@@ -1,0 +1,138 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { Agent, get, type IncomingMessage } from "node:http";
+import { isIP } from "node:net";
+import type { Duplex } from "node:stream";
+import { connect, type TLSSocket } from "node:tls";
+import { isSpareImage, parseRedfishPage } from "../../parsers/redfish.ts";
+import type { PlanNode } from "../inventory/plan.ts";
+import { type Evidence, MOST_OUTPUT_BYTES } from "./batch.ts";
+import type { Connection } from "./connection.ts";
+
+type Bmc = NonNullable<PlanNode["bmc"]>;
+
+export const FIRMWARE_INVENTORY = "/redfish/v1/UpdateService/FirmwareInventory";
+const MOST_ENTRIES = 2000;
+
+/** A BMC's firmware inventory as evidence: one entry's JSON on each line, or on stderr why it could not be read. */
+export async function readFirmwareInventory(
+  bmc: Bmc,
+  reach: Connection["reach"],
+  seconds: number,
+  stop: AbortSignal,
+): Promise<Evidence> {
+  const began = Date.now();
+  const script = `GET https://${bmc.address}${FIRMWARE_INVENTORY}, then each entry`;
+  const evidence: Evidence = {
+    name: "redfish",
+    script,
+    stdout: "",
+    stderr: "",
+    ending: "exit",
+    exitCode: 0,
+    startedAt: new Date(began).toISOString(),
+    ms: 0,
+  };
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  try {
+    const origin = new URL(`https://${bmc.address?.replace(/^https:\/\//, "")}`);
+    const auth = credentials(bmc);
+    // The certificate is checked before a request, and with it the password, is written.
+    agent.createConnection = (_, done) => {
+      secure(origin, bmc, reach, seconds).then(
+        (socket) => done?.(null, socket),
+        (error: Error) => done?.(error, undefined as unknown as Duplex),
+      );
+      return undefined;
+    };
+    const fetch = (link: string): Promise<string> => {
+      const url = new URL(link, origin);
+      if (url.origin !== origin.origin) throw new Error(`the BMC links to another host, ${url.host}`);
+      return request(url, agent, auth, AbortSignal.any([stop, AbortSignal.timeout(seconds * 1000)]));
+    };
+    for (const link of await listEntries(fetch)) {
+      if (!isSpareImage(link.split("/").at(-1) ?? ""))
+        evidence.stdout += `${(await fetch(link)).replace(/\s*[\r\n]\s*/g, "")}\n`;
+      if (evidence.stdout.length > MOST_OUTPUT_BYTES) throw new Error("the BMC's answers are too long");
+    }
+  } catch (error) {
+    const { name, message } = error as Error;
+    Object.assign(evidence, {
+      exitCode: 1,
+      stderr: name === "AbortError" ? `the BMC did not answer in ${seconds} s` : message,
+    });
+  }
+  agent.destroy();
+  return { ...evidence, ms: Date.now() - began };
+}
+
+function credentials({ user, passwordEnv }: Bmc): string | undefined {
+  if (!passwordEnv) return undefined;
+  const password = process.env[passwordEnv];
+  if (!password) throw new Error(`${passwordEnv} is not set`);
+  return `${user ?? ""}:${password}`;
+}
+
+async function listEntries(fetch: (link: string) => Promise<string>): Promise<string[]> {
+  const links = new Set<string>();
+  let declared: number | null = null;
+  let next: string | null = FIRMWARE_INVENTORY;
+  while (next) {
+    const page = parseRedfishPage(await fetch(next));
+    const before = links.size;
+    for (const link of page.links) links.add(link);
+    declared ??= page.declaredCount;
+    next = links.size > before ? page.nextLink : null;
+    if (links.size > MOST_ENTRIES) throw new Error(`the BMC lists more than ${MOST_ENTRIES} entries`);
+  }
+  if (declared !== null && links.size < declared)
+    throw new Error(`the BMC declares ${declared} entries and lists ${links.size}`);
+  return [...links];
+}
+
+async function secure(origin: URL, bmc: Bmc, reach: Connection["reach"], seconds: number): Promise<TLSSocket> {
+  const host = origin.hostname.replace(/^\[|\]$/g, "");
+  const ca = bmc.ca ? readFileSync(bmc.ca) : undefined;
+  const plain = await reach(host, Number(origin.port || 443));
+  const socket = connect({
+    socket: plain,
+    host,
+    servername: isIP(host) ? undefined : host,
+    ca,
+    rejectUnauthorized: false,
+  });
+  socket.on("error", () => {}).on("close", () => plain.destroy());
+  try {
+    await once(socket, "secureConnect", { signal: AbortSignal.timeout(seconds * 1000) });
+    const seen = socket.getPeerCertificate().fingerprint256;
+    const bare = (fingerprint: string): string => fingerprint.replaceAll(":", "").toLowerCase();
+    if (bmc.fingerprint ? bare(seen) === bare(bmc.fingerprint) : socket.authorized) return socket;
+    const why = bmc.fingerprint
+      ? "is not the pinned one"
+      : `is not trusted (${socket.authorizationError}): set bmc.ca or bmc.fingerprint`;
+    throw new Error(`the BMC's certificate ${why}. Its SHA-256 fingerprint is ${seen}`);
+  } catch (error) {
+    socket.destroy();
+    throw error;
+  }
+}
+
+/** Nothing is retried: BMCs lock an account after a few refusals. An error's body is not kept, as it may echo the request. */
+async function request(url: URL, agent: Agent, auth: string | undefined, signal: AbortSignal): Promise<string> {
+  const options = {
+    agent,
+    auth,
+    signal,
+    path: url.pathname + url.search,
+    headers: { host: url.host, accept: "application/json" },
+  };
+  const response = await new Promise<IncomingMessage>((resolve, reject) => get(options, resolve).on("error", reject));
+  if (response.statusCode === 401) throw new Error("the BMC refused the login (401); it was not tried again");
+  if (response.statusCode !== 200) throw new Error(`the BMC answered ${response.statusCode} for ${url.pathname}`);
+  let body = "";
+  for await (const chunk of response.setEncoding("utf8")) {
+    body += chunk;
+    if (body.length > MOST_OUTPUT_BYTES) throw new Error("the BMC's answer is too long");
+  }
+  return body;
+}

@@ -1,0 +1,102 @@
+import type { Gate } from "../gates/gate.ts";
+import { ladderOf } from "../gates/ladder.ts";
+import { InputError } from "../input-error.ts";
+import { durationSeconds } from "../inventory/duration.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import { selectNodes } from "../inventory/nodes.ts";
+import type { Plan } from "../inventory/plan.ts";
+import { suggest } from "../inventory/yaml-file.ts";
+import { type Acceptance, verdictOn } from "../judge/acceptance.ts";
+import type { Verdict } from "../judge/check.ts";
+import { Exceptions } from "../judge/exceptions.ts";
+import { unitsOf } from "../judge/units.ts";
+import type { Snapshot } from "../record/snapshot.ts";
+
+/** The options of `ladder run` that say what to measure. */
+export interface RunOptions {
+  gate?: string[];
+  nodes?: string;
+  keepGoing?: boolean;
+  all?: boolean;
+  note?: string;
+  watch?: string;
+}
+
+export interface Request {
+  options: RunOptions;
+  /** In the ladder's order. */
+  gates: Gate[];
+  /** Without the excluded ones. */
+  nodes: string[];
+  /** Whether gates were named. */
+  named: boolean;
+  /** Whether results that still count are measured again. */
+  again: boolean;
+  keepGoing: boolean;
+  note?: string;
+  watchSeconds?: number;
+  baseline?: Snapshot;
+  /** The selected nodes that a gate is asked for. A unit is asked for only if all of it is selected, or its gate is named. */
+  askedAt(gate: Gate): string[];
+}
+
+export function resolveRequest(plan: Plan, options: RunOptions): Request {
+  const ladder = ladderOf(plan);
+  const ids = ladder.map(({ id }) => id);
+  const named = options.gate?.flatMap((list) => list.split(",")).map((id) => id.trim());
+  const unknown = named?.find((id) => !ids.includes(id));
+  if (unknown !== undefined) throw new InputError(`--gate: "${unknown}" is no gate; ${suggest(unknown, ids)}`);
+  const selected = options.nodes === undefined ? plan.nodes : selectNodes(options.nodes, plan.nodes);
+  const nodes = selected.filter(({ excluded }) => !excluded).map(({ name }) => name);
+  if (!nodes.length)
+    throw new InputError(`--nodes: ${toHostlist(selected.map(({ name }) => name))} is excluded in the inventory`);
+  const terms = { plan, exceptions: new Exceptions(plan, new Date()) };
+  const chosen = new Set(nodes);
+  return {
+    options,
+    gates: ladder.filter(({ id }) => named?.includes(id) ?? true),
+    nodes,
+    named: !!named,
+    again: !!named || !!options.all,
+    keepGoing: !!options.keepGoing,
+    note: options.note?.trim() || undefined,
+    watchSeconds: options.watch === undefined ? undefined : durationSeconds(options.watch),
+    askedAt(gate) {
+      if (named || gate.kind !== "group" || gate.groups !== "units") return nodes;
+      const partial = unitsOf(gate, terms).filter(({ members }) => !members.every((node) => chosen.has(node)));
+      const leftOut = new Set(partial.flatMap(({ members }) => members));
+      return nodes.filter((node) => !leftOut.has(node));
+    },
+  };
+}
+
+export function describeRequest({ options, baseline }: Request): string {
+  const { gate, nodes, keepGoing, all, watch } = options;
+  const words = [
+    gate && `--gate ${gate.join()}`,
+    nodes && `--nodes ${nodes}`,
+    keepGoing && "--keep-going",
+    all && "--all",
+    watch && `--watch ${watch}`,
+  ];
+  return [...words, baseline && `--baseline ${baseline.name}`].filter(Boolean).join(" ");
+}
+
+const WORST_FIRST: Verdict[] = ["fail", "incomplete", "pass-with-exceptions", "pass"];
+
+/** The verdict on what was asked for, which gives the exit code. It says nothing about the rest of the acceptance. */
+export function askedVerdict(acceptance: Acceptance, request: Request, measured: string[]): Verdict {
+  if (!request.named && request.options.nodes === undefined) return acceptance.verdict;
+  const ids = [...request.gates.map(({ id }) => id), ...measured];
+  const verdicts = acceptance.gates.flatMap((standing): Verdict[] => {
+    if (ids.includes(standing.gate.id)) return [verdictOn(acceptance, [standing], request.askedAt(standing.gate))];
+    if (standing.gate.id !== "baseline") return [];
+    // The comparison counts as far as the gates that were asked for fed it.
+    const nodes = new Set(request.nodes);
+    const fed = standing.findings.filter(
+      ({ node, like, waiver }) => nodes.has(node ?? "") && ids.includes(like ?? "") && !waiver,
+    );
+    return fed.map(({ outcome }) => (outcome === "fail" ? "fail" : "incomplete"));
+  });
+  return WORST_FIRST.find((verdict) => verdicts.includes(verdict)) ?? "incomplete";
+}

@@ -1,0 +1,185 @@
+import { stringify } from "yaml";
+import { distinct, groupBy, majority } from "../collections.ts";
+import { type Facts, portLabel, portNames } from "../gates/facts.ts";
+import { PINNABLE } from "../gates/firmware.ts";
+import { ladderOf, plainSpec } from "../gates/ladder.ts";
+import type { Measurement } from "../gates/measurement.ts";
+import { chooseRails } from "../gates/rails.ts";
+import { NOT_INSTALLED } from "../gates/sheet.ts";
+import { InputError } from "../input-error.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import { loadInventory } from "../inventory/load.ts";
+import { gpuCount, type Plan, type Spec } from "../inventory/plan.ts";
+import { shippedProfiles } from "../profiles/profiles.ts";
+import { Cluster } from "../remote/cluster.ts";
+import { printable } from "../wording.ts";
+import { groupProblems, loginProblems, type Problem, readNodes } from "./doctor.ts";
+
+export interface DraftRequest {
+  path: string;
+  nodes: string[];
+  cluster: string;
+  profile?: string;
+  partition?: string;
+  /** The inventory's `transport` and `ssh` keys. */
+  access: object;
+}
+
+export interface Draft {
+  /** Absent if no node could be read. */
+  text?: string;
+  /** Where nodes disagree, and what the draft could not settle. */
+  remarks: string[];
+  unreached: Problem[];
+}
+
+interface Seen {
+  node: string;
+  facts: Facts;
+  measurements: Measurement[];
+}
+
+/** The majority's value of one measurement, with a remark on the nodes that have another. */
+function settle(title: string, values: { node: string; value: unknown }[], remarks: string[]): string | undefined {
+  const most = majority(values.map(({ value }) => value));
+  const odd = [
+    ...groupBy(
+      values.filter(({ value }) => value !== most?.value),
+      ({ value }) => value,
+    ),
+  ];
+  const others = odd.map(([value, same]) => `${value} on ${toHostlist(same.map(({ node }) => node))}`).join("; ");
+  if (odd.length) remarks.push(`${title}: ${most ? `most have ${most.value}, but ` : "no majority: "}${others}`);
+  return most ? String(most.value) : undefined;
+}
+
+function valuesOf(seen: Seen[], id: string): (Measurement & { node: string })[] {
+  return seen.flatMap(({ node, measurements }) =>
+    measurements.filter((one) => one.id === id && one.value !== null).map((one) => ({ ...one, node })),
+  );
+}
+
+function recognise(seen: Seen[], remarks: string[]): string {
+  const model = settle("GPU model", valuesOf(seen, "gpu.name"), remarks);
+  const profile = shippedProfiles().find((name) => [plainSpec(name).limits["gpu.model"]?.value].flat().includes(model));
+  if (profile) return profile;
+  throw new InputError(
+    `${model ? `No profile is for ${model}` : "The GPU model could not be told"}. Give the nearest with --profile: ${shippedProfiles().join(", ")}.`,
+  );
+}
+
+function pins(seen: Seen[], remarks: string[]): Record<string, unknown> {
+  const versions: Record<string, unknown> = {};
+  for (const [id, key, title] of PINNABLE.filter(([, name]) => name !== "redfish")) {
+    const byKind = [...groupBy(valuesOf(seen, id), ({ like }) => like)].map(([like, same]) => [
+      like,
+      settle(`${title}${like ? ` (${like})` : ""}`, same, remarks),
+    ]);
+    const settled = byKind.filter(([, value]) => value && value !== NOT_INSTALLED);
+    if (settled.length) versions[key] = key === "nic" ? Object.fromEntries(settled) : settled[0]?.[1];
+  }
+  return versions;
+}
+
+function railLines(spec: Spec, seen: Seen[], remarks: string[]): string[] {
+  const { names, ambiguity } = chooseRails(
+    spec,
+    seen.map(({ facts }) => facts),
+  );
+  const without = seen.filter(({ facts }) =>
+    names.some((name) => !facts.ports.some((port) => port.active && portNames(port)[0] === name)),
+  );
+  if (without.length) remarks.push(`Rails: one is down or missing on ${toHostlist(without.map(({ node }) => node))}`);
+  if (!ambiguity) return ["# The compute adapters, by PCI address.", stringify({ rails: names })];
+  remarks.push(`Rails: ${ambiguity}. List the compute adapters under \`rails\`.`);
+  const ports = seen[0]?.facts.ports.map(
+    (port) =>
+      `#   - ${portNames(port)[0]} # ${portLabel(port)}, ${port.linkLayer}, ${port.active ? `${port.rateGbps} Gb/s` : "down"}`,
+  );
+  return [`# Keep the compute adapters of these, as ${seen[0]?.node} has them.`, "# rails:", ...(ports ?? []), ""];
+}
+
+function toolLines(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): string[] {
+  const needs = ladderOf(plan).flatMap((gate) => gate.tools?.(spec, plan) ?? []);
+  const lines = [...groupBy(needs, (choices) => choices.join(" or "))].map(([name, [choices = []]]) => {
+    const paths = seen.map(({ node, facts }) => ({
+      node,
+      path: choices.map((choice) => facts.tools[choice]?.path).find(Boolean),
+    }));
+    const lacking = paths.filter(({ path }) => !path).map(({ node }) => node);
+    if (lacking.length) remarks.push(`Tools: ${name} was not found on ${toHostlist(lacking)}`);
+    return `#   ${name}: ${distinct(paths.flatMap(({ path }) => path ?? []))[0] ?? "not found"}`;
+  });
+  return [
+    "# Found on the nodes:",
+    ...lines,
+    "# To bring what they lack, name a local folder of programs.",
+    "# tools: { folder: ./tools }",
+  ];
+}
+
+/** Drafts an inventory from live nodes. Counts come from the profile: a node that is read may be a broken one. */
+export async function draftInventory(
+  { path, nodes, cluster: name, profile: given, partition, access }: DraftRequest,
+  stop: AbortSignal,
+): Promise<Draft> {
+  const planWith = (more: object): Plan =>
+    loadInventory(
+      path,
+      stringify({ cluster: name, profile: given ?? "hgx-h100", nodes: [toHostlist(nodes)], ...access, ...more }),
+    ).plan;
+  const plan = planWith({});
+  const cluster = new Cluster(plan);
+  const { readings } = await readNodes({ plan, cluster, stop }).finally(() => cluster.close());
+  const seen = [...readings].flatMap(([node, { facts, sheet }]): Seen[] =>
+    facts ? [{ node, facts, measurements: sheet.measurements }] : [],
+  );
+  const unreached = groupProblems(
+    [...readings].flatMap(([node, reading]) => (reading.facts ? [] : loginProblems(node, reading))),
+  );
+  const remarks: string[] = [];
+  if (!seen.length || stop.aborted) return { remarks, unreached };
+
+  const profile = given ?? recognise(seen, remarks);
+  const spec = plainSpec(profile);
+  for (const [found, same] of groupBy(
+    seen.filter(({ facts }) => facts.gpus.length !== gpuCount(spec)),
+    ({ facts }) => facts.gpus.length,
+  )) {
+    remarks.push(
+      `GPUs: ${profile} has ${gpuCount(spec)}, but ${found} answer on ${toHostlist(same.map(({ node }) => node))}`,
+    );
+  }
+  const everywhere = (tool: "mpirun" | "srun"): boolean => seen.every(({ facts }) => facts.tools[tool]);
+  const launcher = { type: partition || (everywhere("srun") && !everywhere("mpirun")) ? "srun" : "mpirun", partition };
+  // Slurm tells upper case from lower, so a name is spelt as its node spells it.
+  const spelling = new Map(
+    seen.map(({ facts }) => facts.hostname.split(".")[0] ?? "").map((host) => [host.toLowerCase(), host]),
+  );
+  const body = [
+    "# The report's first page shows these.",
+    `${stringify({ cluster: name })}# customer:\n# supplier:\n# ticket:\n`,
+    stringify({
+      profile,
+      nodes: [toHostlist(nodes.map((node) => spelling.get(node.toLowerCase()) ?? node))],
+      ...access,
+    }),
+    ...(seen.every(({ facts }) => facts.hypervisor)
+      ? ["# The nodes report a hypervisor, so bare-metal checks do not apply.", "virtual: true\n"]
+      : []),
+    ...railLines(spec, seen, remarks),
+    "# What most nodes have. Replace these with the agreed versions: a majority can be wrong together.",
+    stringify({ versions: pins(seen, remarks) }),
+    stringify({ launcher }),
+    ...toolLines(planWith({ profile, launcher }), spec, seen, remarks),
+  ];
+  const notes = [...remarks, ...unreached.map((problem) => `Not read: ${problem.nodes}`)].map(
+    (remark) => `#   ${remark.replaceAll("\n", " ")}`,
+  );
+  const head = [
+    "# Drafted by `ladder init`. Review it, then run `ladder doctor`.",
+    ...(notes.length ? ["# To look into:", ...notes] : []),
+    "",
+  ];
+  return { text: printable(`${[...head, ...body].join("\n")}\n`).replaceAll("\ufffd", "?"), remarks, unreached };
+}

@@ -1,0 +1,70 @@
+import { groupBy } from "../../ladder/collections.ts";
+import { type Measurement, partKey } from "../../ladder/gates/measurement.ts";
+import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import { entriesOf } from "../../ladder/record/entries.ts";
+
+type Text = Measurement["value"] | undefined;
+
+export interface AssetPart {
+  kind: string;
+  part?: string;
+  model?: Text;
+  serial?: Text;
+  id?: Text;
+  firmware?: Text;
+}
+
+export interface Asset {
+  node: string;
+  rack?: string;
+  /** The chassis first. */
+  parts: AssetPart[];
+}
+
+const KINDS: Record<string, Partial<Record<keyof AssetPart, string>>> = {
+  chassis: { model: "host.model", serial: "host.serial", firmware: "bios.version" },
+  GPU: { model: "gpu.name", serial: "gpu.serial", id: "gpu.uuid", firmware: "gpu.vbios" },
+  NVSwitch: { id: "nvswitch.uuid", firmware: "nvswitch.firmware" },
+  NIC: { id: "nic.guid", firmware: "nic.firmware" },
+};
+
+/** Every ordered node with its parts, as its latest survey shows them. */
+export function assetsOf(acceptance: Acceptance): Asset[] {
+  const surveys = new Map(
+    entriesOf(acceptance.record.attempts, "survey").map(({ node, measurements }) => [node, measurements]),
+  );
+  return acceptance.plan.nodes.map(({ name, rack }) => {
+    const parts = Object.entries(KINDS).flatMap(([kind, fields]) => {
+      const own = (surveys.get(name) ?? []).filter(
+        ({ id, part }) => Object.values(fields).includes(id) && (part || kind === "chassis"),
+      );
+      return [...groupBy(own, ({ part }) => part)].map(([part, same]): AssetPart => {
+        const values = Object.entries(fields).map(([field, id]) => [field, same.find((one) => one.id === id)?.value]);
+        return { kind, part, model: same.find(({ like }) => like)?.like, ...Object.fromEntries(values) };
+      });
+    });
+    return { node: name, rack, parts: parts.length ? parts : [{ kind: "chassis" }] };
+  });
+}
+
+/** The serial of the part that a finding names, where it has one, and its chassis's. */
+export function serialsFor(asset: Asset | undefined, part: string | null): { chassis: Text; part: Text } {
+  const own = asset?.parts.find((candidate) => candidate.part && partKey(candidate.part) === partKey(part));
+  return { chassis: asset?.parts[0]?.serial, part: own?.serial ?? own?.id };
+}
+
+export function assetRows(assets: Asset[]): object[] {
+  return assets.map(({ node, rack, parts }) => {
+    const of = (kind: string): AssetPart[] => parts.filter((part) => part.kind === kind);
+    return {
+      node,
+      rack,
+      serial: parts[0]?.serial,
+      model: parts[0]?.model,
+      gpus: of("GPU").length,
+      gpuSerials: of("GPU")
+        .map(({ serial }) => serial ?? "unread")
+        .join(" "),
+    };
+  });
+}

@@ -1,0 +1,97 @@
+import { distinct, groupBy } from "../../ladder/collections.ts";
+import { rulesOf, toolsInUse } from "../../ladder/gates/ladder.ts";
+import { EVENT_RULES } from "../../ladder/gates/rule.ts";
+import { toHostlist } from "../../ladder/inventory/hostlist.ts";
+import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
+import { singleNodeTest, testArguments } from "../../ladder/nccl/tests.ts";
+import { count } from "../../ladder/wording.ts";
+import { capped, shortened } from "./marks.ts";
+
+/** Each check that applies, with its limit and where that comes from. Groups are named only where they differ. */
+export function criteriaView({ plan, gates }: Acceptance): object[] {
+  const specs = Object.entries(plan.specs);
+  return gates.map(({ gate }) => {
+    const all = specs.flatMap(([group, spec]) =>
+      rulesOf(gate, spec, plan)
+        .slice(EVENT_RULES.length)
+        .flatMap((rule) => (rule.limit ? { group, rule, limit: rule.limit } : [])),
+    );
+    const rows = [...groupBy(all, ({ rule, limit }) => `${rule.id} ${limit.text} ${limit.origin}`).values()].flatMap(
+      (same) =>
+        same.slice(0, 1).map(({ rule, limit }) => ({
+          id: rule.id,
+          title: rule.title,
+          limit: `${limit.text}${rule.peers ? `; within ${rule.peers.percent}% of the median` : ""}${rule.severity === "warn" ? " (warning)" : ""}`,
+          origin: limit.origin,
+          groups: same.length < specs.length ? shortened(same.map(({ group }) => group).join(", "), 80) : undefined,
+        })),
+    );
+    return { gate: gate.id, ...capped(rows, 80) };
+  });
+}
+
+/** The commands that measure, without the shell around them. The evidence holds each in full. */
+function commandLines({ gate }: Standing, { targets, plan }: Acceptance): string[] {
+  const [target] = targets.values();
+  if (!target || gate.kind === "closing") return [];
+  const tests =
+    gate.kind === "group"
+      ? gate.tests(target.spec, plan)
+      : gate.id === "nccl-1node"
+        ? [singleNodeTest(target.spec)]
+        : undefined;
+  const launcher = gate.kind === "group" ? [plan.launcher.type] : [];
+  if (tests)
+    return distinct(
+      tests.map((test) =>
+        [
+          ...Object.entries({ ...plan.nccl.env, ...test.env }).map(([name, value]) => `${name}=${value}`),
+          ...launcher,
+          test.binary,
+          ...testArguments(test),
+        ].join(" "),
+      ),
+    );
+  const paths = Object.values(target.facts.tools).map(({ path }) => path);
+  const bare = (script: string): string =>
+    paths.reduce((text, path) => text.replaceAll(path, path.split("/").at(-1) ?? path), script);
+  const lastLines =
+    gate.kind === "node"
+      ? gate.commands(target).map(
+          ({ script }) =>
+            bare(script)
+              .split("\n")
+              .at(-1)
+              ?.replace(/^exec |\$SUDO |\$LADDER_ROOT/g, "") ?? "",
+        )
+      : [];
+  return distinct(
+    lastLines
+      .filter((line) => !/^(exit|done|echo|for|\[|!|")/.test(line))
+      .map((line) => line.replace(/--device=\d+/, "--device=N")),
+  );
+}
+
+export function methodView(acceptance: Acceptance): object {
+  const { gates, targets } = acceptance;
+  const used = gates.flatMap(({ gate }) =>
+    [...targets.values()].flatMap((target) =>
+      toolsInUse(gate, target)
+        .filter(({ sha256 }) => sha256)
+        .map((tool) => ({ ...tool, node: target.name })),
+    ),
+  );
+  const builds = [...groupBy(used, ({ name, sha256 }) => `${name} ${sha256}`).values()].map((same) => {
+    const nodes = distinct(same.map(({ node }) => node));
+    return {
+      name: same[0]?.name,
+      sha256: same[0]?.sha256,
+      nodes: nodes.length === targets.size ? count(nodes.length, "node") : shortened(toHostlist(nodes), 60),
+    };
+  });
+  const commands = gates.map((standing) => ({
+    gate: standing.gate.id,
+    lines: commandLines(standing, acceptance).map((line) => shortened(line, 400)),
+  }));
+  return { commands: commands.filter(({ lines }) => lines.length), builds: capped(builds, 30) };
+}

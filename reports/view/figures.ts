@@ -1,0 +1,166 @@
+import { distinct, groupBy, median } from "../../ladder/collections.ts";
+import { rulesOf } from "../../ladder/gates/ladder.ts";
+import { PAIR_JOINT } from "../../ladder/gates/measurement.ts";
+import type { Rule } from "../../ladder/gates/rule.ts";
+import { specOf } from "../../ladder/inventory/plan.ts";
+import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
+import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
+import { SWEEP } from "../../ladder/nccl/read-run.ts";
+import { count, rounded, some } from "../../ladder/wording.ts";
+import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
+
+/** Round numbers that cover a range in about four steps. */
+function ticks(low: number, high: number): number[] {
+  const rough = (high - low || 1) / 4;
+  const magnitude = 10 ** Math.floor(Math.log10(rough));
+  const step = ([1, 2, 5, 10].find((factor) => factor * magnitude >= rough) ?? 10) * magnitude;
+  const first = Math.floor(low / step);
+  return Array.from({ length: Math.max(2, Math.ceil(high / step) - first + 1) }, (_, index) =>
+    rounded((first + index) * step),
+  );
+}
+
+function scale(domain: number[], from: number, to: number): (value: number) => number {
+  const [low = 0, high = 1] = [domain[0], domain.at(-1)];
+  return (value) => rounded(from + ((value - low) / (high - low || 1)) * (to - from));
+}
+
+function ruleFor(
+  { plan, targets }: Acceptance,
+  { gate }: Standing,
+  node: string | undefined,
+  id: string,
+): Rule | undefined {
+  const spec = targets.get(node ?? "")?.spec ?? specOf(plan, plan.nodes[0] ?? { group: "" });
+  return rulesOf(gate, spec, plan).find((rule) => rule.id === id);
+}
+
+function sizeLabel(log2: number): string {
+  return `${2 ** (log2 % 10)} ${["B", "KiB", "MiB", "GiB"][Math.floor(log2 / 10)]}`;
+}
+
+const SWEEPS = [
+  { gate: "nccl-1node", check: "nccl.node-busbw", title: "One node", tests: [] },
+  { gate: "nccl-2node", check: "nccl.pair-busbw", title: "Pairs, Ring", tests: ["ring"] },
+  { gate: "nccl-unit", check: "nccl.unit-busbw", title: "Unit, Ring", tests: ["in-order", "interleaved"] },
+];
+
+/** Busbw against message size: the median and the slowest of the jobs that count, with the floor. */
+export function sweepFigures(acceptance: Acceptance): object[] {
+  return SWEEPS.flatMap(({ gate, check, title, tests }) => {
+    const standing = acceptance.gates.find((one) => one.gate.id === gate) as Standing;
+    const counts = (node: string, attempt: number): boolean =>
+      standing.cells.get(node)?.result?.attempt === attempt && standing.cells.get(node)?.status !== "stale";
+    const jobs = acceptance.history.entries(standing.gate).flatMap((entry) => {
+      const hosts =
+        entry.kind === "result"
+          ? [entry.node]
+          : entry.kind === "launch" && tests.includes(entry.test)
+            ? entry.hosts
+            : [];
+      const points = "measurements" in entry ? entry.measurements.filter(({ id }) => id === SWEEP) : [];
+      return points.length && hosts.some((node) => counts(node, entry.attempt))
+        ? {
+            hosts,
+            points: points.map(({ part, value }) => [Math.round(Math.log2(Number(part))), Number(value)] as const),
+          }
+        : [];
+    });
+    const [slowest] = jobs.toSorted((a, b) => (a.points.at(-1)?.[1] ?? 0) - (b.points.at(-1)?.[1] ?? 0));
+    if (!slowest) return [];
+    const typical = [
+      ...groupBy(
+        jobs.flatMap(({ points }) => points),
+        ([size]) => size,
+      ),
+    ].map(([size, same]) => [size, median(same.map(([, busbw]) => busbw))] as const);
+    const floor = ruleFor(acceptance, standing, slowest.hosts[0], check)?.limit?.bound;
+    const levels = ticks(0, Math.max(floor ?? 0, ...[...typical, ...slowest.points].map(([, busbw]) => busbw)));
+    const sizes = typical.map(([size]) => size).sort((a, b) => a - b);
+    const [x, y] = [scale(sizes, 30, 212), scale(levels, 128, 8)];
+    const line = (points: (readonly [number, number])[]): string =>
+      points.map(([size, busbw]) => `${x(size)},${y(busbw)}`).join(" ");
+    return {
+      title,
+      caption: `${count(jobs.length, "job")}; slowest ${slowest.points.at(-1)?.[1]} GB/s${slowest.hosts.length <= 2 ? ` (${slowest.hosts.join(", ")})` : ""}`,
+      median: line(typical),
+      slowest: line(slowest.points),
+      floor: floor && { y: y(floor), label: `floor ${floor}` },
+      levels: levels.map((level) => ({ y: y(level), label: level })),
+      sizes: sizes.filter((size) => size % 5 === 0).map((size) => ({ x: x(size), label: sizeLabel(size) })),
+    };
+  });
+}
+
+const BINS = 60;
+
+/** For each benchmark, how the nodes' worst values spread beside the limit, with the outliers by name. */
+export function spreadFigures(acceptance: Acceptance, worst: WorstByNode): object[] {
+  return acceptance.gates
+    .filter(({ gate }) => gate.load)
+    .flatMap((standing) =>
+      [...(worst.get(standing.gate.id) ?? [])].flatMap(([id, byNode]) => {
+        const checks = [...byNode]
+          .filter(([, check]) => typeof check.observed === "number")
+          .map(([node, check]) => ({ node, check, value: Number(check.observed) }));
+        const rule = ruleFor(acceptance, standing, checks[0]?.node, id);
+        if (!rule?.peers || rule.limit?.sense !== "min" || !checks.length) return [];
+        const floor = rule.limit.bound;
+        const sorted = checks.toSorted((a, b) => a.value - b.value);
+        const middle = median(checks.map(({ value }) => value));
+        const [lowest = 0, highest = 0] = [sorted[0]?.value, sorted.at(-1)?.value];
+        const marks = ticks(Math.min(lowest, floor ?? lowest) * 0.98, Math.max(highest, floor ?? 0) * 1.01);
+        const x = scale(marks, 12, 368);
+        const bins = [...groupBy(checks, ({ value }) => Math.round((x(value) / 380) * BINS))];
+        const tallest = Math.max(...bins.map(([, same]) => same.length));
+        const bad = ({ check }: { check: Check }): boolean => check.outcome === "fail" || check.outcome === "warn";
+        const outliers = sorted.filter((one) => one.check.node && (bad(one) || one.value < middle * 0.95));
+        return {
+          title: rule.title,
+          summary: `median ${rounded(middle)}, lowest ${rounded(lowest)} ${rule.unit ?? ""}`,
+          outliers: outliers.length
+            ? some(
+                outliers.map(({ node, value }) => `${node} (${rounded(value)})`),
+                4,
+              )
+            : undefined,
+          bars: bins.map(([bin, same]) => {
+            const height = rounded(5 + (19 * same.length) / tallest);
+            return { x: rounded((bin / BINS) * 380 - 2.6), y: 28 - height, height, bad: same.some(bad) };
+          }),
+          floor: floor && { x: x(floor), label: `floor ${floor}` },
+          marks: marks.map((mark) => ({ x: x(mark), label: mark })),
+        };
+      }),
+    );
+}
+
+/** One-way copies between the GPUs of the node with the slowest pair. */
+export function heatMap({ gates }: Acceptance, worst: WorstByNode): object | undefined {
+  const node = worstCheck([
+    ...worstOf(worst, "p2p", "p2p.access").filter(isFinding),
+    ...worstOf(worst, "p2p", "p2p.one-way"),
+  ])?.node;
+  const cell = gates.find(({ gate }) => gate.id === "p2p")?.cells.get(node ?? "");
+  const pairs = (cell ? checksOf(cell) : []).filter(
+    (check) => check.check === "p2p.one-way" || (check.check === "p2p.access" && isFinding(check)),
+  );
+  const gpus = distinct(pairs.flatMap(({ part }) => part?.split(PAIR_JOINT) ?? []));
+  if (!gpus.length || gpus.length > 16) return undefined;
+  const fastest = Math.max(...pairs.map(({ observed }) => Number(observed) || 0));
+  const name = (gpu: string): string => gpu.replace(/ \(.*/, "");
+  const rows = gpus.map((from) => ({
+    name: name(from),
+    cells: gpus.map((to) => {
+      const check = pairs.find(({ part }) => part === from + PAIR_JOINT + to || part === to + PAIR_JOINT + from);
+      if (!check) return { self: true };
+      const value = Number(check.observed) || 0;
+      return {
+        text: value ? value.toFixed(value < 100 ? 1 : 0) : "none",
+        bad: check.outcome === "fail",
+        shade: Math.min(4, Math.floor((1 - value / fastest) / 0.025)),
+      };
+    }),
+  }));
+  return { node, gpus: gpus.map(name), rows };
+}

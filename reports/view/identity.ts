@@ -1,0 +1,13 @@
+/** What tells one revision of a report from every other. */
+export interface Identity {
+  /** The acceptance's id and the revision: `3FA2C1D9-r2`. */
+  reportId: string;
+  revision: number;
+  digest: string;
+  watermark?: string;
+}
+
+/** `2026-03-01 14:05` */
+export function utc(time: string | Date): string {
+  return new Date(time).toISOString().slice(0, 16).replace("T", " ");
+}

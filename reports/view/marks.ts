@@ -1,0 +1,26 @@
+import type { Status } from "../../ladder/judge/check.ts";
+
+/** Each status has its own sign and word, so that none depends on colour. */
+export const MARKS: Record<Status, { sign: string; word: string }> = {
+  pass: { sign: "✓", word: "Passed" },
+  warn: { sign: "!", word: "Warning" },
+  waived: { sign: "W", word: "Waived" },
+  unjudged: { sign: "?", word: "Unjudged" },
+  error: { sign: "E", word: "Error" },
+  fail: { sign: "✕", word: "Failed" },
+  stale: { sign: "≠", word: "Stale" },
+  blocked: { sign: "·", word: "Blocked" },
+  pending: { sign: "○", word: "Not run" },
+  skipped: { sign: "S", word: "Skipped" },
+  "not-applicable": { sign: "–", word: "Not applicable" },
+  excluded: { sign: "Ø", word: "Excluded" },
+};
+
+/** The first rows of a table, and how many were left to the exports. */
+export function capped<T>(rows: T[], most: number): { rows: T[]; more: number } {
+  return { rows: rows.slice(0, most), more: Math.max(0, rows.length - most) };
+}
+
+export function shortened(text: string, most: number): string {
+  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+}
