@@ -26,6 +26,8 @@ const TEST = {
   "openmpi-bin": ["mpirun.openmpi"],
   "slurm-wlm": ["slurmctld"],
   munge: ["munged"],
+  // Slurm loads PMIx by the name that only the development package has.
+  "libpmix-dev": ["/usr/share/doc/libpmix-dev"],
   "infiniband-diags": ["ibstat"],
   sudo: ["visudo"],
   git: ["git"],

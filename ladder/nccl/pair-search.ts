@@ -21,6 +21,7 @@ export function* searchPairs(
   const place = new Map(order.map((node, index) => [node, index]));
   const failedWith = new Map(subjects.map((node): [string, string[]] => [node, []]));
   const open = (): string[] => subjects.filter((node) => !good.has(node) && !culprits.has(node));
+  const witnesses = (node: string): string[] => (failedWith.get(node) ?? []).filter((partner) => good.has(partner));
 
   function* run(pairs: string[][]): Search {
     const trials = pairs.length ? yield pairs : [];
@@ -54,6 +55,16 @@ export function* searchPairs(
     return best?.partner;
   }
 
+  /** The last partner to try, for a node that has failed only with nodes of other leaves, all to one side of it. */
+  function farNeighbour(node: string): string | undefined {
+    const at = place.get(node) ?? 0;
+    const [side = 0, otherSide] = new Set(witnesses(node).map((witness) => Math.sign((place.get(witness) ?? 0) - at)));
+    const vouched = otherSide || witnesses(node).some((witness) => zones[node] && zones[witness] === zones[node]);
+    const neighbour = order[at - side] ?? "";
+    const usable = (good.has(neighbour) || failedWith.has(neighbour)) && !culprits.has(neighbour);
+    return side && !vouched && usable && !failedWith.get(node)?.includes(neighbour) ? neighbour : undefined;
+  }
+
   yield* run([...groupBy(subjects, (node) => zones[node]).values()].flatMap((zone) => neighbours(zone)));
   // With no good node yet, other pairings may find one.
   const pairings = [(nodes: string[]) => neighbours(nodes), (nodes: string[]) => neighbours(nodes, 1), acrossGaps];
@@ -66,14 +77,13 @@ export function* searchPairs(
     }
     const borrowed = new Map<string, number>();
     const retries = open().flatMap((node) => {
-      const witnesses = (failedWith.get(node) ?? []).filter((partner) => good.has(partner));
-      const partner = witnesses.length < 2 ? partnerFor(node, borrowed) : undefined;
-      if (!partner) culprits.set(node, [node, witnesses.at(-1) as string]);
+      const partner = (witnesses(node).length < 2 ? partnerFor(node, borrowed) : undefined) ?? farNeighbour(node);
       return partner ? [[node, partner]] : [];
     });
-    if (!retries.length) return;
+    if (!retries.length) break;
     yield* run(retries);
   }
+  for (const node of open()) culprits.set(node, [node, witnesses(node).at(-1) as string]);
 }
 
 /** First with third, second with fourth. */

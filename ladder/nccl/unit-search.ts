@@ -10,6 +10,7 @@ export class UnitSearch {
   private readonly place: Map<string, number>;
   /** The hosts of every job that passed. */
   private readonly passed: string[][] = [];
+  private members = new Set<string>();
 
   constructor(
     private readonly layout: Layout,
@@ -21,14 +22,14 @@ export class UnitSearch {
   /** Ends when what is left of the set passes, or no further node can be blamed. */
   *search(nodes: string[]): Search {
     const { culprits, fabric } = this.blame;
+    this.members = new Set(nodes);
     for (;;) {
       const rest = without(nodes, culprits.keys());
       const before = culprits.size;
-      if (rest.length < 2 || (yield* this.run([rest]))[0]) break;
+      if (rest.length < 2 || (yield* this.run([rest]))[0]) return;
       if (culprits.size === before) yield* this.narrow(rest);
       if (culprits.size === before || fabric.length) return;
     }
-    yield* this.acquitTogether(nodes);
   }
 
   private *run(jobs: string[][]): Search<string[], boolean[]> {
@@ -71,8 +72,14 @@ export class UnitSearch {
       return;
     }
     const [pool] = this.pools(failing, failing.length);
-    if (pool) yield* this.pad(this.halves(failing), pool, failing.length, failing);
-    else yield* this.leaveOut(failing);
+    if (pool) {
+      if (!(yield* this.padHalves(failing, pool, failing.length)))
+        this.blame.fabric.push({ job: failing, between: this.halves(failing) });
+      return;
+    }
+    // A pool that is a little too small often does as well, and saves the search for a larger one.
+    const [smaller] = this.pools(failing, Math.ceil(failing.length / 2) + 1);
+    if (!smaller || !(yield* this.padHalves(failing, smaller, smaller.length))) yield* this.leaveOut(failing);
   }
 
   /** Passing jobs of at least this size that share no host with `nodes`, the nearest first. */
@@ -101,79 +108,72 @@ export class UnitSearch {
     return [...nodes, ...fill.slice(0, count)];
   }
 
-  /** Bisects suspects in jobs that good nodes fill up to the size at which the fault showed. */
-  private *pad(suspects: string[][], pool: string[], size: number, failing: string[]): Search {
-    const jobs = suspects.map((part, turn) => this.padded(part, pool, size, turn));
+  /** Tries both halves of a set, each filled up with good nodes. False if neither fails that way. */
+  private *padHalves(nodes: string[], pool: string[], size: number): Search<string[], boolean> {
+    const halves = this.halves(nodes).filter((half) => half.length);
+    const jobs = halves.map((half, turn) => this.padded(half, pool, size, turn));
     const passes = yield* this.run(jobs);
-    const bad = [...suspects.keys()].filter((index) => !passes[index]);
-    const whole = suspects.flat();
-    const isOriginal = whole.length === failing.length;
-    if (!bad.length && isOriginal) this.blame.fabric.push({ job: failing, between: this.halves(failing) });
-    // A set that passes alone, and of which each half fails with outsiders, is across a bad stretch of fabric from them.
-    if (
-      bad.length === 2 &&
-      !isOriginal &&
-      whole.length > 2 &&
-      !this.sharesLeaves(whole, pool) &&
-      this.passedAlone(whole)
-    ) {
-      this.blame.fabric.push({ job: jobs[0] as string[], between: [whole, pool] });
-      return;
+    for (const [index, half] of halves.entries()) {
+      const job = jobs[index] as string[];
+      if (!passes[index] && !this.blame.fabric.length && !this.holdsCulprit(job))
+        yield* this.pad(half, job, pool, size);
     }
-    for (const index of bad) {
-      const [part, job] = [suspects[index] as string[], jobs[index] as string[]];
-      if (this.holdsCulprit(job)) continue;
-      if (part.length > 1) yield* this.pad(this.halves(part), pool, size, failing);
-      else yield* this.confirm(part, job, size);
-    }
+    return passes.includes(false);
   }
 
-  private passedAlone(nodes: string[]): boolean {
-    return this.passed.some((job) => job.length === nodes.length && without(job, nodes).length === 0);
+  /** Bisects suspects down to one, with one job for each step: if the first half passes, it is the second. */
+  private *pad(suspects: string[], failedAs: string[] | undefined, pool: string[], size: number): Search {
+    let [left, job] = [suspects, failedAs];
+    while (left.length > 1) {
+      const [first, second] = this.halves(left);
+      const tried = this.padded(first, pool, size);
+      [left, job] = (yield* this.run([tried]))[0] ? [second, undefined] : [first, tried];
+      if (this.holdsCulprit(tried)) return;
+    }
+    const last = job ?? this.padded(left, pool, size);
+    if ((job || !(yield* this.run([last]))[0]) && !this.holdsCulprit(last))
+      yield* this.confirm(left[0] as string, last);
   }
 
-  /** Blames one node, unless it passes with good nodes from its other side: then the fabric in between is at fault. */
-  private *confirm(suspect: string[], job: string[], size: number): Search {
-    const [node = ""] = suspect;
-    const others = without(job, suspect);
-    const sides = new Set(others.map((other) => Math.sign(this.at(other) - this.at(node))));
-    const beyond = this.pools(job, size).find((pool) =>
-      pool.every((other) => !sides.has(Math.sign(this.at(other) - this.at(node)))),
+  /**
+   * Blames a node that fails with good ones, unless they are all on other leaves, and a neighbour that it works with
+   * fails in its place too. Then the fabric in between is at fault.
+   */
+  private *confirm(node: string, job: string[]): Search {
+    const others = without(job, [node]);
+    const [side = 0, otherSide] = new Set(others.map((other) => Math.sign(this.at(other) - this.at(node))));
+    const ownJobs = this.passed.filter((passed) => passed.includes(node)).sort((a, b) => b.length - a.length);
+    const nearest = (ownJobs[0] ?? []).toSorted(
+      (a, b) => Math.abs(this.at(a) - this.at(node)) - Math.abs(this.at(b) - this.at(node)),
     );
-    const second = beyond && !this.sharesLeaves(suspect, others) ? this.padded(suspect, beyond, size) : undefined;
-    if (second && (yield* this.run([second]))[0]) this.blame.fabric.push({ job, between: [others, second] });
-    else this.blame.culprits.set(node, job);
+    const adjacent = [-side, side]
+      .flatMap((step) => this.layout.order[this.at(node) + step] ?? [])
+      .filter((one) => this.members.has(one));
+    const [neighbour] = without([...nearest, ...adjacent], [...job, ...this.blame.culprits.keys()]);
+    const joined =
+      otherSide || this.sharesLeaves([node], others) || without(others, ownJobs.flat()).length < others.length;
+    if (neighbour && !joined && !(yield* this.run([[neighbour, ...others]]))[0]) {
+      const own = nearest.includes(neighbour) ? (ownJobs[0] as string[]) : [node, neighbour];
+      if ((yield* this.run([own]))[0]) {
+        this.blame.fabric.push({ job, between: [own, others] });
+        return;
+      }
+    }
+    this.blame.culprits.set(node, job);
   }
 
   /** With no pool to pad from, looks for one by leaving out each quarter in turn. If none helps, no one node is the cause. */
   private *leaveOut(failing: string[]): Search {
     const outsiders = without([...new Set(this.passed.flat())], [...failing, ...this.blame.culprits.keys()]);
-    const quarters = this.halves(failing)
-      .flatMap((half) => this.halves(half))
-      .filter((quarter) => quarter.length);
-    for (const quarter of quarters) {
+    const quarters = this.halves(failing).flatMap((half) => this.halves(half));
+    for (const quarter of quarters.filter((nodes) => nodes.length)) {
       const pool = [...without(failing, quarter), ...outsiders.slice(0, quarter.length)];
-      if (pool.length < 2 || !(yield* this.run([pool]))[0]) {
-        if (this.holdsCulprit(pool)) return;
-        continue;
+      if (pool.length > 1 && (yield* this.run([pool]))[0]) {
+        yield* this.pad(quarter, undefined, pool, pool.length);
+        return;
       }
-      yield* this.pad(quarter.length > 1 ? this.halves(quarter) : [quarter], pool, pool.length, failing);
-      return;
+      if (this.holdsCulprit(pool)) return;
     }
     if (failing.length > 3) this.blame.fabric.push({ job: failing, between: this.halves(failing) });
-  }
-
-  /** The last few nodes beyond a bad stretch of fabric each fail with all the others, and pass with each other. */
-  private *acquitTogether(nodes: string[]): Search {
-    const { culprits, fabric } = this.blame;
-    const blamed = nodes.filter((node) => culprits.has(node));
-    const rest = without(nodes, blamed);
-    const atOneEnd = [nodes.slice(0, blamed.length), nodes.slice(-blamed.length)].some(
-      (end) => !without(end, blamed).length,
-    );
-    const apart = atOneEnd && !blamed.some((node) => this.sharesLeaves([node], rest));
-    if (blamed.length < 2 || !rest.length || !apart || !(yield* this.run([blamed]))[0]) return;
-    fabric.push({ job: nodes, between: [rest, blamed] });
-    for (const node of blamed) culprits.delete(node);
   }
 }

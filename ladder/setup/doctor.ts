@@ -35,7 +35,7 @@ type Access = Pick<Session, "plan" | "cluster" | "stop">;
 
 /** Every command that runs under sudo. All of them only read. Colons and commas are escaped as sudoers wants. */
 const PRIVILEGED: [string, string][] = [
-  ["cat", "/sys/class/dmi/id/product_serial"],
+  ["cat", "ROOT/sys/class/dmi/id/product_serial"],
   ["ipmitool", "mc info"],
   ["smpquery", "-C * -P * -D nodeinfo 0\\,*"],
   ["smpquery", "-C * -P * -D nodedesc 0\\,*"],
@@ -46,9 +46,11 @@ const PRIVILEGED: [string, string][] = [
 ];
 
 function sudoersLines(paths: string): string {
-  const [user, ...found] = lines(paths);
+  const [user, root = "", ...found] = paths.split("\n");
   const allowed = PRIVILEGED.flatMap(([name, args]) =>
-    found.filter((path) => path.endsWith(`/${name}`)).map((path) => `${user} ALL=(root) NOPASSWD: ${path} ${args}`),
+    found
+      .filter((path) => path.endsWith(`/${name}`))
+      .map((path) => `${user} ALL=(root) NOPASSWD: ${path} ${args.replace(/^ROOT/, root)}`),
   );
   return ["Add these lines to /etc/sudoers.d/gpu-ladder:", ...allowed].join("\n");
 }
@@ -83,7 +85,7 @@ async function examineNode(
 
   const names = distinct(PRIVILEGED.map(([name]) => name));
   const probe = await runOn(access, target, [
-    query(target, "paths", `id -un; for name in ${names.join(" ")}; do command -v $name; done`),
+    query(target, "paths", `id -un; echo "$LADDER_ROOT"; for name in ${names.join(" ")}; do command -v $name; done`),
     query(target, "kernel log", KERNEL_LOG_SCRIPT),
     query(target, "lspci", spec.virtual ? ":" : `$SUDO lspci ${LSPCI_ARGUMENTS} >/dev/null`),
     // A program that is linked with MPI names this function.

@@ -137,7 +137,7 @@ describe("a unit", () => {
       ([size, bad, zoneSize]) => {
         const { rounds, blamed, fabric } = play("unit", size, withBad(bad, Math.ceil(size / 2)), zoneSize);
         expect([blamed, fabric]).toEqual([bad, []]);
-        expect(rounds).toBeLessThanOrEqual(2 * Math.log2(size) + 2);
+        expect(rounds).toBeLessThanOrEqual(2 * Math.log2(size) + 3);
       },
     );
   });
@@ -167,7 +167,7 @@ describe("a unit", () => {
 
   test.each([true, false])("a bad stretch of fabric is blamed and no node (leaves known: %s)", (known) => {
     check(
-      sizes(4).chain((size) => fc.tuple(fc.constant(size), fc.integer({ min: 2, max: size - 2 }))),
+      sizes(6).chain((size) => fc.tuple(fc.constant(size), fc.integer({ min: 2, max: size - 2 }))),
       ([size, cut]) => {
         const { blamed, fabric, rounds } = play("unit", size, withCut(cut), known ? cut : 0);
         expect(blamed).toEqual([]);

@@ -1,0 +1,292 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import fc from "fast-check";
+import { beforeAll, describe, expect, test } from "vitest";
+import { listen } from "../../../fixtures/listen.ts";
+import { Cluster } from "../../../ladder/remote/cluster.ts";
+import { FrameSplitter } from "../../../ladder/remote/frames.ts";
+import { quote } from "../../../ladder/remote/shell.ts";
+import { atEnd, saved, scratch, until } from "../../support/cli.ts";
+import { lacks } from "../../support/needs.ts";
+import { loopbackSshd, makeKey } from "../../support/sshd.ts";
+
+const command = (script, more = {}) => ({ name: "test", script, seconds: 20, ...more });
+const isAlive = (pid) => existsSync(`/proc/${pid}`) && !readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z ");
+
+/** A command that ignores TERM and has a child, and a way to learn the child's id. */
+function stubborn(more) {
+  const file = join(scratch(), "pid");
+  const pid = async () => {
+    await until(() => existsSync(file) && readFileSync(file, "utf8"));
+    return Number(readFileSync(file, "utf8"));
+  };
+  return { pid, command: command(`(trap '' TERM HUP; exec sleep 300) & echo $! >${file}; echo partial; wait`, more) };
+}
+
+describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
+  let sshd;
+  beforeAll(async () => {
+    sshd = await loopbackSshd();
+  });
+
+  function cluster({ transport = "ssh", nodes = [{ name: "n", address: "127.0.0.1" }], connect = "20s", ...ssh } = {}) {
+    const settings = {
+      port: sshd.port,
+      identityFile: sshd.key.path,
+      knownHosts: sshd.knownHosts,
+      config: "none",
+      hostKeys: "strict",
+      handshakes: 32,
+      ...ssh,
+    };
+    const made = new Cluster({ transport, nodes, ssh: settings, env: {}, deadlines: { connect } });
+    atEnd(() => made.close());
+    return made;
+  }
+
+  /** A relay to the sshd that the test can cut, with a known_hosts file for both. */
+  async function relay() {
+    const listener = await listen((socket) => {
+      const onward = connect(sshd.port, "127.0.0.1").on("error", () => socket.destroy());
+      socket
+        .on("close", () => onward.destroy())
+        .pipe(onward)
+        .pipe(socket);
+    });
+    atEnd(listener.close);
+    return { ...listener, knownHosts: saved("known_hosts", `[127.0.0.1]:* ${sshd.hostKey.public}\n`) };
+  }
+
+  describe.each(["ssh", "openssh", "local"])("the %s transport", (transport) => {
+    test("frames each command's streams and exit code, untrimmed", async () => {
+      const scripts = [
+        "printf '  a\\n\\n'; printf e >&2; exit 255",
+        "kill -KILL $$",
+        "no-such-program",
+        "cat; printf 'no newline'",
+      ];
+      const results = await cluster({ transport }).run(
+        "n",
+        scripts.map((script) => command(script)),
+      );
+      expect(results).toMatchObject([
+        { stdout: "  a\n\n", stderr: "e", exitCode: 255, ending: "exit" },
+        { exitCode: 137, ending: "exit" },
+        { exitCode: 127, stderr: expect.stringContaining("not found") },
+        { stdout: "no newline", exitCode: 0 },
+      ]);
+    });
+
+    test("decodes characters that span chunks", async () => {
+      const [{ stdout }] = await cluster({ transport }).run("n", [command("yes 'é東😀' | head -n 200000")]);
+      expect(stdout === "é東😀\n".repeat(200_000)).toBe(true);
+    });
+
+    test("keeps any text as text", async () => {
+      const texts = [
+        "$(id)",
+        "`id`",
+        "a'b\"c",
+        "\\",
+        "; exit",
+        "",
+        "-n",
+        "*",
+        "~",
+        "a\nb",
+        ...fc.sample(fc.string({ unit: "grapheme" }), { seed: 1, numRuns: 30 }),
+      ];
+      const results = await cluster({ transport }).run(
+        "n",
+        texts.map((text) => command(`printf %s ${quote(text)} "$MINE"`)),
+        { env: { MINE: "$HOME'" } },
+      );
+      expect(results.map(({ stdout }) => stdout)).toEqual(texts.map((text) => `${text}$HOME'`));
+    });
+
+    test("ends a command at its deadline, with its children, and starts no other that needs the GPU", async () => {
+      const hung = stubborn({ seconds: 1, gpu: true });
+      const results = await cluster({ transport }).run("n", [
+        hung.command,
+        command("echo gpu", { gpu: true }),
+        command("echo log"),
+      ]);
+      expect(results.map(({ ending, stdout }) => [ending, stdout])).toEqual([
+        ["deadline", "partial\n"],
+        ["not-started", ""],
+        ["exit", "log\n"],
+      ]);
+      const pid = await hung.pid();
+      await until(() => !isAlive(pid), 10);
+    });
+
+    test("cuts off a gigabyte of output, and the connection serves on", async () => {
+      const made = cluster({ transport });
+      const [flood, next] = await made.run("n", [command("head -c 1000000000 /dev/zero"), command("echo next")]);
+      expect([flood.ending, flood.stdout.length <= 8e6, next.ending]).toEqual(["too-much-output", true, "not-started"]);
+      expect(await made.run("n", [command("echo again")])).toMatchObject([{ stdout: "again\n" }]);
+    });
+
+    test("stops the command when it is interrupted", async () => {
+      const [hung, interrupt] = [stubborn(), new AbortController()];
+      const running = cluster({ transport }).run("n", [hung.command], { signal: interrupt.signal });
+      const pid = await hung.pid();
+      interrupt.abort();
+      expect(await running).toMatchObject([{ ending: "interrupted", exitCode: null }]);
+      await until(() => !isAlive(pid), 10);
+    });
+  });
+
+  test("a guard that prints or fails keeps later commands from starting", async () => {
+    for (const [script, ending] of [
+      ["echo busy", "not-started"],
+      ["exit 9", "not-started"],
+      [":", "exit"],
+    ]) {
+      expect((await cluster().run("n", [command(script, { guard: true }), command(":")]))[1].ending).toBe(ending);
+    }
+  });
+
+  test("the controller keeps the deadline when the node does not", async () => {
+    const file = join(scratch(), "pid");
+    const [result] = await cluster().run("n", [
+      command(`echo $PPID >${file}; kill -STOP $PPID; sleep 60`, { seconds: 1 }),
+    ]);
+    process.kill(-Number(readFileSync(file, "utf8")), "SIGKILL");
+    expect(result).toMatchObject({ ending: "deadline", exitCode: null });
+  });
+
+  describe.each(["ssh", "openssh"])("%s", (transport) => {
+    test.each(["directly", "through a bastion"])(
+      "a reset %s loses the command, ends it on the node, and is not retried",
+      async (way) => {
+        const { port, reset, knownHosts } = await relay();
+        const made = cluster({
+          transport,
+          knownHosts,
+          ...(way === "directly" ? { port } : { jump: `127.0.0.1:${port}` }),
+        });
+        const hung = stubborn();
+        const running = made.run("n", [hung.command]);
+        const pid = await hung.pid();
+        reset();
+        expect(await running).toMatchObject([{ ending: "connection-lost", exitCode: null }]);
+        await until(() => !isAlive(pid), 15);
+        expect(await hung.pid()).toBe(pid);
+        expect(await made.run("n", [command("echo back")])).toMatchObject([{ stdout: "back\n" }]);
+      },
+    );
+
+    test("unknown, changed, refused and unreachable are four messages", async () => {
+      const stranger = makeKey(join(scratch(), "id"));
+      const closed = await listen(() => {});
+      closed.close();
+      const cases = [
+        [{ knownHosts: saved("empty", "") }, "host key unknown"],
+        [{ knownHosts: saved("other", `[127.0.0.1]:${sshd.port} ${stranger.public}\n`) }, "host key changed"],
+        [{ identityFile: stranger.path }, "login refused"],
+        [{ port: closed.port }, "unreachable"],
+      ];
+      await Promise.all(
+        cases.map(([ssh, message]) =>
+          expect(cluster({ transport, ...ssh }).connect("n")).rejects.toThrow(new RegExp(`^${message}`)),
+        ),
+      );
+    });
+
+    test("64 nodes behind one bastion, all at sshd's default limits, with none taken for dead", async () => {
+      const bastion = await loopbackSshd();
+      writeFileSync(`${bastion.key.path}.pub`, sshd.key.public);
+      const knownHosts = saved(
+        "known_hosts",
+        [sshd, bastion].map((one) => readFileSync(one.knownHosts, "utf8")).join(""),
+      );
+      const nodes = Array.from({ length: 64 }, (_, index) => ({ name: `n${index}`, address: "127.0.0.1" }));
+      const made = cluster({ transport, nodes, knownHosts, jump: `127.0.0.1:${bastion.port}`, handshakes: 8 });
+      const results = await Promise.all(nodes.map(({ name }) => made.run(name, [command("echo ok")])));
+      expect([results.flat().filter(({ stdout }) => stdout === "ok\n").length, bastion.logins()]).toEqual([64, 1]);
+    });
+  });
+
+  test("logins that sshd sheds under a burst are tried again, and each node has one connection", async () => {
+    const before = sshd.logins();
+    const nodes = Array.from({ length: 48 }, (_, index) => ({ name: `n${index}`, address: "127.0.0.1" }));
+    const made = cluster({ nodes });
+    for (let round = 0; round < 12; round++)
+      await Promise.all(nodes.slice(0, round ? 2 : 48).map(({ name }) => made.run(name, [command(":")])));
+    expect(sshd.logins() - before).toBe(48);
+  });
+
+  test("a node that accepts and never answers is given up, and holds up no other", async () => {
+    const silent = await listen(() => {});
+    atEnd(silent.close);
+    const made = cluster({
+      connect: "5s",
+      handshakes: 1,
+      nodes: [
+        { name: "mute", address: "127.0.0.1", port: silent.port },
+        { name: "n", address: "127.0.0.1" },
+      ],
+    });
+    const order = [];
+    await Promise.all(
+      ["mute", "n"].map((name) =>
+        made.connect(name).then(
+          () => order.push(name),
+          ({ message }) => order.push(message),
+        ),
+      ),
+    );
+    expect(order).toEqual(["n", expect.stringContaining("accepts the connection, but no SSH login")]);
+  });
+
+  test("hashed entries count, a key of another type than the server's first too, and a revoked one does not", async () => {
+    const line = (key) => `[127.0.0.1]:${sshd.port} ${key.public}\n`;
+    const hashed = saved("hashed", line(sshd.hostKey));
+    execFileSync("ssh-keygen", ["-H", "-f", hashed], { stdio: "ignore" });
+    expect(readFileSync(hashed, "utf8")).toMatch(/^\|1\|/);
+    for (const knownHosts of [hashed, saved("rsa", line(sshd.rsaHostKey).replace("\n", "\r\n"))])
+      expect((await cluster({ knownHosts }).connect("n")).alive()).toBe(true);
+    await expect(
+      cluster({ knownHosts: saved("revoked", `${line(sshd.hostKey)}@revoked * ${sshd.hostKey.public}\n`) }).connect(
+        "n",
+      ),
+    ).rejects.toThrow("host key changed");
+  });
+
+  test("a key with a passphrase is named as the cause", async () => {
+    const locked = makeKey(join(scratch(), "id"), "ed25519", "secret words");
+    await expect(cluster({ identityFile: locked.path }).connect("n")).rejects.toThrow("add it to your agent");
+  });
+
+  test("a server without elliptic curves is not asked for the slow group exchange", async () => {
+    const old = await loopbackSshd(
+      "KexAlgorithms diffie-hellman-group-exchange-sha256,diffie-hellman-group14-sha256",
+      "LogLevel DEBUG1",
+    );
+    await cluster({ port: old.port, identityFile: old.key.path, knownHosts: old.knownHosts }).connect("n");
+    await until(() => old.output.stderr.includes("kex: algorithm:"));
+    expect(old.output.stderr).toContain("kex: algorithm: diffie-hellman-group14-sha256");
+  });
+});
+
+test("frames come out the same however the stream is chunked", () => {
+  const property = fc.property(
+    fc.array(fc.string({ unit: fc.constantFrom("\n", "M", "A", "R", " ", "é") }), { maxLength: 5 }),
+    fc.integer({ min: 1, max: 9 }),
+    (texts, size) => {
+      const frames = [[]];
+      const splitter = new FrameSplitter(
+        "MARK",
+        (bytes) => frames.at(-1).push(bytes),
+        () => frames.push([]),
+      );
+      const stream = Buffer.from(texts.map((text) => `${text}\nMARK end 0\n`).join(""));
+      for (let at = 0; at < stream.length; at += size) splitter.push(stream.subarray(at, at + size));
+      expect(frames.slice(0, -1).map((chunks) => Buffer.concat(chunks).toString())).toEqual(texts);
+    },
+  );
+  fc.assert(property, { seed: 1 });
+});
