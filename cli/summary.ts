@@ -95,17 +95,11 @@ export function printStanding(terminal: Terminal, acceptance: Acceptance): void 
   const { findings, verdict, comparison, plan } = acceptance;
   printFindings(terminal, findings);
   if (comparison) printComparison(terminal, comparison);
-  const open = [
-    ...groupBy(outstanding(acceptance), ({ status, nodes, reason }) => `${status} ${nodes} ${reason}`).values(),
-  ];
+  const open = outstanding(acceptance);
   const idle = waiverStandings(acceptance).filter(({ state }) => state !== "in use");
   if (open.length || idle.length) terminal.line();
-  for (const same of open.slice(0, MOST_GROUPS)) {
-    const { status = "", nodes, reason } = same[0] ?? {};
-    terminal.line(
-      ["stale", status.toUpperCase()],
-      ` ${same.map(({ gate }) => gate).join(", ")} on ${nodes}: ${reason}`,
-    );
+  for (const { status, gates, nodes, reason } of open.slice(0, MOST_GROUPS)) {
+    terminal.line(["stale", status.toUpperCase()], ` ${gates.join(", ")} on ${nodes}: ${reason}`);
   }
   if (open.length > MOST_GROUPS)
     terminal.line(["quiet", `And ${open.length - MOST_GROUPS} more, in the report and in --json.`]);

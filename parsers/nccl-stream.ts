@@ -51,6 +51,8 @@ function hostStart(line: string, end: number, first: boolean): number {
   while (start > 0 && end - start < 255 && /[\w.-]/.test(line[start - 1] ?? "")) start--;
   const piece = first && start > 0 && end < 600 ? (ROW_PIECE.exec(line)?.[0].length ?? 0) : 0;
   if (piece > start && piece < end) return piece;
-  const cell = first && start > 0 && /\d\s+$/.test(line.slice(Math.max(0, start - 20), start));
-  return cell ? start + (/^(N\/A|[\d.]+e[+-]\d\d|\d+(?=[a-z]))/i.exec(line.slice(start, end))?.[0].length ?? 0) : start;
+  const cell = first && start > 0 && /\d\.\d+\s+$/.test(line.slice(Math.max(0, start - 20), start));
+  return cell
+    ? start + (/^(N\/A|[\d.]+e[+-]\d\d|0|\d+(?=[a-z])|\d)/i.exec(line.slice(start, end))?.[0].length ?? 0)
+    : start;
 }

@@ -31,6 +31,9 @@ export function parseP2p(text: string): P2p {
     if (name) matrices[name as keyof typeof MATRICES] = readMatrix(head[0], body);
   }
   if (!error && !Object.keys(matrices).length) throw unreadable("p2pBandwidthLatencyTest", text);
+  const whole = all.some((line) => line.startsWith("[P2P (Peer-to-Peer)"));
+  if (!error && whole && !matrices.latency)
+    throw new Unreadable("could not read p2pBandwidthLatencyTest: it is cut off");
   const devices: P2p["devices"] = [];
   const denied: P2p["denied"] = [];
   for (const line of all) {

@@ -1,23 +1,24 @@
 import type { Neighbour } from "../../parsers/smpquery.ts";
 import { groupBy } from "../collections.ts";
-import { type Port, portLabel } from "./facts.ts";
+import { portLabel } from "./facts.ts";
 import type { Policy } from "./gate.ts";
+import type { Rail } from "./rails.ts";
 import type { Limit, Rule } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 import { byMajority } from "./version-limit.ts";
 
 export const CABLING_IDS = ["rail.leaf", "rail.cable"];
 
-/** Rails are numbered in PCI order, which like servers share even where adapter names differ. */
+/** Rails are numbered as they are declared, so a number means the same on every node of a group. */
 export function measureCabling(
   sheet: Sheet,
-  rails: Port[],
+  rails: Rail[],
   neighbours: Map<string, Neighbour>,
   whyUnread: string,
 ): void {
-  const cables = rails
-    .toSorted((a, b) => (a.pci < b.pci ? -1 : 1))
-    .map((port, index) => ({ port, number: index + 1, leaf: neighbours.get(`${port.adapter}:${port.number}`) }));
+  const cables = rails.flatMap(({ port }, index) =>
+    port ? { port, number: index + 1, leaf: neighbours.get(`${port.adapter}:${port.number}`) } : [],
+  );
   for (const { port, leaf } of cables) {
     const part = portLabel(port);
     if (port.linkLayer !== "InfiniBand") {

@@ -75,7 +75,7 @@ function measureRails(sheet: Sheet, node: Target, adapters: Adapter[]): void {
     });
     if (node.spec.virtual) return;
     sheet.side("smpquery", CABLING_IDS, (text, { stderr }) => {
-      measureCabling(sheet, ports, parseNeighbours(text), lines(stderr).at(-1) ?? "the leaf did not answer");
+      measureCabling(sheet, rails, parseNeighbours(text), lines(stderr).at(-1) ?? "the leaf did not answer");
     });
   });
 }

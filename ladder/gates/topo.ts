@@ -125,10 +125,7 @@ export const topo: NodeGate = {
     onBareMetal(sheet, node, ["topo.acs", "host.iommu"], () => {
       measureAcs(sheet, node);
       sheet.side("iommu", ["host.iommu"], (_, { stdout, exitCode }) => {
-        sheet.add(
-          "host.iommu",
-          (!exitCode && distinct(lines(stdout).map((mode) => IOMMU_MODES[mode] ?? mode)).join(", ")) || null,
-        );
+        for (const mode of exitCode ? [] : distinct(lines(stdout))) sheet.add("host.iommu", IOMMU_MODES[mode] ?? mode);
       });
     });
   },

@@ -1,5 +1,6 @@
 import { groupBy } from "../collections.ts";
 import { recheck } from "../gates/recheck.ts";
+import { activeNodes } from "../inventory/plan.ts";
 import { type Attempt, entriesOf } from "../record/entries.ts";
 import { isUnread, type Judged, stops } from "./check.ts";
 import type { History } from "./history.ts";
@@ -24,8 +25,10 @@ export function closuresOf(attempts: Attempt[], history: History, running?: numb
       ),
   );
   const byAttempt = new Map(attempts.map(({ number }) => [number, history.asJudgedNow(recheck, number)]));
+  const active = new Set(activeNodes(history.terms.plan).map(({ name }) => name));
   const closures = new Map<string, Closure>();
   for (const [node, readings] of groupBy(entriesOf(attempts, "counters"), (counters) => counters.node)) {
+    if (!active.has(node)) continue;
     const closure: Closure = {};
     let needsLoad = false;
     for (const { attempt, load, watchSeconds } of readings) {

@@ -1,11 +1,11 @@
 import { distinct, groupBy, median } from "../collections.ts";
 import { IN_A_GUEST } from "../gates/gate.ts";
 import { NO_LIMIT } from "../gates/rule.ts";
-import { toHostlist } from "../inventory/hostlist.ts";
+import { expandHostlist, toHostlist } from "../inventory/hostlist.ts";
 import type { Waiver } from "../inventory/schema.ts";
 import { count } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
-import { type Check, isFault, isUnread, type Verdict, worstCheck } from "./check.ts";
+import { type Check, isFault, isUnread, type Status, type Verdict, worstCheck } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
 
 export const VERDICT_WORDS: Record<Verdict, string> = {
@@ -49,23 +49,29 @@ export function describeTally({ passed, ...others }: Tally): string {
 }
 
 export interface Outstanding {
-  gate: string;
-  status: string;
+  status: Status;
+  gates: string[];
+  /** A hostlist. */
   nodes: string;
   reason: string;
 }
 
-/** The cells that have no verdict, grouped by why. */
-export function outstanding({ gates }: Acceptance): Outstanding[] {
-  return gates.flatMap(({ gate, cells }) => {
-    const open = [...cells].filter(([, { status }]) => ["stale", "blocked", "pending"].includes(status));
-    return [...groupBy(open, ([, { status, reason }]) => `${status} ${reason}`).values()].map((same) => ({
-      gate: gate.id,
-      status: same[0]?.[1].status ?? "",
-      nodes: toHostlist(same.map(([node]) => node)),
-      reason: same[0]?.[1].reason ?? "",
-    }));
+/** The cells that have no verdict, with nodes together that wait at the same gates for the same reason. */
+export function outstanding({ plan, gates }: Acceptance): Outstanding[] {
+  const byNode = plan.nodes.flatMap(({ name }) => {
+    const open = gates.flatMap(({ gate, cells }) => {
+      const { status = "pending", reason = "" } = cells.get(name) ?? {};
+      return ["stale", "blocked", "pending"].includes(status) ? { id: gate.id, status, reason } : [];
+    });
+    return [...groupBy(open, ({ status, reason }) => `${status} ${reason}`).values()].map((same) => {
+      const [{ status, reason }] = same as [(typeof open)[number]];
+      return { name, wait: { status, gates: same.map(({ id }) => id), reason } };
+    });
   });
+  return [...groupBy(byNode, ({ wait }) => JSON.stringify(wait)).values()].map((same) => ({
+    ...(same[0] as (typeof byNode)[number]).wait,
+    nodes: toHostlist(same.map(({ name }) => name)),
+  }));
 }
 
 export interface WaiverStanding extends Waiver {
@@ -82,18 +88,16 @@ export function waiverStandings({ plan, findings, judgedAt }: Acceptance): Waive
 }
 
 /** What the verdict does not rest on, in sentences. */
-export function notTested({ plan, gates, findings, targets }: Acceptance): string[] {
+export function notTested(acceptance: Acceptance): string[] {
+  const { plan, gates, findings, targets } = acceptance;
   const on = (nodes: string[]): string => (nodes.length >= targets.size ? "" : ` on ${toHostlist(nodes)}`);
   const where = (fits: (target: NonNullable<ReturnType<typeof targets.get>>) => boolean): string[] =>
     [...targets.values()].filter(fits).map(({ name }) => name);
   const sentence = (nodes: string[], text: (place: string) => string): string[] =>
     nodes.length ? [text(on(nodes))] : [];
-  const open = gates.flatMap(({ gate, cells }) => {
-    const nodes = [...cells]
-      .filter(([, { status }]) => ["stale", "blocked", "pending"].includes(status))
-      .map(([node]) => node);
-    return nodes.length ? { id: gate.id, place: on(nodes) } : [];
-  });
+  const waits = outstanding(acceptance);
+  const open = distinct(waits.flatMap((wait) => wait.gates));
+  const waiting = distinct(waits.flatMap(({ nodes }) => expandHostlist(nodes)));
   const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
   const alone = gates.flatMap(({ gate, cells }) =>
     gate.kind === "group"
@@ -102,8 +106,13 @@ export function notTested({ plan, gates, findings, targets }: Acceptance): strin
   );
   const hasPins = (versions: object): boolean => Object.values(versions).some((pin) => Object.keys(pin).length);
   return [
-    ...[...groupBy(open, ({ place }) => place)].map(
-      ([place, same]) => `No current result${place}: ${same.map(({ id }) => id).join(", ")}.`,
+    ...sentence(
+      waiting,
+      (place) =>
+        `Gates without a current result${place || " on some or all nodes"}: ${gates
+          .map(({ gate }) => gate.id)
+          .filter((id) => open.includes(id))
+          .join(", ")}.`,
     ),
     ...[
       ...groupBy(
@@ -114,7 +123,7 @@ export function notTested({ plan, gates, findings, targets }: Acceptance): strin
     ...plan.skip.map(
       ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
     ),
-    ...(unjudged.length ? [`Unreadable, or with no known limit: ${unjudged.join(", ")}.`] : []),
+    ...(unjudged.length ? [`Not judged: ${unjudged.join(", ")}.`] : []),
     ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
     ...sentence(
       where(({ spec }) => spec.virtual),

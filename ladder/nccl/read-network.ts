@@ -5,10 +5,8 @@ import type { Target } from "../gates/gate.ts";
 import type { Sheet } from "../gates/sheet.ts";
 import type { NcclTest } from "./tests.ts";
 
-/** The rails that a test uses on a host, in PCI order, so that one position is one rail on every host. */
 export function railsUnderTest({ rails }: Target, { onlyRail }: NcclTest): Port[] {
-  const ports = rails.flatMap(({ port }) => port ?? []).sort((a, b) => (a.pci < b.pci ? -1 : 1));
-  return onlyRail === undefined ? ports : ports.slice(onlyRail, onlyRail + 1);
+  return rails.flatMap(({ port }, position) => (port && (onlyRail ?? position) === position ? port : []));
 }
 
 export const RAIL_UNDER_TEST = "nccl.rail";

@@ -70,6 +70,8 @@ export function measureSavedNccl(sheet: Sheet, text: string, spec: Spec | undefi
     usedNetwork ||
     (hosts.size > 1 && ![...hosts.values()].some(({ localPaths }) => localPaths.includes("P2P/MNNVL")));
   for (const [host, log] of spansHosts ? hosts : []) addTransport(sheet, host, log, !sheet.has(TOOL_FAULT, TOOL_ERROR));
-  if (!spansHosts && !runs.length && !failures.length && !explained)
-    sheet.add("nccl.checked", null, { note: "the log shows no finished table and no channel over the network" });
+  if (runs.length || sheet.has(TOOL_FAULT, TOOL_ERROR) || (spansHosts && !spec)) return;
+  sheet.add("nccl.checked", null, {
+    note: `the log shows no table${spansHosts ? " for the profile's floor" : ", and no channel over the network"}`,
+  });
 }

@@ -199,9 +199,10 @@ export function loginProblems(node: string, { sheet }: Reading): Found[] {
 }
 
 export function groupProblems(found: Found[]): Problem[] {
-  return [...groupBy(found, ({ topic, what, fix }) => `${topic} ${what} ${fix}`).values()].map((same) => {
-    const { node: _, ...problem } = same[0] as Found;
-    return { ...problem, nodes: toHostlist(same.map(({ node }) => node)) };
+  return [...groupBy(found, ({ topic, what }) => `${topic} ${what}`).values()].map((same) => {
+    const { topic, what } = same[0] as Found;
+    const fix = distinct(same.flatMap((one) => one.fix.split("\n"))).join("\n");
+    return { topic, nodes: toHostlist(same.map(({ node }) => node)), what, fix };
   });
 }
 

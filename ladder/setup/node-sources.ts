@@ -20,7 +20,7 @@ export function readHostFile(path: string): string[] {
       try {
         if (/[^\s,]\s+[^\s,]/.test(line))
           throw new InputError(`expected one name or hostlist, found "${line.slice(0, 60)}". Put # before a title.`);
-        return expandHostlist(line);
+        return expandHostlist(line.toLowerCase());
       } catch (error) {
         throw new InputError(`${path}:${index + 1}: ${(error as Error).message}`);
       }

@@ -68,9 +68,14 @@ export function sweepFigures(acceptance: Acceptance): object[] {
     });
     const [slowest] = jobs.toSorted((a, b) => (a.points.at(-1)?.[1] ?? 0) - (b.points.at(-1)?.[1] ?? 0));
     if (!slowest) return [];
+    // The retries around one bad node would drag the median down.
+    const seen = new Set<string>();
+    const firsts = jobs.filter(
+      ({ hosts }) => hosts.filter((host) => !seen.has(host) && seen.add(host)).length === hosts.length,
+    );
     const typical = [
       ...groupBy(
-        jobs.flatMap(({ points }) => points),
+        firsts.flatMap(({ points }) => points),
         ([size]) => size,
       ),
     ].map(([size, same]) => [size, median(same.map(([, busbw]) => busbw))] as const);

@@ -15,11 +15,10 @@ function meaning({ verdict, gates, plan }: Acceptance, tally: Tally): string {
   const exceptions = [
     tally.waived.length && `${count(tally.waived.length, "node")} with a waived failure`,
     tally.excluded.length && `${count(tally.excluded.length, "node")} excluded`,
-    plan.skip.length &&
-      `${count(plan.skip.length, "gate or check").replace("gate or checks", "gates or checks")} skipped`,
+    plan.skip.length && `${plan.skip.length} of its gates or checks skipped`,
   ];
   return {
-    pass: `Every gate that applies was passed by ${plan.nodes.length === 1 ? "the one node" : `all ${ordered}`}. The cluster meets the criteria in this report.`,
+    pass: `The cluster meets the criteria in this report, on ${plan.nodes.length === 1 ? "its one node" : `all ${ordered}`}.`,
     "pass-with-exceptions": `The cluster meets the criteria in this report, except for: ${exceptions.filter(Boolean).join(", ")}.`,
     incomplete:
       "Nothing that was measured failed, but not everything was measured and judged. The cluster is not accepted yet.",
@@ -65,7 +64,10 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
   const rungs = gates.map((standing, index) => {
     const check = worstAt(acceptance, standing, worst);
     const cells = [...standing.cells.values()];
-    const where = check && (isFinding(check) || check.sense) && !check.hosts?.[2] ? check.node : null;
+    // Where all nodes measure the same, none is the worst.
+    const differs =
+      check && worstOf(worst, check.gate, check.check).some(({ observed }) => observed !== check.observed);
+    const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
     return {
       number: standing.gate.kind === "closing" ? "+" : index + 1,
       id: standing.gate.id,
@@ -106,7 +108,7 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
     ),
     notTested: capped(
       notTested(acceptance).map((sentence) => shortened(sentence, 190)),
-      faults.length ? 4 : 7,
+      faults.length ? 5 : 7,
     ),
   };
 }

@@ -67,7 +67,9 @@ export function matrixView({ plan, gates }: Acceptance): object {
           version: shortened(observedText(own[0] ?? { observed: null }), 120),
           status: worstStatus(own.map(statusOf)),
           deviates,
-          nodes: deviates ? shortened(toHostlist(nodes), 200) : count(nodes.length, "node"),
+          nodes: deviates
+            ? shortened(toHostlist(nodes), 200)
+            : `${own.length > nodes.length ? `${count(own.length, "part")} of ` : ""}${count(nodes.length, "node")}`,
         };
       });
       return {

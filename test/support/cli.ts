@@ -87,6 +87,15 @@ export async function until(condition, seconds = 60) {
   }
 }
 
+/** A process that has ended may linger as a zombie until something reaps it. */
+export function isAlive(pid) {
+  try {
+    return !readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z ");
+  } catch {
+    return false;
+  }
+}
+
 export function injections(faults) {
   return faults.map((text) => ({ fault: text.split("@")[0], nodes: text.split("@")[1]?.split(",") ?? [] }));
 }

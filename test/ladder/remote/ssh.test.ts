@@ -8,12 +8,11 @@ import { listen } from "../../../fixtures/listen.ts";
 import { Cluster } from "../../../ladder/remote/cluster.ts";
 import { FrameSplitter } from "../../../ladder/remote/frames.ts";
 import { quote } from "../../../ladder/remote/shell.ts";
-import { atEnd, saved, scratch, until } from "../../support/cli.ts";
+import { atEnd, isAlive, saved, scratch, until } from "../../support/cli.ts";
 import { lacks } from "../../support/needs.ts";
 import { loopbackSshd, makeKey } from "../../support/sshd.ts";
 
 const command = (script, more = {}) => ({ name: "test", script, seconds: 20, ...more });
-const isAlive = (pid) => existsSync(`/proc/${pid}`) && !readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z ");
 
 /** A command that ignores TERM and has a child, and a way to learn the child's id. */
 function stubborn(more) {

@@ -1,0 +1,101 @@
+// Run by main.ts, in network and mount namespaces of its own.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { loadInventory } from "../ladder/inventory/load.ts";
+import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
+import { Cluster } from "../ladder/remote/cluster.ts";
+import { output, report, seconds } from "./timing.ts";
+
+const HOSTS = 512;
+const ROUNDS = 10;
+const FANOUT = "32";
+
+const folder = process.argv[2] ?? "";
+const file = (name: string): string => join(folder, name);
+const hosts = Array.from({ length: HOSTS }, (_, index) => `127.0.${1 + Math.floor(index / 250)}.${1 + (index % 250)}`);
+
+chmodSync(folder, 0o755);
+for (const name of ["host", "id"]) execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file(name)]);
+writeFileSync(file("passwd"), `${readFileSync("/etc/passwd", "utf8")}ops:*:4242:4242::/:/bin/sh\n`);
+writeFileSync(file("known_hosts"), hosts.map((host) => `${host} ${readFileSync(file("host.pub"), "utf8")}`).join(""));
+writeFileSync(
+  file("sshd_config"),
+  `HostKey ${file("host")}\nAuthorizedKeysFile ${file("id.pub")}\nPidFile none\nStrictModes no\nUsePAM no\nMaxStartups 2048\n`,
+);
+execFileSync("sh", ["-ec", 'ip link set lo up; mkdir -p /run/sshd; mount --bind "$0" /etc/passwd', file("passwd")]);
+const sshd = spawn("/usr/sbin/sshd", ["-D", "-e", "-f", file("sshd_config")], { stdio: ["ignore", "ignore", "pipe"] });
+await once(sshd.stderr.resume(), "data");
+
+function expectAll(answers: number): void {
+  if (answers !== HOSTS) throw new Error(`${answers} of ${HOSTS} hosts answered`);
+}
+
+/** The controller's own path for a node gate: checked host keys, a framed batch, and evidence and a result on disk. */
+async function ladder(): Promise<void> {
+  const ssh = { user: "ops", identityFile: file("id"), knownHosts: file("known_hosts"), config: "none" };
+  const inventory = loadInventory(
+    file("inventory.yaml"),
+    stringify({ cluster: "bench", profile: "hgx-h100", nodes: hosts, ssh }),
+  );
+  await withRecord(file("acceptance"), "bench", async (record) => {
+    const writer = new AttemptWriter(record, inventory, { kind: "run", request: "" });
+    const cluster = new Cluster(inventory.plan);
+    for (let round = 0; round < ROUNDS; round++) {
+      const answers = hosts.map(async (node) => {
+        const commands = await cluster.run(node, [{ name: "echo", script: "echo ok", seconds: 120 }]);
+        const evidence = writer.storeEvidence(`round-${round}/${node}`, commands);
+        writer.append({ kind: "result", gate: `round-${round}`, node, recipe: "", ms: 0, evidence, measurements: [] });
+        return commands[0]?.stdout;
+      });
+      expectAll((await Promise.all(answers)).filter((answer) => answer === "ok\n").length);
+    }
+    await cluster.close();
+    writer.end(false);
+  });
+}
+
+/** pdsh or clush, once for each round, over OpenSSH's shared connections and its faster key exchange. */
+async function rival(name: string, words: (options: string) => string[]): Promise<number> {
+  mkdirSync(file(name));
+  const settings = [
+    "User=ops",
+    `IdentityFile=${file("id")}`,
+    `UserKnownHostsFile=${file("known_hosts")}`,
+    "KexAlgorithms=curve25519-sha256",
+    "ControlMaster=auto",
+    `ControlPath=${file(name)}/%h`,
+    "ControlPersist=600",
+  ];
+  const options = `-F none ${settings.map((setting) => `-o${setting}`).join(" ")}`;
+  const time = await seconds(async () => {
+    for (let round = 0; round < ROUNDS; round++) {
+      const { stdout } = await output([...words(options), "-f", FANOUT, "-w", hosts.join(), "echo", "ok"], {
+        ...process.env,
+        PDSH_SSH_ARGS_APPEND: options,
+      });
+      expectAll(stdout.match(/: ok$/gm)?.length ?? 0);
+    }
+  });
+  for (const host of hosts)
+    execFileSync("ssh", ["-F", "none", "-S", `${file(name)}/${host}`, "-O", "exit", host], { stdio: "ignore" });
+  return time;
+}
+
+try {
+  const ours = await seconds(ladder);
+  const pdsh = await rival("pdsh", () => ["pdsh", "-R", "ssh"]);
+  const clush = await rival("clush", (options) => ["clush", "--nostdin", `--options=${options}`]);
+  const detail = `${ours.toFixed(1)} s, pdsh ${pdsh.toFixed(1)} s, clush ${clush.toFixed(1)} s`;
+  report(
+    `${ROUNDS} rounds on ${HOSTS} sshd endpoints, against the faster rival`,
+    detail,
+    ours / Math.min(pdsh, clush),
+    "x",
+    0.5,
+  );
+} finally {
+  sshd.kill();
+}

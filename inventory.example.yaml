@@ -1,0 +1,136 @@
+# yaml-language-server: $schema=./inventory.schema.json
+# Only cluster, profile and nodes are required. docs/inventory.md describes every key.
+
+cluster: su-01
+customer: Example customer
+supplier: Example supplier
+ticket: DEL-1042
+paper: A4
+
+# What was ordered. Counts and limits come from here, never from what a node happens to show.
+profile: hgx-h100
+nodes:
+  - gpu[001-063]
+  - { name: gpu064, address: 192.0.2.64, port: 2222, rack: A16 U32 }
+  - infer[01-04]
+
+# Nodes that differ from the rest. Versions are compared within a group.
+groups:
+  inference:
+    nodes: infer[01-04]
+    profile: l40s-4gpu
+    rails: [mlx5_0]
+    thresholds: { rail.rate: 200 }
+
+profiles:
+  l40s-4gpu:
+    extends: l40s-pcie
+    limits:
+      gpu.count: { value: 4, source: the purchase order }
+
+# nccl-unit runs on each of these as a whole.
+units:
+  su-01a: gpu[001-032]
+  su-01b: gpu[033-064]
+  inference: infer[01-04]
+
+# The compute adapters, by PCI address or name. Other ports may be in any state.
+rails:
+  [
+    "0000:19:00.0",
+    "0000:2b:00.0",
+    "0000:3b:00.0",
+    "0000:5e:00.0",
+    "0000:9b:00.0",
+    "0000:ac:00.0",
+    "0000:bb:00.0",
+    "0000:dc:00.0",
+  ]
+linkLayer: InfiniBand
+cabling:
+  railOptimised: true
+  # plan: ./cables.csv
+# The agreed versions, compared as text. What is not pinned must agree across its group.
+versions:
+  bios: 2.10
+  vbios: 96.00.A5.00.01
+  driver: 580.95.05
+  cuda: 12.8
+  nccl: 2.27.5
+  nic: { MT_0000000838: 28.43.2026 }
+  redfish: { "CPLDMB_*": 1.0.7 }
+  site: { torch: 2.8.0+cu128 }
+
+# Limits that replace the profile's, by the check's id (docs/checks.md).
+thresholds:
+  copy.host-to-device: 50
+
+xids: { 63: fail }
+
+ssh:
+  user: ops
+  identityFile: ~/.ssh/id_ed25519
+  knownHosts: ./known_hosts
+  # hostKeys: accept-new
+  # jump: bastion.example.org
+# For CPLD, retimer and PSU firmware. The password is read from this variable, and stored nowhere.
+bmc:
+  address: "{node}-bmc"
+  user: readonly
+  passwordEnv: BMC_PASSWORD
+  ca: ./bmc-ca.pem
+
+tools:
+  all_reduce_perf: /opt/nccl-tests/build/all_reduce_perf
+  # folder: ./tools
+
+env:
+  LD_LIBRARY_PATH: /opt/hpcx/ompi/lib
+
+launcher:
+  type: mpirun
+  interface: bond0
+  # type: srun
+  # partition: gpu
+  # reservation: handover
+
+nccl:
+  env: { NCCL_IB_TIMEOUT: 20 }
+  collectives: [all_gather]
+
+# Optional rungs.
+dcgm: { level: 2 }
+siteChecks:
+  # PyTorch brings its own CUDA and NCCL, which may differ from the host's.
+  - id: pytorch
+    after: device-query
+    command: >-
+      python3 -c 'import torch; assert torch.ones(8, device="cuda").sum().item() == 8;
+      print("torch", torch.__version__, "cuda", torch.version.cuda, "nccl", ".".join(map(str, torch.cuda.nccl.version())))'
+    versions: { torch: 'torch (\S+)', torch-cuda: 'cuda (\S+)', torch-nccl: 'nccl (\S+)' }
+  - id: gpu-container
+    after: pytorch
+    load: false
+    command: docker run --rm --pull=never --gpus all nvcr.io/nvidia/cuda:12.8.1-base-ubuntu24.04 nvidia-smi -L
+  # gpu-burn can exit 0 after naming a faulty GPU, so its words decide.
+  - id: gpu-burn
+    after: p2p
+    deadline: 15m
+    command: |
+      cd /opt/gpu-burn && said=$(./gpu_burn 600) || exit
+      echo "$said" | tail -n 12
+      echo "$said" | grep -q 'GPU 0: OK' && ! echo "$said" | grep -q FAULTY
+
+# Exceptions. With any of them, the verdict is at best pass-with-exceptions.
+skip:
+  - { check: rail.leaf, nodes: "infer[01-04]", reason: These leaves refuse management queries }
+waivers:
+  - node: gpu017
+    check: copy.device-to-host
+    part: "0000:ab:00.0"
+    worst: 40
+    reason: Riser on order, INC-4411
+    approver: Customer's platform lead
+    expires: 2099-01-31
+exclude:
+  - { nodes: gpu042, reason: Damaged in transit }

@@ -1,0 +1,156 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { NEWER_VBIOS } from "../../fixtures/faults.ts";
+import { gatesThatAre, ladder, site, statuses } from "../support/cli.ts";
+
+test.concurrent("a handover with two repairs and a waiver", async () => {
+  const { run, status, setFaults, edit, out, inventory, ran } = await site({
+    size: 4,
+    faults: ["rail-down@node02", "gpu-missing@node03", "slow-host-copy@node04"],
+  });
+  expect(statuses((await run()).json)).toMatchObject({ "nvidia-smi": "fail", ibstat: "blocked" });
+  expect((await ladder("status", out, "--failed")).stdout).toBe("node03\n");
+
+  setFaults("rail-down@node02", "slow-host-copy@node04");
+  expect((await run("--note", "INC-1 GPU reseated")).json.findings).toMatchObject([{ gate: "ibstat", node: "node02" }]);
+
+  setFaults("slow-host-copy@node04");
+  const rerun = await run("--gate", "ibstat", "--nodes", "node02", "--note", "INC-2 cable");
+  expect([rerun.code, rerun.json.asked, rerun.json.verdict, ran("node01")]).toEqual([0, "pass", "incomplete", ""]);
+  expect(rerun.stderr).toContain("That is not the verdict on the acceptance");
+  expect(await status()).toMatchObject({
+    code: 3,
+    json: { next: `ladder run -i ${inventory} --out ${out}`, nodes: { passed: [] } },
+  });
+  expect((await run()).json.nodes.failed).toEqual(["node04"]);
+
+  const waiver = {
+    node: "node04",
+    part: "0000:ab:00.0",
+    worst: 25,
+    reason: "Riser on order",
+    approver: "The customer",
+    expires: "2099-01-01",
+  };
+  edit({ waivers: ["copy.host-to-device", "copy.device-to-host"].map((check) => ({ ...waiver, check })) });
+  const { code, json } = await run();
+  expect([code, json.verdict, json.measured]).toEqual([
+    0,
+    "pass-with-exceptions",
+    ["p2p", "nccl-1node", "nccl-2node", "nccl-unit", "recheck"],
+  ]);
+  expect(json.findings).toMatchObject(
+    Array(2).fill({ outcome: "fail", node: "node04", waiver: { approver: "The customer" } }),
+  );
+  expect(json.repairs).toContainEqual(
+    expect.objectContaining({ node: "node02", gate: "ibstat", now: "passed on attempt 3", notes: ["INC-2 cable"] }),
+  );
+  expect((await ladder("status", out, "--passed")).stdout).toBe("node[01-04]\n");
+  expect((await ladder("status", out, "--passed", "--expand")).stdout).toMatch(/^node01\nnode02\n/);
+
+  const again = await run();
+  expect([again.code, again.json.measured]).toEqual([0, []]);
+  expect(again.stderr).toContain("Nothing was outstanding");
+  expect((await ladder("verify", out)).code).toBe(0);
+});
+
+test.concurrent("a GPU swap makes earlier gates stale, and only what it touches runs again", async () => {
+  const { run, status, setFaults, ran } = await site({ size: 6 });
+  await run();
+  setFaults("gpu-replaced@node03");
+  expect((await run("--gate", "bandwidth", "--nodes", "node03", "--note", "RMA-7")).code).toBe(0);
+
+  const { code, json } = await status();
+  expect([code, gatesThatAre("pass", json, "node03")]).toEqual([3, ["bandwidth", "recheck"]]);
+  expect([gatesThatAre("stale", json, "node04"), gatesThatAre("stale", json, "node01")]).toEqual([
+    ["nccl-2node", "nccl-unit"],
+    ["nccl-unit"],
+  ]);
+  expect(json.outstanding[0].reason).toMatch(/GPU serial of GPU 5 \(0000:ab:00.0\) went from \d+ to \d+/);
+
+  const finished = await run();
+  expect(finished.json).toMatchObject({ verdict: "pass", findings: [] });
+  expect(ran("node01")).not.toMatch(/deviceQuery|bandwidthTest|-g 8/);
+  expect(readFileSync(finished.json.reports.html, "utf8")).toMatch(
+    /node03: GPU serial of GPU 5 .* went from \d+ to \d+/,
+  );
+});
+
+test.concurrent("a rollout whose second batch regresses", async () => {
+  const { run, setFaults, edit, settings, out, folder, inventory } = await site({ size: 6 });
+  await run();
+  edit({ versions: { ...settings.versions, vbios: NEWER_VBIOS } });
+  const after = join(folder, "rollout");
+  const batch = (nodes) =>
+    ladder(
+      "run",
+      "-i",
+      inventory,
+      "--out",
+      after,
+      "--baseline",
+      out,
+      "--nodes",
+      nodes,
+      "--watch",
+      "1s",
+      "--no-pdf",
+      "--json",
+    );
+
+  setFaults("firmware-update@node01,node02");
+  expect(await batch("node[01-02]")).toMatchObject({
+    code: 0,
+    json: { asked: "pass", verdict: "incomplete", findings: [] },
+  });
+  expect((await ladder("compare", out, after, "--nodes", "node[01-02]")).stdout).toMatch(
+    /VBIOS \S+ to 96.00.CF.00.01.* on 2 nodes .*no speed fell/,
+  );
+
+  setFaults("firmware-update@node01,node02", "firmware-regression@node03,node04");
+  const { code, json } = await batch("node[03-04]");
+  expect([code, json.verdict, statuses(json, "node03").bandwidth, json.nodes.failed]).toEqual([
+    1,
+    "fail",
+    "pass",
+    ["node03", "node04"],
+  ]);
+  expect(readFileSync(json.reports.html, "utf8")).toContain("Comparison with the baseline");
+  const compared = await ladder("compare", out, after);
+  expect([compared.code, compared.stdout]).toEqual([
+    1,
+    expect.stringMatching(/Host to GPU copy fell by up to 7\.\d% on node\[03-04\]/),
+  ]);
+});
+
+test.concurrent("in the same folder, a batch is held to the pins and not to the nodes that are still to come", async () => {
+  const { run, setFaults, edit, settings } = await site({ size: 5 });
+  await run("--gate", "firmware");
+  setFaults("firmware-update@node01");
+  expect((await run("--gate", "firmware", "--nodes", "node01")).code).toBe(1);
+  edit({ versions: { ...settings.versions, vbios: NEWER_VBIOS } });
+  const { code, json } = await run("--gate", "firmware", "--nodes", "node01");
+  expect([code, json.nodes.failed]).toEqual([0, ["node02", "node03", "node04", "node05"]]);
+});
+
+test.concurrent("a drop that the whole fleet shares is a regression, and other arguments are not comparable", async () => {
+  const { run, setFaults, edit, out, folder, inventory } = await site({ size: 2 });
+  const gates = ["--gate", "bandwidth,nccl-1node"];
+  const into = (name) => ladder("run", "-i", inventory, "--out", join(folder, name), "--no-pdf", ...gates);
+  await run(...gates);
+  expect((await ladder("compare", out, out)).code).toBe(0);
+
+  edit({ nccl: { env: { NCCL_NVLS_ENABLE: "1" } } });
+  await into("other");
+  expect(await ladder("compare", out, join(folder, "other"), "--json")).toMatchObject({
+    code: 3,
+    json: { notComparable: Array(2).fill({ gate: "nccl-1node" }) },
+  });
+
+  setFaults("firmware-regression@node01,node02");
+  expect((await into("slower")).code).toBe(0);
+  const { code, json } = await ladder("compare", out, join(folder, "slower"), "--json");
+  expect([code, json.regressions.length]).toEqual([1, 2 * 8 * 2]);
+  expect((await ladder("compare", out, join(folder, "slower"), "--tolerance", "10")).code).toBe(3);
+});

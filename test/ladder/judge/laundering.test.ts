@@ -1,0 +1,146 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { gatesThatAre, ladder, site, statuses } from "../../support/cli.ts";
+
+const WAIVER = { reason: "agreed", approver: "The customer", expires: "2099-01-01" };
+
+test.concurrent("a failed recheck is not cleared by an idle one, and the load gates run again", async () => {
+  const { run, setFaults } = await site({ size: 2, faults: ["link-flap@node02"] });
+  expect(gatesThatAre("fail", (await run()).json)).toEqual(["recheck"]);
+  setFaults();
+  expect(await run("--gate", "recheck")).toMatchObject({ code: 1, json: { verdict: "fail" } });
+  const partly = await run("--gate", "bandwidth");
+  expect(gatesThatAre("stale", partly.json, "node02")).toEqual([
+    "nvidia-smi",
+    "p2p",
+    "nccl-1node",
+    "nccl-2node",
+    "nccl-unit",
+  ]);
+  expect((await run()).json.verdict).toBe("pass");
+});
+
+test.concurrent("an Xid from a failed run is not taken for the next run's starting point", async () => {
+  const { run } = await site({ size: 1, faults: ["xid-under-load@node01"] });
+  await run();
+  expect((await run()).json.findings).toContainEqual(
+    expect.objectContaining({ gate: "nvidia-smi", check: "gpu.xid", outcome: "fail" }),
+  );
+});
+
+test.concurrent("recheck closes a run that failed under load", async () => {
+  const { run } = await site({ size: 1, faults: ["nvls-off@node01", "xid-under-load@node01"] });
+  expect(gatesThatAre("fail", (await run()).json)).toEqual(["nccl-1node", "recheck"]);
+});
+
+test.concurrent("a named load gate does not load a busy GPU", async () => {
+  const { run, ran } = await site({ size: 2, faults: ["gpu-busy@node02"] });
+  for (const gate of ["bandwidth", "nccl-2node", "nccl-unit"]) expect((await run("--gate", gate)).code).toBe(3);
+  expect(ran("node02")).not.toMatch(/bandwidthTest|all_reduce_perf/);
+});
+
+test.concurrent("corruption stays a failure when its gate is skipped", async () => {
+  const { run, edit } = await site({ size: 1, faults: ["wrong-values@node01"] });
+  await run();
+  edit({ skip: [{ gate: "nccl-1node", reason: "inconvenient" }] });
+  expect((await run()).json).toMatchObject({ verdict: "fail", findings: [{ check: "data.corruption" }] });
+});
+
+test.concurrent("a waiver covers only its check, part, worst value and days", async () => {
+  const { run, status, edit, inventory } = await site({ size: 1, faults: ["rail-half-rate@node01"] });
+  await run("--gate", "ibstat");
+  for (const [change, gate, state] of [
+    [{}, "waived", "in use"],
+    [{ part: "MLX5_4", worst: 200 }, "waived", "in use"],
+    [{ part: "00000000:9B:00.0" }, "waived", "in use"],
+    [{ part: "mlx5_" }, "fail", "unused"],
+    [{ worst: 201 }, "fail", "unused"],
+    [{ check: "rail.state" }, "fail", "unused"],
+    [{ expires: "2020-01-01" }, "fail", "expired"],
+  ]) {
+    edit({ waivers: [{ ...WAIVER, node: "node01", check: "rail.rate", ...change }] });
+    const { json } = await status("-i", inventory);
+    expect([change, statuses(json).ibstat, json.waivers[0].state]).toEqual([change, gate, state]);
+  }
+});
+
+test.concurrent("a waiver of a rail that is down unblocks the next gate", async () => {
+  const { run } = await site({
+    size: 1,
+    faults: ["rail-down@node01"],
+    waivers: [{ ...WAIVER, node: "node01", check: "rail.state" }],
+  });
+  expect((await run()).json.verdict).toBe("pass-with-exceptions");
+});
+
+test.concurrent("a slow rail that is waived at each gate ends in a pass with exceptions", async () => {
+  const { run, edit } = await site({ size: 4, faults: ["rail-slow@node03"] });
+  await run();
+  const waivers = [{ ...WAIVER, node: "node03", check: "nccl.rail-busbw", part: "mlx5_4" }];
+  edit({ waivers });
+  expect(statuses((await run()).json, "node03")).toMatchObject({ "nccl-2node": "waived", "nccl-unit": "fail" });
+  edit({ waivers: [...waivers, { ...WAIVER, node: "node03", check: "nccl.unit-busbw" }] });
+  expect((await run()).json).toMatchObject({
+    verdict: "pass-with-exceptions",
+    nodes: { waived: ["node03"], passed: ["node01", "node02", "node04"] },
+  });
+});
+
+test.concurrent("--keep-going lets healthy nodes climb, and only an exclusion makes them the unit", async () => {
+  const { run, edit, ran, setFaults } = await site({ size: 3, faults: ["rail-down@node03"] });
+  const { json } = await run("--keep-going");
+  expect([
+    statuses(json, "node01")["nccl-2node"],
+    statuses(json, "node01")["nccl-unit"],
+    statuses(json, "node03").topo,
+  ]).toEqual(["pass", "unjudged", "blocked"]);
+  setFaults("rail-down@node03");
+  edit({ exclude: [{ nodes: "node03", reason: "returned" }] });
+  const excluded = await run();
+  expect([excluded.json.verdict, excluded.json.measured, ran("node03")]).toEqual(["pass-with-exceptions", [], ""]);
+  expect(excluded.stderr).toContain("2 of 3 nodes passed, 1 excluded");
+  expect((await run("--nodes", "node03")).code).toBe(2);
+});
+
+test.concurrent("an edited limit judges the stored measurements again, and the report shows the edit", async () => {
+  const { run, status, edit, out, inventory } = await site({ size: 3 });
+  await run();
+  edit({ thresholds: { "nccl.pair-busbw": 380 } });
+  expect((await ladder("status", out)).stdout).toContain("was edited since");
+  expect(statuses((await status("-i", inventory)).json)["nccl-2node"]).toBe("fail");
+  const { json } = await ladder("report", out, "-i", inventory, "--no-pdf", "--json");
+  expect([json.verdict, (await status()).code]).toEqual(["fail", 1]);
+  expect(readFileSync(json.reports.html, "utf8")).toContain("limit nccl.pair-busbw added: 380");
+});
+
+test.concurrent("a failure that a lowered limit lets pass stays in the report", async () => {
+  const { run, edit } = await site({ size: 1, faults: ["nvls-off@node01"] });
+  await run();
+  edit({ thresholds: { "nccl.node-busbw": 300 } });
+  const { json } = await run();
+  expect(json).toMatchObject({
+    verdict: "pass",
+    repairs: [{ gate: "nccl-1node", now: expect.stringContaining("edited inventory"), failures: [{ attempt: 1 }] }],
+  });
+  expect(readFileSync(json.reports.html, "utf8")).toContain("limit nccl.node-busbw: 430 to 300");
+});
+
+test.concurrent("a link that comes back by itself is intermittent, until a note says that it was repaired", async () => {
+  const { run, setFaults } = await site({ size: 1, faults: ["rail-down@node01"] });
+  await run("--gate", "ibstat");
+  setFaults();
+  for (const _ of [1, 2])
+    expect((await run("--gate", "ibstat")).json.findings).toMatchObject([{ check: "history.intermittent" }]);
+  expect((await run("--gate", "ibstat", "--note", "INC-9")).json.findings).toEqual([]);
+});
+
+test.concurrent("once sudo works, the load runs again so that recheck can be judged", async () => {
+  const { run, setFaults } = await site({ size: 1, faults: ["sudo-denied@node01"] });
+  expect((await run()).code).toBe(3);
+  setFaults();
+  expect((await run("--gate", "recheck")).code).toBe(3);
+  expect((await run()).json).toMatchObject({
+    verdict: "pass",
+    measured: expect.arrayContaining(["bandwidth", "recheck"]),
+  });
+});
