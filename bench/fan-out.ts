@@ -87,7 +87,7 @@ async function rival(name: string, words: (options: string) => string[]): Promis
 try {
   const ours = await seconds(ladder);
   const pdsh = await rival("pdsh", () => ["pdsh", "-R", "ssh"]);
-  const clush = await rival("clush", (options) => ["clush", "--nostdin", `--options=${options}`]);
+  const clush = await rival("clush", (options) => ["clush", "--nostdin", `--options=${options.replaceAll("%", "%%")}`]);
   const detail = `${ours.toFixed(1)} s, pdsh ${pdsh.toFixed(1)} s, clush ${clush.toFixed(1)} s`;
   report(
     `${ROUNDS} rounds on ${HOSTS} sshd endpoints, against the faster rival`,

@@ -8,6 +8,9 @@ export interface Usage {
   peakMB: number;
 }
 
+/** Extra certificates treble the time that Node takes to start, which would flatter any ratio to it. */
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 export async function seconds(work: () => unknown): Promise<number> {
   const began = performance.now();
   await work();

@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 // The sources are run as they are, so that a checkout, a tarball and a git URL all work with no build step.
 import { setMaxListeners } from "node:events";
+// Loaded ahead of tsx, whose hooks would take half a second over this package's hundreds of files.
+import "@sinclair/typebox";
 import { register } from "tsx/esm/api";
 
 register({ tsconfig: false });

@@ -26,7 +26,7 @@ export function splitNcclStream(output: string): { rest: string; records: NcclRe
   const rest: string[] = [];
   const records: NcclRecord[] = [];
   for (const line of text.split("\n")) {
-    const marks = line.includes("NCCL ") ? [...line.matchAll(RECORD)] : [];
+    const marks = recordsIn(line);
     const starts = marks.map((mark, index) => hostStart(line, mark.index, index === 0));
     rest.push(marks.length ? line.slice(0, starts[0]).replace(TIMESTAMP, "") : `${line}\n`);
     for (const [index, mark] of marks.entries()) {
@@ -43,6 +43,13 @@ export function splitNcclStream(output: string): { rest: string; records: NcclRe
     }
   }
   return { rest: rest.join(""), records };
+}
+
+/** Not matchAll, which copies its pattern for each of millions of lines. */
+function recordsIn(line: string): RegExpExecArray[] {
+  const marks: RegExpExecArray[] = [];
+  for (let mark = line.includes("NCCL ") && RECORD.exec(line); mark; mark = RECORD.exec(line)) marks.push(mark);
+  return marks;
 }
 
 /** Where the host name that ends at `end` begins. It may be glued to the last cell of a row. */

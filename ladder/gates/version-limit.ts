@@ -3,13 +3,15 @@ import type { Limit, Peers, Ruling } from "./rule.ts";
 
 export function matchesPattern(pattern: string, text = ""): boolean {
   if (pattern === "*") return true;
+  if (!pattern.includes("*")) return pattern.toLowerCase() === text.toLowerCase();
   return new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "i").test(text);
 }
 
 /** The pin for a part: the longest pattern that matches. */
 export function pinFor(pins: Record<string, string>, { like }: Measurement): string | undefined {
-  const patterns = Object.keys(pins).filter((pattern) => matchesPattern(pattern, like));
-  return pins[patterns.sort((a, b) => b.length - a.length)[0] ?? ""];
+  let longest = "";
+  for (const pattern in pins) if (pattern.length > longest.length && matchesPattern(pattern, like)) longest = pattern;
+  return pins[longest];
 }
 
 /** A pin may stop at a separator: 12.8 covers 12.8.93, and 2.1 does not cover 2.10. */

@@ -23,6 +23,40 @@ interface Ruled {
 const MEASURE_AGAIN = "Read the evidence for why it is missing, and run the gate again.";
 const MAKE_READABLE = "Make it readable (`ladder doctor` says how), or skip this check in the inventory.";
 
+function toCheck(
+  rule: Rule,
+  subject: Subject,
+  measurement: Measurement,
+  { outcome, limit, origin }: Ruled,
+  remedy: string,
+): Check {
+  return {
+    gate: subject.gate,
+    check: rule.id,
+    title: rule.title,
+    node: measurement.node ?? subject.node,
+    part: measurement.part ?? null,
+    observed: measurement.value,
+    unit: rule.unit,
+    outcome,
+    limit,
+    origin,
+    remedy,
+    sense: rule.limit?.sense,
+    like: measurement.like,
+    bareMetal: rule.bareMetal,
+    evidence: subject.evidence,
+    command: measurement.from,
+    quote: measurement.quote,
+  };
+}
+
+function unread(rule: Rule, subject: Subject, measurement: Measurement, why: string): Check {
+  const { text = "", origin = "" } = rule.limit ?? {};
+  const ruled = { outcome: rule.side ? "unjudged" : "error", limit: text, origin } as const;
+  return toCheck(rule, subject, measurement, ruled, `${why} ${rule.side ? MAKE_READABLE : MEASURE_AGAIN}`);
+}
+
 /**
  * Every check that the rules make of these measurements, or with `findingsOnly` those that do not pass.
  * A rule that is due more measurements than it gets yields a check that cannot pass.
@@ -40,44 +74,24 @@ export function applyRules(
     const { id, limit, parts = 1 } = rule;
     if (!limit || subject.isSkipped(id, subject.node)) continue;
     const own = byId.get(id) ?? [];
-    const toCheck = (measurement: Measurement, ruled: Ruled, remedy: string): Check => ({
-      gate: subject.gate,
-      check: id,
-      title: rule.title,
-      node: measurement.node ?? subject.node,
-      part: measurement.part ?? null,
-      observed: measurement.value,
-      unit: rule.unit,
-      ...ruled,
-      remedy,
-      sense: limit.sense,
-      like: measurement.like,
-      bareMetal: rule.bareMetal,
-      evidence: subject.evidence,
-      command: measurement.from,
-      quote: measurement.quote,
-    });
-    const unread = (measurement: Measurement, why: string): Check => {
-      const ruled = { outcome: rule.side ? "unjudged" : "error", limit: limit.text, origin: limit.origin } as const;
-      return toCheck(measurement, ruled, `${why} ${rule.side ? MAKE_READABLE : MEASURE_AGAIN}`);
-    };
-
     for (const measurement of own) {
       if (measurement.node && subject.isSkipped(id, measurement.node)) continue;
       if (measurement.value === null) {
         (measurement.moot ? moot : checks).push(
-          unread(measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
+          unread(rule, subject, measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
         );
         continue;
       }
       const ruled = holdAgainst(rule, limit, measurement, subject);
       if (findingsOnly && (ruled.outcome === "pass" || ruled.outcome === "not-applicable")) continue;
-      checks.push(toCheck(measurement, ruled, measurement.note ?? rule.remedy));
+      checks.push(toCheck(rule, subject, measurement, ruled, measurement.note ?? rule.remedy));
     }
     const whollyUnread = own.some(({ value, part }) => value === null && !part);
     if (own.length < parts && !whollyUnread) {
       checks.push({
         ...unread(
+          rule,
+          subject,
           { id, value: null },
           own.length ? `Only ${own.length} of ${parts} were measured.` : "It was not measured.",
         ),
@@ -90,6 +104,8 @@ export function applyRules(
         "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
       checks.push({
         ...toCheck(
+          rule,
+          subject,
           { id, value: "no such part", part: pattern },
           { outcome: "unjudged", limit: pin, origin: limit.origin },
           remedy,

@@ -20,21 +20,21 @@ export class Fleet {
   private readonly index = new Map<string, Map<string | undefined, Like>>();
   private readonly owners = new Map<string, Map<Measurement["value"], Member[]>>();
 
-  constructor(private readonly members: Member[]) {
-    for (const { measurements } of members) {
-      for (const { id, like, value } of measurements) {
-        if (value !== null)
-          cached(
-            cached(this.index, id, () => new Map()),
-            like,
-            (): Like => ({ values: [] }),
-          ).values.push(value);
-      }
-    }
-  }
+  constructor(private readonly members: Member[]) {}
 
+  /** Most checks have no use for peers, so a check's values are gathered when they are first asked for. */
   private like({ id, like }: Measurement): Like {
-    return this.index.get(id)?.get(like) ?? { values: [] };
+    let kinds = this.index.get(id);
+    if (!kinds) {
+      const all = this.members.flatMap(({ measurements }) =>
+        measurements.filter((one) => one.id === id && one.value !== null),
+      );
+      kinds = new Map(
+        [...groupBy(all, (one) => one.like)].map(([kind, same]) => [kind, { values: same.map(({ value }) => value) }]),
+      );
+      this.index.set(id, kinds);
+    }
+    return kinds.get(like) ?? { values: [] };
   }
 
   /** `everyone` is asked which nodes share a value, since that question crosses groups. */

@@ -45,6 +45,8 @@ const Result = entry("result", {
   ms: Figure(),
   ...measured,
   watchedSeconds: Optional(Figure()),
+  /** Its measurements are those of the node's survey in this attempt, and are not stored twice. */
+  asSurveyed: Optional(Flag()),
 });
 /** A node's counters before its first load in an attempt, or before a watch. */
 const Counters = entry("counters", { node: Text(), load: Flag(), watchSeconds: Optional(Figure()), ...measured });
@@ -110,6 +112,14 @@ export interface AcceptanceRecord {
 
 export function entriesOf<K extends keyof Kinds>(attempts: Attempt[], kind: K): Entry<K>[] {
   return attempts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind)) as unknown as Entry<K>[];
+}
+
+/** Makes a stored line an entry of the record. `surveys` are those of its attempt so far. */
+export function admit(line: Entry, attempt: number, seq: number, surveys: Map<string, Entry<"survey">>): Entry {
+  const entry = Object.assign(line, { attempt, seq });
+  if (entry.kind === "survey") surveys.set(entry.node, entry);
+  if (entry.kind === "result" && entry.asSurveyed) entry.measurements = surveys.get(entry.node)?.measurements ?? [];
+  return entry;
 }
 
 export function attemptFolder(number: number): string {

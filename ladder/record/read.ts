@@ -6,6 +6,7 @@ import {
   type AcceptanceRecord,
   type Attempt,
   AttemptHead,
+  admit,
   attemptFolder,
   ENTRY_SCHEMAS,
   type Entry,
@@ -88,11 +89,12 @@ export function readRecord(folder: string): AcceptanceRecord {
     );
     const log = read(logPath);
     const entries: Entry[] = [];
+    const surveys = new Map<string, Entry<"survey">>();
     // A last line without its newline is what a crash or a full disk leaves, and was never part of the record.
     for (let start = 0, end = log.indexOf(10); end >= 0; start = end + 1, end = log.indexOf(10, start)) {
       const complain = (why: string): Error => damaged(folder, `${logPath}:${entries.length + 1}`, why);
       const entry = parse<Entry>(log.toString("utf8", start, end), ({ kind = "" }) => validators.get(kind), complain);
-      entries.push(Object.assign(entry, { attempt: number, seq: ++seq }));
+      entries.push(admit(entry, number, ++seq, surveys));
     }
     attempts.push({ ...head, number, entries });
   }

@@ -19,6 +19,7 @@ import {
   type AcceptanceRecord,
   type Attempt,
   type AttemptHead,
+  admit,
   attemptFolder,
   type Entry,
   FORMAT,
@@ -93,6 +94,7 @@ export class AttemptWriter {
   readonly attempt: Attempt;
   private readonly path: string;
   private seq: number;
+  private readonly surveys = new Map<string, Entry<"survey">>();
   /** After a failed write the log may end in half a line, and nothing more may follow it. */
   private broken: unknown;
 
@@ -147,9 +149,9 @@ export class AttemptWriter {
       this.broken = error;
       throw error;
     }
-    const stored = Object.assign(JSON.parse(line), { attempt: this.attempt.number, seq: ++this.seq });
+    const stored = admit(JSON.parse(line), this.attempt.number, ++this.seq, this.surveys);
     this.attempt.entries.push(stored);
-    return stored;
+    return stored as unknown as Entry<E["kind"]>;
   }
 
   end(interrupted: boolean): void {

@@ -29,8 +29,9 @@ export interface Climbed {
 
 interface Surveyed {
   evidence?: string;
-  measurements: Measurement[];
   reached: boolean;
+  /** What could be learnt of a node that was not reached. */
+  measurements: Measurement[];
 }
 
 /** One attempt: the survey, then each gate on the nodes where it is due, then recheck. */
@@ -79,16 +80,13 @@ class Climb {
         const { sheet, facts } = await readNode(session, this.folders, node);
         const evidence = storeEvidence(session, `survey/${node.name}`, sheet);
         if (session.stop.aborted) return;
-        const { measurements } = facts
-          ? session.writer.append({
-              kind: "survey",
-              node: node.name,
-              evidence,
-              facts,
-              measurements: sheet.measurements,
-            })
-          : structuredClone({ measurements: sheet.measurements });
-        this.surveys.set(node.name, { evidence, measurements, reached: !!facts });
+        const { measurements } = sheet;
+        if (facts) session.writer.append({ kind: "survey", node: node.name, evidence, facts, measurements });
+        this.surveys.set(node.name, {
+          evidence,
+          reached: !!facts,
+          measurements: facts ? [] : structuredClone(measurements),
+        });
         if (!this.acceptance) session.progress.advance(!facts);
       },
     );
@@ -148,7 +146,7 @@ class Climb {
     // The survey is the firmware gate's measurement. A node that it could not read gets that error at its first gate.
     const fromSurvey = due.filter((node) => gate.id === firmware.id || !this.surveys.get(node)?.reached);
     for (const node of fromSurvey) {
-      const { evidence, measurements = [] } = this.surveys.get(node) ?? {};
+      const { evidence, reached, measurements = [] } = this.surveys.get(node) ?? {};
       session.writer.append({
         kind: "result",
         gate: gate.id,
@@ -156,6 +154,7 @@ class Climb {
         recipe: recipeOf(gate, this.target(node)),
         ms: 0,
         evidence,
+        asSurveyed: reached || undefined,
         measurements,
       });
     }

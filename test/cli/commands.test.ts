@@ -76,15 +76,15 @@ test("on a terminal progress is live and coloured, unless NO_COLOR is set, and n
   patch("node01", "root/sys/class/dmi/id/bios_version", "\x07\u009b2J\x1b");
   const shown = async (noColor) => {
     vi.stubEnv("NO_COLOR", noColor).stubEnv("TERM", "xterm");
-    let text = "";
-    const stream = { isTTY: true, columns: 100, rows: 40, write: (chunk) => !!(text += chunk) };
+    const chunks = [];
+    const stream = { isTTY: true, columns: 100, rows: 40, write: (chunk) => chunks.push(chunk) };
     await main(["run", "-i", inventory, "--out", out, "--no-pdf"], {
       stdout: stream,
       stderr: stream,
       interrupt: new AbortController().signal,
     });
     vi.unstubAllEnvs();
-    return text;
+    return chunks.join("");
   };
   const [coloured, plain] = [await shown(""), await shown("1")];
   expect([

@@ -44,7 +44,7 @@ describe.skipIf(lacks("browser", "pdftotext"))("the reports of a failed run", ()
     await page.waitForSelector("body.live");
   });
   const visible = (selector) =>
-    page.$$eval(selector, (all) => all.filter((one) => one.checkVisibility()).map((one) => one.innerText));
+    page.$$eval(selector, (all) => all.filter((one) => one.checkVisibility()).map((one) => one.textContent));
 
   test("page 1 stands alone, and every page is numbered and marked", () => {
     const pages = pdfPages(reports.pdf);

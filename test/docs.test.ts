@@ -1,0 +1,85 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { Ajv } from "ajv";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { loadInventory } from "../ladder/inventory/load.ts";
+import { generatedFiles } from "../scripts/generated.ts";
+import { BIN, ROOT, site, start } from "./support/cli.ts";
+import { lacks } from "./support/needs.ts";
+
+const read = (path) => readFileSync(join(ROOT, path), "utf8");
+const PAGES = [
+  "README.md",
+  ...readdirSync(join(ROOT, "docs"))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
+];
+const blocks = (page, language) =>
+  [...read(page).matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))].map((found) => found[1]);
+
+test.each(Object.entries(generatedFiles()))("%s is what `npm run generate` writes", (path, text) => {
+  expect(read(path) === text).toBe(true);
+});
+
+test("an editor that reads the schema accepts the example", () => {
+  const validate = new Ajv({ allowUnionTypes: true }).compile(JSON.parse(read("inventory.schema.json")));
+  expect([validate(parse(read("inventory.example.yaml"))), validate.errors]).toEqual([true, null]);
+});
+
+test("the inventory's page names every key", () => {
+  const keys = Object.keys(JSON.parse(read("inventory.schema.json")).properties);
+  expect(keys.filter((key) => !read("docs/inventory.md").includes(`\`${key}`))).toEqual([]);
+});
+
+test("links lead somewhere, and every page is in the README", () => {
+  const links = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\(([^)#:]+)[^):]*\)/g)].map((found) => join(dirname(page), found[1])),
+  );
+  expect(links.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
+  expect(PAGES.slice(1).filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
+});
+
+test.each(PAGES.flatMap((page) => blocks(page, "yaml").map((block) => [page, block])))(
+  "the inventory lines in %s load",
+  (_, block) => {
+    const smallest = { cluster: "c", profile: "hgx-h100", nodes: ["gpu[001-064]"] };
+    expect(
+      loadInventory("inventory.yaml", JSON.stringify({ ...smallest, ...parse(block) })).plan.nodes.length,
+    ).toBeGreaterThan(0);
+  },
+);
+
+/** The guides' cluster of 64 nodes, as the simulator's four. */
+const SMALLER = {
+  "gpu[001-064]": "node[01-04]",
+  "gpu[001-016]": "node[01-02]",
+  "gpu[017-064]": "node[03-04]",
+  gpu017: "node03",
+  "30m": "1s",
+  "ladder run": "ladder run --no-pdf",
+};
+
+test.skipIf(lacks("ssh", "browser"))(
+  "the commands of the guides work, in their order",
+  { timeout: 400_000 },
+  async () => {
+    const { cluster, folder } = await site({ size: 4 });
+    for (const name of [".ssh", "bin", "work"]) mkdirSync(join(folder, name));
+    writeFileSync(join(folder, ".ssh/config"), cluster.sshConfig);
+    symlinkSync(BIN, join(folder, "bin/ladder"));
+    for (const name of ["scontrol", "kubectl"])
+      writeFileSync(join(folder, "bin", name), "#!/bin/sh\n", { mode: 0o755 });
+    const env = { ...process.env, HOME: folder, PATH: `${join(folder, "bin")}:${process.env.PATH}` };
+    const guides = ["handover", "repair", "report", "rollout"].flatMap((page) => blocks(`docs/${page}.md`, "sh"));
+    const script = Object.entries(SMALLER).reduce(
+      (text, [large, small]) => text.replaceAll(large, small),
+      guides.join(""),
+    );
+    const { code, stdout, stderr } = await start(["sh", "-exc", script], { cwd: join(folder, "work"), env }).done;
+    expect(code, stdout + stderr).toBe(0);
+    expect(stdout).toMatch(/Wrote inventory.yaml.*Nothing is in the way.*PASSED.*match their hashes.*No regression/s);
+    const quickStart = blocks("README.md", "sh").flatMap((block) => block.match(/^ladder [^#\n]+/gm) ?? []);
+    for (const command of quickStart) expect(guides.join("")).toContain(command.trim());
+  },
+);

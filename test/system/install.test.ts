@@ -1,0 +1,59 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { listen } from "../../fixtures/listen.ts";
+import { atEnd, ROOT, scratch, start } from "../support/cli.ts";
+import { lacks } from "../support/needs.ts";
+
+// What `npm test` sets for its own project must not steer these installs.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(
+    ([name]) => !/^npm_(config_(local_)?prefix|package|lifecycle)|^INIT_CWD/.test(name),
+  ),
+);
+
+async function sh(script, cwd) {
+  const { code, stdout, stderr } = await start(["sh", "-ec", script], { cwd, env }).done;
+  if (code !== 0) throw new Error(`${script}\n${stdout}${stderr}`);
+  return stdout;
+}
+
+async function expectDemoAfter(install, folder) {
+  await sh(`npm install --global --prefix ./prefix ${install}`, folder);
+  expect(await sh("prefix/bin/ladder --version", folder)).toMatch(/^\d+\.\d+\.\d+\n$/);
+  const { verdict, reports } = JSON.parse(await sh("prefix/bin/ladder demo --size 2 --json", folder));
+  expect([verdict, existsSync(reports.pdf)]).toEqual(["pass", true]);
+}
+
+describe.skipIf(lacks("browser", "git"))("outside the checkout, the demo runs to a PDF", { timeout: 400_000 }, () => {
+  test("from npm pack, which holds only what it needs", async () => {
+    const folder = scratch();
+    await sh(`npm pack --pack-destination ${folder}`, ROOT);
+    const [archive] = readdirSync(folder);
+    expect(execFileSync("tar", ["-t", "-f", archive], { cwd: folder, encoding: "utf8" })).not.toMatch(
+      /^package\/(test|bench|scripts|\.ci)\/|\.png$/m,
+    );
+    await expectDemoAfter(`--prefer-offline ./${archive}`, folder);
+  });
+
+  test("from a git URL", async () => {
+    const folder = scratch();
+    const git = `git --git-dir=${folder}/source.git --work-tree=${ROOT} -c user.name=test -c user.email=test@example.org`;
+    await sh(`git init -q --bare ${folder}/source.git; ${git} add -A; ${git} commit -qm copy`, ROOT);
+    await expectDemoAfter(`--prefer-offline git+file://${folder}/source.git`, folder);
+  });
+
+  test("from the offline archive, with no registry", async () => {
+    const folder = scratch();
+    const archive = (await sh(`node ${ROOT}/scripts/archive.js --prefer-offline`, folder)).trim();
+    let requests = 0;
+    const registry = await listen((socket) => socket.destroy() && requests++);
+    atEnd(registry.close);
+    await expectDemoAfter(
+      `--offline --ignore-scripts --cache ./empty --registry http://127.0.0.1:${registry.port} ./${archive}`,
+      folder,
+    );
+    expect(requests).toBe(0);
+  });
+});
