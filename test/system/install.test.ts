@@ -1,6 +1,5 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { listen } from "../../fixtures/listen.ts";
 import { atEnd, ROOT, scratch, start } from "../support/cli.ts";
