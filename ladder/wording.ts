@@ -1,5 +1,9 @@
+export function withCommas(number: number): string {
+  return number.toLocaleString("en-US");
+}
+
 export function count(number: number, noun: string): string {
-  return `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+  return `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 export function rounded(value: number): number {

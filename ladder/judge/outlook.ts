@@ -3,7 +3,7 @@ import { IN_A_GUEST } from "../gates/gate.ts";
 import { NO_LIMIT } from "../gates/rule.ts";
 import { expandHostlist, toHostlist } from "../inventory/hostlist.ts";
 import type { Waiver } from "../inventory/schema.ts";
-import { count } from "../wording.ts";
+import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
 import { type Check, isFault, isUnread, type Status, type Verdict, worstCheck } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
@@ -45,7 +45,7 @@ export function describeTally({ passed, ...others }: Tally): string {
   const rest = Object.entries(others).flatMap(([kind, nodes]) =>
     nodes.length ? `${nodes.length} ${kind === "waived" ? "passed with a waiver" : kind}` : [],
   );
-  return [`${passed.length} of ${count(total, "node")} passed`, ...rest].join(", ");
+  return [`${withCommas(passed.length)} of ${count(total, "node")} passed`, ...rest].join(", ");
 }
 
 export interface Outstanding {

@@ -3,7 +3,7 @@ import { rulesOf } from "../../ladder/gates/ladder.ts";
 import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
 import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
 import { notTested, type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
-import { count, elapsed } from "../../ladder/wording.ts";
+import { count, elapsed, withCommas } from "../../ladder/wording.ts";
 import { findingLine, groupFindings, observedText } from "../finding-groups.ts";
 import { type WorstByNode, worstOf } from "./checks.ts";
 import { utc } from "./identity.ts";
@@ -22,7 +22,7 @@ function meaning({ verdict, gates, plan }: Acceptance, tally: Tally): string {
     "pass-with-exceptions": `The cluster meets the criteria in this report, except for: ${exceptions.filter(Boolean).join(", ")}.`,
     incomplete:
       "Nothing that was measured failed, but not everything was measured and judged. The cluster is not accepted yet.",
-    fail: `The cluster does not meet the criteria. ${tally.failed.length ? `${tally.failed.length} of ${ordered} failed` : "A fault that no one node explains was found"}, first at the ${stoppedAt} gate.`,
+    fail: `The cluster does not meet the criteria. ${tally.failed.length ? `${withCommas(tally.failed.length)} of ${ordered} failed` : "A fault that no one node explains was found"}, first at the ${stoppedAt} gate.`,
   }[verdict];
 }
 
@@ -94,7 +94,7 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       waived: tally.waived,
       excluded: tally.excluded,
       incomplete: tally.incomplete,
-    }).map(([name, nodes]) => ({ name, number: nodes.length.toLocaleString("en-US") })),
+    }).map(([name, nodes]) => ({ name, number: withCommas(nodes.length) })),
     rungs,
     dense: rungs.length > 12,
     faults: capped(

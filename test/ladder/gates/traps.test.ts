@@ -312,7 +312,7 @@ test.concurrent("an IOMMU that translates fails, and passthrough does not", asyn
     ["identity", []],
   ]) {
     writeFileSync(join(folder, "group/type"), `${type}\n`);
-    expect(summary((await run("--gate", "topo")).json)).toEqual(expected);
+    expect(summary((await run("--gate", "topo", "--note", "INC-1")).json)).toEqual(expected);
   }
 });
 
