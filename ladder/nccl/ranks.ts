@@ -80,15 +80,17 @@ export function rankWords(test: NcclTest, hosts: Target[], jobId: string): strin
   return ["sh", "-c", script.join("\n")];
 }
 
-/**
- * Run on every host after a job, however it ended: ends any rank that is left, prints the ranks' logs, and removes
- * them. A process id counts only while its environment still names this job.
- */
-export function collectScript(host: Target, jobId: string): string {
+/** Ends a job's ranks on one host. A process id counts only while its environment still names this job. */
+export function endRanksScript(host: Target, jobId: string): string {
   return `cd ${quote(jobFolder(host, jobId))} 2>/dev/null || exit 0
 alive() { left=; for file in *.pid; do pid=\${file%.pid}; [ -d "/proc/$pid" ] && grep -qsF LADDER_JOB=${jobId} "/proc/$pid/environ" && left="$left $pid"; done; [ -n "$left" ]; }
 tries=0
-while alive && [ $((tries += 1)) -le ${GRACE_SECONDS * 10} ]; do kill -s KILL $left 2>/dev/null; sleep 0.1; done
+while alive && [ $((tries += 1)) -le ${GRACE_SECONDS * 10} ]; do kill -s KILL $left 2>/dev/null; sleep 0.1; done`;
+}
+
+/** Run on every host after a job, however it ended: ends any rank that is left, prints the logs, and removes them. */
+export function collectScript(host: Target, jobId: string): string {
+  return `${endRanksScript(host, jobId)}
 cat ./*.log 2>/dev/null
 folder=$PWD; cd .. && rm -rf "$folder"
 [ -z "$left" ] || { echo "ranks that cannot be killed:$left" >&2; exit 1; }`;

@@ -10,6 +10,8 @@ export interface Command {
   /** If it fails or prints anything, no later command is started. */
   guard?: boolean;
   mostBytes?: number;
+  /** Shell text that ends what the command started outside its process group, should the connection close on it. */
+  ifAbandoned?: string;
 }
 
 /** How long a command has between TERM and KILL. A launcher needs it to end its ranks. */
@@ -28,23 +30,23 @@ export function batchScript(commands: Command[], marker: string, env: Record<str
     "unset CUDA_VISIBLE_DEVICES",
     ...exportLines(env),
     ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(id -u)" = 0 ] && SUDO='] : []),
-    "job= hung= stop=",
+    "job= hung= stop= undo=",
     `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
     'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
-    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
+    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; (eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
     '{ read -r _ <&3; kill "$$"; } >/dev/null 2>&1 &',
     "lifeline=$!",
     "run() {",
     '  if [ -n "$stop" ] || { [ "$2" = gpu ] && [ -n "$hung" ]; }; then mark skipped "$1"; return; fi',
-    '  mark begin "$1"',
+    '  undo=$5; mark begin "$1"',
     `  timeout -k ${GRACE_SECONDS} "$3" sh -c "$4" 3<&- &`,
     '  job=$!; wait "$job" 2>/dev/null; code=$?; sweep',
     "  case $2$code in gpu124 | gpu137) hung=1 ;; guard[!0]*) stop=1 ;; esac",
     '  mark end "$1" "$code"',
     "}",
-    ...commands.map(({ script, seconds, gpu, guard }, index) => {
+    ...commands.map(({ script, seconds, gpu, guard, ifAbandoned = "" }, index) => {
       const text = guard ? `said=$(${script}); code=$?; printf %s "$said"; [ -z "$said" ] && exit "$code"` : script;
-      return `run ${index} ${guard ? "guard" : gpu ? "gpu" : "plain"} ${Math.ceil(seconds)} ${quote(text)}`;
+      return `run ${index} ${guard ? "guard" : gpu ? "gpu" : "plain"} ${Math.ceil(seconds)} ${quote(text)} ${quote(ifAbandoned)}`;
     }),
     'kill -s KILL "$lifeline"',
     "mark done",

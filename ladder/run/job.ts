@@ -8,7 +8,7 @@ import { nodeEnv } from "../gates/tools.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { PlanNode } from "../inventory/plan.ts";
 import { LAUNCHERS } from "../nccl/launchers.ts";
-import { collectScript, rankWords, workFolder } from "../nccl/ranks.ts";
+import { collectScript, endRanksScript, rankWords, workFolder } from "../nccl/ranks.ts";
 import { addPathEvidence } from "../nccl/read-network.ts";
 import { addFailure, addTable, shortName } from "../nccl/read-run.ts";
 import type { NcclTest } from "../nccl/tests.ts";
@@ -38,11 +38,14 @@ export function jobCommands(test: NcclTest, hosts: Target[], names: string[], jo
     processesPerHost: test.processesPerHost,
     seconds: durationSeconds(deadlines.launch),
   };
-  return LAUNCHERS[launcher.type]({
+  const commands = LAUNCHERS[launcher.type]({
     ...job,
     rank: rankWords(test, hosts, jobId),
     folders: distinct(hosts.map(workFolder)),
   });
+  // A signalled mpirun can exit before the ranks on its own host, and a dead controller collects nothing.
+  const ifAbandoned = endRanksScript(hosts.find(({ name }) => name === launcher.host) ?? like, jobId);
+  return commands.map((command) => ({ ...command, ifAbandoned }));
 }
 
 /** Ends what is left of a job on one host, and stores and reads its ranks' log. This is not interrupted by Ctrl-C. */

@@ -136,6 +136,18 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       expect(await running).toMatchObject([{ ending: "interrupted", exitCode: null }]);
       await until(() => !isAlive(pid), 10);
     });
+
+    test("ends what an abandoned command started outside its process group", async () => {
+      const [file, interrupt] = [join(scratch(), "pid"), new AbortController()];
+      const stray = command(`setsid sleep 300 >/dev/null 2>&1 & echo $! >${file}; wait`, {
+        ifAbandoned: `kill $(cat ${file})`,
+      });
+      const running = cluster({ transport }).run("n", [stray], { signal: interrupt.signal });
+      await until(() => existsSync(file) && readFileSync(file, "utf8"));
+      interrupt.abort();
+      await running;
+      await until(() => !isAlive(Number(readFileSync(file, "utf8"))), 10);
+    });
   });
 
   test("a guard that prints or fails keeps later commands from starting", async () => {
