@@ -164,6 +164,14 @@ function judgeSet(gate: GroupGate, replay: Replay, set: NodeSet, launches: Entry
   );
 }
 
+/** Why a node with no open fault of its own has not passed. */
+function whyHeld(cause: { blamed: string[] } | undefined, charged: Check[]): string {
+  if (charged.length && !charged.some(stops)) return "its failure is waived, and the jobs after that one are still due";
+  return cause?.blamed.length && !charged.length
+    ? `its job failed because of ${toHostlist(cause.blamed)}`
+    : "its job failed, and no one node is to blame";
+}
+
 /** What the last of these series says about each node. A node that it never got to is left out. */
 export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms): Map<string, Judged> {
   const { series, launches } = all.at(-1) as StoredSeries;
@@ -203,7 +211,7 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
     const ownFault = charged.some((check) => stops(check) && check.node);
     const passed = outcomes.every((outcome) => outcome.passed) && !charged.some(stops);
     const cause = (sets.some(({ set }) => set.across) ? bySet : sets).find(({ failed }) => failed);
-    if (!ownFault && !passed && !cause) continue;
+    if (!passed && !cause && !charged.length) continue;
     const widest = sets.at(-1) as (typeof sets)[number];
     const partners = distinct([node, ...(gate.groups === "pairs" ? proofs.flatMap(({ launch }) => launch.hosts) : [])]);
     judged.set(node, {
@@ -213,12 +221,7 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
       findings,
       status:
         ownFault || passed ? worstStatus([...findings.filter((check) => check.node).map(statusOf), "pass"]) : "blocked",
-      held:
-        ownFault || passed
-          ? undefined
-          : cause?.blamed.length && !charged.length
-            ? `its job failed because of ${toHostlist(cause.blamed)}`
-            : "its job failed, and no one node is to blame",
+      held: ownFault || passed ? undefined : whyHeld(cause, charged),
       checks: () => [...charged, ...proven()],
       recipes:
         gate.groups === "units"

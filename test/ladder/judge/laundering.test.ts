@@ -74,10 +74,16 @@ test.concurrent("a waiver of a rail that is down unblocks the next gate", async 
 });
 
 test.concurrent("a slow rail that is waived at each gate ends in a pass with exceptions", async () => {
-  const { run, edit } = await site({ size: 4, faults: ["rail-slow@node03"] });
+  const { run, edit, status, inventory } = await site({ size: 4, faults: ["rail-slow@node03"] });
   await run();
   const waivers = [{ ...WAIVER, node: "node03", check: "nccl.rail-busbw", part: "mlx5_4" }];
   edit({ waivers });
+  const { json } = await status("-i", inventory);
+  expect([json.verdict, statuses(json, "node03")["nccl-2node"], json.waivers[0].state]).toEqual([
+    "incomplete",
+    "blocked",
+    "in use",
+  ]);
   expect(statuses((await run()).json, "node03")).toMatchObject({ "nccl-2node": "waived", "nccl-unit": "fail" });
   edit({ waivers: [...waivers, { ...WAIVER, node: "node03", check: "nccl.unit-busbw" }] });
   expect((await run()).json).toMatchObject({
