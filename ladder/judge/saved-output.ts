@@ -169,7 +169,11 @@ export function judgeSaved(name: string, text: string, profile: Spec | undefined
   const findings = toFindings(checks);
   if (
     !findings.length &&
-    (profile ? !checks.length : NEED_A_PROFILE.includes(name) || !measurements.some(({ value }) => value !== null))
+    (profile
+      ? !checks.length
+      : NEED_A_PROFILE.includes(name) ||
+        measured.has("nccl.sweep") ||
+        !measurements.some(({ value }) => value !== null))
   ) {
     const remedy = profile
       ? "The profile has no limit for what this output shows."

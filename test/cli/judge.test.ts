@@ -19,7 +19,7 @@ test.each([
   ["p2p", "no-peer-access", "p2p.access", 3],
   ["nccl", "wrong-values", "data.corruption", 1],
   ["nccl", "socket-fallback", "nccl.transport", 1],
-  ["nccl", "rail-slow", "nccl.pair-busbw", 0],
+  ["nccl", "rail-slow", "nccl.pair-busbw", 3],
   ["kernel-log", "xid-in-log", "gpu.xid", 1],
   ["dcgm", "gpu-pcie-x8", "dcgm.test", 1],
 ])("%s with %s fails %s under a profile, and without one exits %i", async (tool, fault, check, without) => {
@@ -74,7 +74,9 @@ describe.runIf(corpus)("real output", () => {
         .map((sample) => ["nccl", sample]),
     ].map(([tool, sample]) => ({ tool, ...sample })),
   )("$file is judged as labelled, with no profile", async (sample) => {
-    expect((await run(sample.tool, sample)).verdict).toBe(sample.healthy ? "pass" : "fail");
+    const { verdict, measurements } = await run(sample.tool, sample);
+    const atBest = measurements.some(({ id }) => id === "nccl.sweep") ? "incomplete" : "pass";
+    expect(verdict).toBe(sample.healthy ? atBest : "fail");
   });
 
   test.each([
