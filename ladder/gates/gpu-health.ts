@@ -47,6 +47,17 @@ function repairState(gpu: SmiGpu): string | null {
   return gpu.remapPending && gpu.remapFailure && "none";
 }
 
+function slowdownState({ activeClockReasons: active }: SmiGpu): string | null {
+  return active && (active.filter((reason) => HARMFUL_SLOWDOWNS.includes(reason)).join(", ") || "none");
+}
+
+/** What is wrong with a GPU right now, in the words of the nvidia-smi gate's measurements. */
+export function harmfulStates(gpu: SmiGpu): string[] {
+  return [repairState(gpu), slowdownState(gpu), gpu.recoveryAction].flatMap((state) =>
+    state && state.toLowerCase() !== "none" ? state : [],
+  );
+}
+
 /** Measures each GPU of `nvidia-smi -q -x`, and returns their addresses. */
 export function measureGpus(sheet: Sheet, text: string): string[] {
   if (!addSmiFailures(sheet, text)) return [];
@@ -71,9 +82,7 @@ export function measureGpus(sheet: Sheet, text: string): string[] {
       "temperature-margin": gpu.tempMarginC,
       "power-limit":
         gpu.powerLimitW && gpu.defaultPowerLimitW && Math.round((1000 * gpu.powerLimitW) / gpu.defaultPowerLimitW) / 10,
-      slowdown:
-        gpu.activeClockReasons &&
-        (gpu.activeClockReasons.filter((reason) => HARMFUL_SLOWDOWNS.includes(reason)).join(", ") || "none"),
+      slowdown: slowdownState(gpu),
     };
     for (const [name, value] of Object.entries(values)) sheet.add(`gpu.${name}`, value, { part });
     if (gpu.recoveryAction && gpu.recoveryAction !== "None") sheet.add("gpu.recovery", gpu.recoveryAction, { part });

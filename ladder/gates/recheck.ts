@@ -7,7 +7,7 @@ import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
-import { addSmiFailures } from "./gpu-health.ts";
+import { addSmiFailures, harmfulStates } from "./gpu-health.ts";
 import { type Measurement, partKey } from "./measurement.ts";
 import { hasNvlink, smiLabel } from "./nvlink.ts";
 import { atMost, equalsDue, none, TOOL_FAULT } from "./rule.ts";
@@ -82,11 +82,10 @@ export function measureCounters(sheet: Sheet, node: Target): void {
     for (const gpu of gpus) {
       const now = found.find(({ pci }) => pci === gpu.pci);
       const part = gpuLabel(gpu);
-      const state = now
-        ? (now.lost ?? (now.remapPending === "Yes" ? "a row remap is pending" : null))
-        : "the GPU is gone";
+      const state = now ? now.lost : "the GPU is gone";
       if (state) sheet.add(TOOL_FAULT, state, { part, note: "Read the kernel log, and reset or replace the GPU." });
       if (!now) continue;
+      for (const harm of harmfulStates(now)) sheet.add("new.gpu-state", harm, { part });
       sheet.add("new.ecc-errors", now.eccUncorrectableVolatile, { part });
       if (now.slowdownUs !== null) sheet.add("new.slowdown", now.slowdownUs / 1000, { part });
     }
@@ -114,6 +113,8 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
         : now.quote && !oldLines.has(now.quote)
           ? now
           : [];
+    if (now.id === "new.gpu-state")
+      return before.some((old) => key(old) === key(now) && old.value === now.value) ? [] : now;
     const then = earlier.get(key(now))?.value ?? null;
     if (then === null) return unread("it could not be read before the load");
     if (now.id === "new.boot") return { ...now, due: String(then) };
@@ -123,6 +124,18 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
   });
   const quiet = after.some(({ id }) => id === "new.xid") && !grown.some(({ id }) => id === "new.xid");
   return quiet ? [...grown, { id: "new.xid", value: "none", from: "kernel log" }] : grown;
+}
+
+/** Trouble in a reading of the counters that the nvidia-smi gate did not see, and that growth from it would hide. */
+export function unseenTrouble(reading: Measurement[], health: Measurement[]): Measurement | undefined {
+  return reading.find(({ id, value, part, quote }) => {
+    if (id === "new.xid") return quote && !health.some((seen) => seen.quote === quote);
+    const isHarm = id === "new.gpu-state" || (id === "new.ecc-errors" && Number(value) > 0);
+    const sameKind = (seen: Measurement): boolean => id === "new.gpu-state" || seen.id === "gpu.ecc-errors";
+    return (
+      isHarm && !health.some((seen) => sameKind(seen) && seen.value === value && partKey(seen.part) === partKey(part))
+    );
+  });
 }
 
 export const UNFINISHED_WATCH = "watch.unfinished";
@@ -161,6 +174,13 @@ export const recheck: ClosingGate = {
         side: true,
         limit: zero,
         remedy: `Reset the GPU, and replace it if errors return. ${again}`,
+      },
+      {
+        id: "new.gpu-state",
+        title: "New memory repair, recovery action or active slowdown",
+        parts: 0,
+        limit: none(origin),
+        remedy: `Reset the GPU, or for a slowdown check cooling and power. Replace it if the state returns. ${again}`,
       },
       {
         id: "new.slowdown",

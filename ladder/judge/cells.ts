@@ -44,7 +44,10 @@ function noteOn(
   return applyRules([{ id, value }], rules, { gate: gate.id, node, peers: NO_PEERS, isSkipped });
 }
 
-/** A failure that went away with no change, no note and no new limit was not repaired. A link that came back is no repair. */
+/**
+ * A failure that went away with no change, no note and no new limit was not repaired. A link that came back is no repair.
+ * That is a warning, except for corruption, which stays a failure.
+ */
 function intermittent(
   gate: Gate,
   node: string,
@@ -53,25 +56,28 @@ function intermittent(
   history: History,
   { attempts, changes }: Circumstances,
 ): Check[] {
-  const failure = earlier.findLast(({ status }) => status === "fail" || status === "blocked");
-  const fault = failure?.findings.find(isFault);
-  if (!failure || !fault || result.findings.some((check) => check.outcome === "fail" || stops(check)) || result.held)
-    return [];
-  const explained =
+  if (result.findings.some((check) => check.outcome === "fail" || stops(check)) || result.held) return [];
+  const isExplained = (failure: Judged, fault: Check): boolean =>
     attempts.slice(failure.attempt, result.attempt).some(({ note }) => note) ||
     Object.keys({ [node]: "", ...(fault.node ? {} : failure.recipes) }).some((host) =>
       changes.get(host)?.some(({ seq, kind }) => seq > failure.seq && seq < result.seq && kind !== "link"),
     ) ||
     failure.recipes[node] !== result.recipes[node] ||
     !history.asJudgedNow(gate, failure.attempt).get(node)?.findings.some(isFault);
-  if (explained) return [];
+  const isCorruption = ({ check }: Check): boolean => check === CORRUPTION;
+  const corrupt = earlier.findLast((one) =>
+    one.findings.some((check) => isCorruption(check) && !isExplained(one, check)),
+  );
+  const failure = corrupt ?? earlier.findLast(({ status }) => status === "fail" || status === "blocked");
+  const fault = failure?.findings.find(corrupt ? isCorruption : isFault);
+  if (!failure || !fault || isExplained(failure, fault)) return [];
   return [
     {
       ...fault,
-      check: INTERMITTENT,
+      check: corrupt ? CORRUPTION : INTERMITTENT,
       title: "Intermittent failure",
       node,
-      outcome: "warn",
+      outcome: corrupt ? "fail" : "warn",
       observed: `${fault.check} failed on attempt ${failure.attempt} and passed on attempt ${result.attempt}, with no change and no note`,
       unit: undefined,
       limit: "a repair between a failure and a pass",
@@ -164,7 +170,7 @@ export function cellsAt(
       status,
       reason: result.held ?? stale?.reason,
       findings,
-      due: !!stale || failing || !!result.held || reduced.length > 0 || unread,
+      due: !!stale || failing || !!result.held || reduced.length > 0 || unread || notes.some(isFault),
       result,
       earlier,
     };

@@ -141,6 +141,12 @@ export function notTested(acceptance: Acceptance): string[] {
       where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
       (place) => `Cabling${place}: RoCE leaves cannot be queried.`,
     ),
+    ...sentence(
+      where(
+        ({ earlier }) => earlier("recheck").length > 0 && !earlier("recheck").some(({ id }) => id === "new.slowdown"),
+      ),
+      (place) => `Time in slowdown under load${place}: the driver has no counter, so only the state after it was read.`,
+    ),
     ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
     "Storage, the management network, and endurance under hours of load.",
   ];

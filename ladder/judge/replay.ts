@@ -1,5 +1,6 @@
 import { without } from "../collections.ts";
 import type { GroupGate } from "../gates/gate.ts";
+import { TOOL_FAULT } from "../gates/rule.ts";
 import { railCount, type Spec } from "../inventory/plan.ts";
 import { searchPairs } from "../nccl/pair-search.ts";
 import { RAIL_UNDER_TEST } from "../nccl/read-network.ts";
@@ -67,7 +68,10 @@ export class Replay {
     const slow = jobs.flatMap((job) => own(job).map((check) => ({ ...check, part: check.part ?? railOf(job, node) })));
     const named = slow.length > 0 && jobs.some((job) => job?.ok);
     const charges = named ? slow : own(this.launches.find(inquiry.test, hosts));
-    return charges.map((check) => this.terms.exceptions.waive({ ...check, node }));
+    // A job that crashed or hung measured no speed, so there is nothing for a waiver to accept.
+    return charges.map((check) =>
+      check.check === TOOL_FAULT ? { ...check, node } : this.terms.exceptions.waive({ ...check, node }),
+    );
   }
 
   isExcused(inquiry: Inquiry, node: string): boolean {

@@ -1,8 +1,9 @@
-import { cached } from "../collections.ts";
+import { cached, groupBy } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
 import { recipeOf } from "../gates/ladder.ts";
+import { unseenTrouble } from "../gates/recheck.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import type { Attempt } from "../record/entries.ts";
+import { type Attempt, entriesOf } from "../record/entries.ts";
 import { type Change, type ChangeKind, describeChange } from "./changes.ts";
 import type { Judged } from "./check.ts";
 import type { Closure } from "./closure.ts";
@@ -42,6 +43,7 @@ export function stalenessAt(
   const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
   const oldest = lastRun - durationSeconds(maxAge) * 1000;
   const recipes = new Map<Target, string>();
+  const readings = groupBy(gate.id === "nvidia-smi" ? entriesOf(attempts, "counters") : [], ({ node }) => node);
 
   function throughHost(host: string, { seq, attempt, recipes: then }: Judged): Stale | undefined {
     const change = changes
@@ -53,6 +55,12 @@ export function stalenessAt(
     const target = targets.get(host);
     if (target && gate.kind !== "closing" && then[host] !== cached(recipes, target, () => recipeOf(gate, target))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
+    }
+    const since = (readings.get(host) ?? []).flatMap((reading) => (reading.seq > seq ? reading.measurements : []));
+    const trouble = target && since.length > 0 && unseenTrouble(since, target.earlier(gate.id));
+    if (trouble) {
+      const what = trouble.id === "new.ecc-errors" ? "uncorrectable ECC errors" : trouble.value;
+      return { reason: `a later reading showed ${what}${trouble.part ? ` on ${trouble.part}` : ""}` };
     }
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { growth } from "../../../ladder/gates/recheck.ts";
 import { gatesThatAre, ladder, site, statuses } from "../../support/cli.ts";
 
 const WAIVER = { reason: "agreed", approver: "The customer", expires: "2099-01-01" };
@@ -149,4 +150,37 @@ test.concurrent("once sudo works, the load runs again so that recheck can be jud
     verdict: "pass",
     measured: expect.arrayContaining(["bandwidth", "recheck"]),
   });
+});
+
+test.concurrent.for([
+  ["xid-in-log", "gpu.xid"],
+  ["ecc-uncorrectable", "gpu.ecc-errors"],
+  ["remap-failed", "gpu.memory-repair"],
+  ["thermal-slowdown", "gpu.slowdown"],
+])("%s between two attempts is not taken for the load's starting point", async ([fault, check]) => {
+  const { run, setFaults } = await site({ size: 1, faults: ["rail-down@node01"] });
+  await run("--gate", "firmware,nvidia-smi,ibstat");
+  setFaults(`${fault}@node01`);
+  const { json } = await run("--note", "cable");
+  expect([json.verdict, gatesThatAre("stale", json, "node01")]).toEqual(["incomplete", ["nvidia-smi"]]);
+  expect((await run()).json.findings).toContainEqual(expect.objectContaining({ check, outcome: "fail" }));
+});
+
+test("a GPU state counts at recheck if it came under load, and not if it was there before", () => {
+  const state = (value) => ({ id: "new.gpu-state", part: "GPU 5 (0000:ab:00.0)", value });
+  expect(growth([state("remap pending")], [state("remap pending"), state("Reset")])).toEqual([state("Reset")]);
+});
+
+test.concurrent("corruption that does not come again fails until a note explains it", async () => {
+  const { run, setFaults } = await site({ size: 1, faults: ["wrong-values@node01"] });
+  await run("--gate", "nccl-1node");
+  setFaults();
+  expect((await run()).json).toMatchObject({ verdict: "fail", findings: [{ check: "data.corruption" }] });
+  expect((await run("--note", "board reseated")).json.verdict).toBe("pass");
+});
+
+test.concurrent("a waiver does not cover a multi-node job that crashed", async () => {
+  const waivers = ["tool.fault", "nccl.transport"].map((check) => ({ ...WAIVER, node: "node02", check }));
+  const { run } = await site({ size: 4, faults: ["socket-fallback@node02"], waivers });
+  expect(await run("--gate", "nccl-2node")).toMatchObject({ code: 1, json: { nodes: { failed: ["node02"] } } });
 });
