@@ -38,3 +38,14 @@ export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as V;
 }
+
+/** The items that share no key with any item before them. */
+export function withFreshKeys<T>(items: T[], keysOf: (item: T) => string[]): T[] {
+  const seen = new Set<string>();
+  return items.filter((item) => {
+    const keys = keysOf(item);
+    const isFresh = !keys.some((key) => seen.has(key));
+    for (const key of keys) seen.add(key);
+    return isFresh;
+  });
+}

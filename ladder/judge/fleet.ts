@@ -24,16 +24,14 @@ export class Fleet {
 
   /** Most checks have no use for peers, so a check's values are gathered when they are first asked for. */
   private like({ id, like }: Measurement): Like {
-    let kinds = this.index.get(id);
-    if (!kinds) {
+    const kinds = cached(this.index, id, () => {
       const all = this.members.flatMap(({ measurements }) =>
         measurements.filter((one) => one.id === id && one.value !== null),
       );
-      kinds = new Map(
+      return new Map(
         [...groupBy(all, (one) => one.like)].map(([kind, same]) => [kind, { values: same.map(({ value }) => value) }]),
       );
-      this.index.set(id, kinds);
-    }
+    });
     return kinds.get(like) ?? { values: [] };
   }
 

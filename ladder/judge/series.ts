@@ -1,4 +1,4 @@
-import { cached, distinct, groupBy, without } from "../collections.ts";
+import { cached, distinct, groupBy, withFreshKeys, without } from "../collections.ts";
 import type { GroupGate } from "../gates/gate.ts";
 import { CORRUPTION } from "../gates/rule.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
@@ -26,16 +26,9 @@ export function seriesOf(entries: Entry[]): StoredSeries[] {
 /** Replays the last of these series. The earlier ones only lend their results to the fleet's median. */
 export function replayLast(gate: GroupGate, all: StoredSeries[], terms: Terms): Replay {
   const { series, launches } = all.at(-1) as StoredSeries;
-  const seen = new Set<string>();
-  const reference = all.toReversed().flatMap((stored) =>
-    stored.launches.filter(({ test, hosts }) => {
-      const keys = hosts.map((host) => `${test} ${host}`);
-      // Only jobs of fresh hosts count, so that the retries around one bad node do not drag the median down.
-      const isFirst = !test.startsWith("rail-") && !keys.some((key) => seen.has(key));
-      for (const key of keys) seen.add(key);
-      return isFirst;
-    }),
-  );
+  const jobs = all.toReversed().flatMap((stored) => stored.launches.filter(({ test }) => !test.startsWith("rail-")));
+  // Only jobs of fresh hosts count, so that the retries around one bad node do not drag the median down.
+  const reference = withFreshKeys(jobs, ({ test, hosts }) => hosts.map((host) => `${test} ${host}`));
   return new Replay(gate, series, new LaunchJudge(gate, terms, launches, reference), terms);
 }
 

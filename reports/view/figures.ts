@@ -1,4 +1,4 @@
-import { distinct, groupBy, median } from "../../ladder/collections.ts";
+import { distinct, groupBy, median, withFreshKeys } from "../../ladder/collections.ts";
 import { rulesOf } from "../../ladder/gates/ladder.ts";
 import { PAIR_JOINT } from "../../ladder/gates/measurement.ts";
 import type { Rule } from "../../ladder/gates/rule.ts";
@@ -69,10 +69,7 @@ export function sweepFigures(acceptance: Acceptance): object[] {
     const [slowest] = jobs.toSorted((a, b) => (a.points.at(-1)?.[1] ?? 0) - (b.points.at(-1)?.[1] ?? 0));
     if (!slowest) return [];
     // The retries around one bad node would drag the median down.
-    const seen = new Set<string>();
-    const firsts = jobs.filter(
-      ({ hosts }) => hosts.filter((host) => !seen.has(host) && seen.add(host)).length === hosts.length,
-    );
+    const firsts = withFreshKeys(jobs, ({ hosts }) => hosts);
     const typical = [
       ...groupBy(
         firsts.flatMap(({ points }) => points),
