@@ -1,4 +1,4 @@
-import { plainSpec } from "../ladder/gates/ladder.ts";
+import { plainSpec } from "../ladder/gates/catalogue.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { readText } from "../ladder/inventory/read-text.ts";
 import { suggest } from "../ladder/inventory/yaml-file.ts";

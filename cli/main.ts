@@ -60,7 +60,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .addOption(new Option("--passed", "print only the accepted nodes, as a hostlist").conflicts("json"))
     .option("--expand", "with --failed or --passed: one name on each line")
     .option(...json)
-    .action(async (folder, flags) => finish((await import("./status.ts")).status(io, folder, flags)));
+    .action(async (folder, flags) => finish(await (await import("./status.ts")).status(io, folder, flags)));
 
   command(
     "report <dir>",

@@ -16,7 +16,7 @@ export function report(
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(folder, undefined, async (record) => {
     const { plan, inventoryPath } = latestAttempt(record);
-    const inventory = flags.inventory === undefined ? undefined : inventoryFor(record, flags.inventory);
+    const inventory = flags.inventory === undefined ? undefined : await inventoryFor(record, flags.inventory);
     // A report rests on the folder alone, so an edit goes into the record first.
     if (inventory && !isDeepStrictEqual(inventory.plan, plan))
       new AttemptWriter(record, inventory, { kind: "review", note: flags.note, request: "" }).end(false);

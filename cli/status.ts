@@ -19,10 +19,10 @@ interface StatusFlags {
 
 const MOST_REPAIRS = 10;
 
-export function status(io: Io, folder: string, flags: StatusFlags): number {
+export async function status(io: Io, folder: string, flags: StatusFlags): Promise<number> {
   const record = readRecord(folder);
   const { inventoryPath, number } = latestAttempt(record);
-  const given = flags.inventory === undefined ? undefined : inventoryFor(record, flags.inventory);
+  const given = flags.inventory === undefined ? undefined : await inventoryFor(record, flags.inventory);
   const acceptance = judgeRecord(record, given?.plan);
   const next = nextCommand(acceptance, runWords(given?.path ?? inventoryPath, folder));
   const terminal = new Terminal(io.stdout);

@@ -1,9 +1,11 @@
 import { distinct, groupBy } from "../ladder/collections.ts";
 import { baseline } from "../ladder/gates/baseline.ts";
+import { DEFAULT_POLICY, plainSpec } from "../ladder/gates/catalogue.ts";
 import type { Gate } from "../ladder/gates/gate.ts";
-import { DEFAULT_POLICY, ladderOf, plainSpec, rulesOf } from "../ladder/gates/ladder.ts";
+import { ladderOf, rulesOf } from "../ladder/gates/ladder.ts";
 import { EVENT_RULES, type Rule } from "../ladder/gates/rule.ts";
-import { COLLECTIVES, Inventory } from "../ladder/inventory/schema.ts";
+import { COLLECTIVES } from "../ladder/inventory/plan.ts";
+import { Inventory } from "../ladder/inventory/schema.ts";
 import { shippedProfiles } from "../ladder/profiles/profiles.ts";
 
 const INTRODUCTION = `# Checks

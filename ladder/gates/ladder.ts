@@ -1,9 +1,6 @@
-import { createHash } from "node:crypto";
-import { distinct } from "../collections.ts";
+import { hash } from "node:crypto";
 import type { Plan, Spec } from "../inventory/plan.ts";
-import { resolveSpec } from "../inventory/specs.ts";
 import { bandwidth } from "./bandwidth.ts";
-import { baseline } from "./baseline.ts";
 import { dcgm } from "./dcgm.ts";
 import { deviceQuery } from "./device-query.ts";
 import { firmware } from "./firmware.ts";
@@ -55,30 +52,6 @@ export function rulesOf(gate: Gate, spec: Spec, policy: Policy): Rule[] {
   return [...EVENT_RULES, ...own];
 }
 
-/** What an inventory that says nothing would give. */
-export const DEFAULT_POLICY: Policy = {
-  xids: {},
-  cabling: {},
-  cables: null,
-  nccl: { env: {}, rdmaPlugins: [], collectives: [], acrossUnits: false },
-};
-
-export function plainSpec(profile: string): Spec {
-  return resolveSpec({
-    profile,
-    profiles: {},
-    versions: { nic: {}, redfish: {}, site: {} },
-    thresholds: {},
-    tools: {},
-  });
-}
-
-/** Every profile has the same checks, though some do not apply to it. */
-export function checkIds(gates: Gate[]): string[] {
-  const spec = plainSpec("hgx-h100");
-  return distinct([...gates, baseline].flatMap((gate) => rulesOf(gate, spec, DEFAULT_POLICY).map(({ id }) => id)));
-}
-
 /** The programs that a gate would use on this node: of each set of alternatives, the first that is there. */
 export function toolsInUse(
   gate: Gate,
@@ -94,5 +67,5 @@ export function toolsInUse(
 export function recipeOf(gate: Gate, target: Target): string {
   const measuring = toolsInUse(gate, target).filter(({ name }) => !/^(nvidia-smi|ibstat|mpirun|srun)$/.test(name));
   const recipe = JSON.stringify([gate.recipe?.(target), measuring.map(({ name, sha256 }) => [name, sha256])]);
-  return createHash("sha256").update(recipe).digest("hex").slice(0, 16);
+  return hash("sha256", recipe).slice(0, 16);
 }

@@ -1,4 +1,4 @@
-import { COLLECTIVES } from "../inventory/schema.ts";
+import { COLLECTIVES } from "../inventory/plan.ts";
 import { unitTests } from "../nccl/tests.ts";
 import type { GroupGate } from "./gate.ts";
 import { jobRecipe, jobTools, networkRules, ringFloor } from "./nccl-network.ts";

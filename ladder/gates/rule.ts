@@ -12,8 +12,8 @@ export interface Peers {
   /** Null in a tie. */
   majority(measurement: Measurement): { value: Measurement["value"]; count: number } | null;
   count(measurement: Measurement): number;
-  /** The other nodes, of any group, with this very value. */
-  sharing(measurement: Measurement): string[];
+  /** The first few nodes, of any group, with this very value. */
+  holders(measurement: Measurement): string[];
 }
 
 /** A limit's answer where yes or no does not say enough. `met` is short for pass or the rule's severity. */

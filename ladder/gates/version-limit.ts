@@ -16,18 +16,20 @@ export function pinFor(pins: Record<string, string>, { like }: Measurement): str
 
 /** A pin may stop at a separator: 12.8 covers 12.8.93, and 2.1 does not cover 2.10. */
 export function meetsPin(value: Measurement["value"], pin: string): boolean {
+  if (value === pin) return true;
   const version = String(value).toLowerCase();
   return version.startsWith(pin.toLowerCase()) && /^([.+-][^,]*)?$/.test(version.slice(pin.length));
 }
 
 export const BY_AGREEMENT = "agreement within the group; nothing is pinned";
 
-export function byMajority(measurement: Measurement, peers: Peers): Ruling {
+export function byMajority(measurement: Measurement, peers: Peers, origin?: string): Ruling {
   const most = peers.majority(measurement);
-  if (!most) return { met: false, text: "one value throughout, but there is a tie and no majority" };
+  if (!most) return { met: false, text: "one value throughout, but there is a tie and no majority", origin };
   return {
     met: most.value === measurement.value,
     text: `${most.value}, as on ${most.count} of ${peers.count(measurement)}`,
+    origin,
   };
 }
 
@@ -47,10 +49,10 @@ export function agreed(pinned: string | Record<string, string> | undefined): Lim
     pins,
     judge(measurement, peers) {
       const pin = hasPins ? pinFor(pins, measurement) : undefined;
-      if (pin === undefined) return { ...byMajority(measurement, peers), origin: BY_AGREEMENT };
+      if (pin === undefined) return byMajority(measurement, peers, BY_AGREEMENT);
       const met = meetsPin(measurement.value, pin);
       const partial = met && String(measurement.value).length > pin.length;
-      return { ...(partial ? byMajority(measurement, peers) : { met, text: pin }), origin: pinnedOrigin };
+      return partial ? byMajority(measurement, peers, pinnedOrigin) : { met, text: pin, origin: pinnedOrigin };
     },
   };
 }

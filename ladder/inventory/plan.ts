@@ -48,6 +48,8 @@ export interface Plan extends Omit<Inventory, Resolved> {
   cables: Cable[] | null;
 }
 
+export const COLLECTIVES = ["all_gather", "reduce_scatter", "alltoall"] as const;
+
 export const DEFAULT_GROUP = "default";
 
 export function specOf(plan: Plan, node: { group: string }): Spec {

@@ -1,4 +1,5 @@
-import { checkIds, ladderOf, UNWAIVABLE } from "../gates/ladder.ts";
+import { checkIds } from "../gates/catalogue.ts";
+import { ladderOf, UNWAIVABLE } from "../gates/ladder.ts";
 import { durationSeconds } from "./duration.ts";
 import { selectNodes } from "./nodes.ts";
 import type { PlanNode } from "./plan.ts";

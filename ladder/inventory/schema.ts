@@ -1,5 +1,6 @@
 import { type Static, type TObject, type TProperties, type TSchema, Type } from "@sinclair/typebox";
 import { DURATION } from "./duration.ts";
+import { COLLECTIVES } from "./plan.ts";
 
 const { Optional, Array: List } = Type;
 
@@ -35,8 +36,6 @@ const reason = text("Why, in words for the report");
 const port = Type.Integer({ minimum: 1, maximum: 65_535 });
 const user = text("A login name", { pattern: "^[^-\\s]\\S*$" });
 const address = text("A host name or IP address", { pattern: "^[^-\\s][^\\s@]*$" });
-
-export const COLLECTIVES = ["all_gather", "reduce_scatter", "alltoall"] as const;
 
 const NUMBER_LIMITS = [
   "gpu.count",

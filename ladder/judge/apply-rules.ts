@@ -22,6 +22,8 @@ interface Ruled {
 
 const MEASURE_AGAIN = "Read the evidence for why it is missing, and run the gate again.";
 const MAKE_READABLE = "Make it readable (`ladder doctor` says how), or skip this check in the inventory.";
+const NO_SUCH_PART =
+  "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
 
 function toCheck(
   rule: Rule,
@@ -86,42 +88,34 @@ export function applyRules(
       if (findingsOnly && (ruled.outcome === "pass" || ruled.outcome === "not-applicable")) continue;
       checks.push(toCheck(rule, subject, measurement, ruled, measurement.note ?? rule.remedy));
     }
-    const whollyUnread = own.some(({ value, part }) => value === null && !part);
-    if (own.length < parts && !whollyUnread) {
-      checks.push({
-        ...unread(
-          rule,
-          subject,
-          { id, value: null },
-          own.length ? `Only ${own.length} of ${parts} were measured.` : "It was not measured.",
-        ),
-        absent: true,
-      });
-    }
-    for (const [pattern, pin] of whollyUnread ? [] : Object.entries(limit.pins ?? {})) {
-      if (own.some(({ like }) => matchesPattern(pattern, like)) || (pattern === "*" && parts > 0)) continue;
-      const remedy =
-        "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
-      checks.push({
-        ...toCheck(
-          rule,
-          subject,
-          { id, value: "no such part", part: pattern },
-          { outcome: "unjudged", limit: pin, origin: limit.origin },
-          remedy,
-        ),
-        absent: true,
-      });
-    }
+    if (own.length < parts || limit.pins) checks.push(...shortfalls(rule, limit, own, subject));
   }
+  if (!moot.length) return checks;
   const failing = new Set(checks.filter(({ outcome }) => outcome === "fail").map(({ part }) => part));
   return [...checks, ...moot.filter(({ part }) => !failing.has(part))];
+}
+
+/** What a rule was due and did not get: too few parts, or none that a pin is for. */
+function shortfalls(rule: Rule, { pins = {}, origin }: Limit, own: Measurement[], subject: Subject): Check[] {
+  const { id, parts = 1 } = rule;
+  if (own.some(({ value, part }) => value === null && !part)) return [];
+  const checks: Check[] = [];
+  if (own.length < parts) {
+    const why = own.length ? `Only ${own.length} of ${parts} were measured.` : "It was not measured.";
+    checks.push(unread(rule, subject, { id, value: null }, why));
+  }
+  for (const pattern in pins) {
+    if ((pattern === "*" && parts > 0) || own.some(({ like }) => matchesPattern(pattern, like))) continue;
+    const ruled = { outcome: "unjudged", limit: pins[pattern] ?? "", origin } as const;
+    checks.push(toCheck(rule, subject, { id, value: "no such part", part: pattern }, ruled, NO_SUCH_PART));
+  }
+  return checks.map((check) => ({ ...check, absent: true }));
 }
 
 /** The absolute limit first, and the fleet's median on top of it. */
 function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers, node }: Subject): Ruled {
   const ruling = limit.judge(measurement, peers, measurement.node ?? node ?? "");
-  const { met, text = limit.text, origin = limit.origin } = typeof ruling === "boolean" ? { met: ruling } : ruling;
+  const met = typeof ruling === "boolean" ? ruling : ruling.met;
   const outcome = met === true ? "pass" : met === false ? (rule.severity ?? "fail") : met;
   const median = rule.peers && met !== false ? peers.median(measurement) : null;
   if (rule.peers && median) {
@@ -136,5 +130,6 @@ function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers
       };
     }
   }
+  const { text = limit.text, origin = limit.origin } = typeof ruling === "boolean" ? limit : ruling;
   return { outcome, limit: text, origin };
 }

@@ -14,6 +14,7 @@ export function withoutEchoes(checks: Check[]): Check[] {
 /** One node's checks as the findings that a person should read: each cause once. */
 export function toFindings(checks: Check[]): Check[] {
   const findings = withoutEchoes(checks.filter(isFinding));
+  if (!findings.length) return findings;
   const reported = new Set<string | null>();
   return [...groupBy(findings, (check) => `${check.check} ${statusOf(check)}`).values()].flatMap((same) => {
     if (same.length > 1 && same.every(({ limit }) => limit === NO_LIMIT)) return worstCheck(same) ?? [];

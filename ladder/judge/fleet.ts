@@ -13,55 +13,64 @@ interface Like {
   majority?: ReturnType<Peers["majority"]>;
 }
 
-const FEWEST_FOR_A_MEDIAN = 3;
+type Index = Map<string, Map<string | undefined, Like>>;
 
-/** What a set of nodes measured, indexed by check and by kind of part. Each figure is worked out once. */
-export class Fleet {
-  private readonly index = new Map<string, Map<string | undefined, Like>>();
+const FEWEST_FOR_A_MEDIAN = 3;
+const MOST_HOLDERS = 5;
+
+function indexOf(members: Member[]): Index {
+  const index: Index = new Map();
+  for (const { measurements } of members) {
+    for (const { id, like, value } of measurements) {
+      if (value === null) continue;
+      const known = index.get(id)?.get(like);
+      if (known) known.values.push(value);
+      else index.set(id, (index.get(id) ?? new Map()).set(like, { values: [value] }));
+    }
+  }
+  return index;
+}
+
+/** What a set of nodes measured, indexed by check and by kind of part. Each figure is worked out once, when asked for. */
+export class Fleet implements Peers {
+  private index?: Index;
   private readonly owners = new Map<string, Map<Measurement["value"], Member[]>>();
 
-  constructor(private readonly members: Member[]) {}
-
-  /** Most checks have no use for peers, so a check's values are gathered when they are first asked for. */
-  private like({ id, like }: Measurement): Like {
-    const kinds = cached(this.index, id, () => {
-      const all = this.members.flatMap(({ measurements }) =>
-        measurements.filter((one) => one.id === id && one.value !== null),
-      );
-      return new Map(
-        [...groupBy(all, (one) => one.like)].map(([kind, same]) => [kind, { values: same.map(({ value }) => value) }]),
-      );
-    });
-    return kinds.get(like) ?? { values: [] };
-  }
-
   /** `everyone` is asked which nodes share a value, since that question crosses groups. */
-  peersOf(node: string | null, everyone: () => Fleet = () => this): Peers {
-    return {
-      count: (measurement) => this.like(measurement).values.length,
-      sharing: (measurement) =>
-        everyone()
-          .holders(measurement)
-          .filter((other) => other !== node),
-      median: (measurement) => {
-        const like = this.like(measurement);
-        if (like.median === undefined)
-          like.median = like.values.length < FEWEST_FOR_A_MEDIAN ? null : median(like.values.map(Number));
-        return like.median;
-      },
-      majority: (measurement) => {
-        const like = this.like(measurement);
-        if (like.majority === undefined) like.majority = majority(like.values);
-        return like.majority;
-      },
-    };
+  constructor(
+    private readonly members: Member[],
+    private readonly everyone?: Fleet,
+  ) {}
+
+  count(measurement: Measurement): number {
+    return this.like(measurement).values.length;
   }
 
-  private holders({ id, value }: Measurement): string[] {
+  median(measurement: Measurement): number | null {
+    const like = this.like(measurement);
+    if (like.median === undefined)
+      like.median = like.values.length < FEWEST_FOR_A_MEDIAN ? null : median(like.values.map(Number));
+    return like.median;
+  }
+
+  majority(measurement: Measurement): ReturnType<Peers["majority"]> {
+    const like = this.like(measurement);
+    if (like.majority === undefined) like.majority = majority(like.values);
+    return like.majority;
+  }
+
+  holders(measurement: Measurement): string[] {
+    if (this.everyone) return this.everyone.holders(measurement);
+    const { id, value } = measurement;
     const byValue = cached(this.owners, id, () =>
       groupBy(this.members, ({ measurements }) => measurements.find((other) => other.id === id)?.value ?? null),
     );
-    return (byValue.get(value) ?? []).slice(0, 5).map(({ node }) => node);
+    return (byValue.get(value) ?? []).slice(0, MOST_HOLDERS).map(({ node }) => node);
+  }
+
+  private like({ id, like }: Measurement): Like {
+    this.index ??= indexOf(this.members);
+    return this.index.get(id)?.get(like) ?? { values: [] };
   }
 }
 
@@ -70,5 +79,5 @@ export const NO_PEERS: Peers = {
   median: () => null,
   majority: ({ value }) => ({ value, count: 1 }),
   count: () => 1,
-  sharing: () => [],
+  holders: () => [],
 };

@@ -80,7 +80,7 @@ export class LaunchJudge {
         ...rule,
         parts: due[rule.id] ?? 0,
       }));
-      const subject = { gate: this.gate.id, node: null, evidence, peers: this.fleetOf(spec).peersOf(null), isSkipped };
+      const subject = { gate: this.gate.id, node: null, evidence, peers: this.fleetOf(spec), isSkipped };
       return withoutEchoes(applyRules(measurements, rules, subject));
     });
     const checks = byGroup.find((some) => some.some(stops)) ?? byGroup[0] ?? [];

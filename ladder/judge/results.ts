@@ -1,4 +1,4 @@
-import { cached, groupBy } from "../collections.ts";
+import { groupBy } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
 import { rulesOf } from "../gates/ladder.ts";
 import type { Measurement } from "../gates/measurement.ts";
@@ -35,11 +35,9 @@ export function judgeResults(
 ): Map<string, Judged> {
   const groupOf = new Map(activeNodes(plan).map(({ name, group }) => [name, group]));
   const members = results.filter(({ node }) => groupOf.has(node));
-  const fleets = new Map<unknown, Fleet>();
-  const fleetOf = (nodes: Entry<"result">[]): Fleet => cached(fleets, nodes, () => new Fleet(nodes));
+  const everyone = new Fleet(members);
   const judged = new Map<string, Judged>();
-  for (const [group = "", all] of groupBy(members, ({ node }) => groupOf.get(node))) {
-    const same = all.length === members.length ? members : all;
+  for (const [group = "", same] of groupBy(members, ({ node }) => groupOf.get(node))) {
     // A group gate has a result of one node only where that node could not take part.
     const rules: Rule[] = gate.kind === "group" ? EVENT_RULES : rulesOf(gate, specOf(plan, { group }), plan);
     const pinned = new Map(
@@ -47,20 +45,20 @@ export function judgeResults(
     );
     // In a rollout, nodes that have reached the pinned versions are compared with each other, not with those that have not.
     const onTarget = new Set(pinned.size ? same.filter(({ measurements }) => meetsPins(measurements, pinned)) : []);
-    const cohort = onTarget.size === same.length ? same : [...onTarget];
+    const [fleet, cohort] = [new Fleet(same, everyone), new Fleet([...onTarget], everyone)];
+    const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
     for (const result of same.filter(({ node }) => wanted?.has(node) ?? true)) {
       const { node, measurements, evidence, attempt, seq, at, recipe } = result;
       const subject = {
         gate: gate.id,
         node,
         evidence,
-        peers: fleetOf(onTarget.has(result) ? cohort : same).peersOf(node, () => fleetOf(members)),
+        peers: onTarget.has(result) ? cohort : fleet,
         isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
       };
       const checks = (findingsOnly = false): Check[] =>
         withoutEchoes(applyRules(measurements, rules, subject, findingsOnly).map((check) => exceptions.waive(check)));
       const findings = toFindings(checks(true));
-      const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
       const status = worstStatus([...findings.map(statusOf), applies ? "pass" : "not-applicable"]);
       judged.set(node, { attempt, seq, at, evidence, status, findings, checks, recipes: { [node]: recipe } });
     }

@@ -3,12 +3,13 @@ import { Unreadable } from "../../parsers/text.ts";
 import { parseTopo } from "../../parsers/topo.ts";
 import { distinct, groupBy } from "../collections.ts";
 import { bandwidth, measureBandwidthTest, measureHostCopies } from "../gates/bandwidth.ts";
+import { DEFAULT_POLICY, plainSpec } from "../gates/catalogue.ts";
 import { dcgm, measureDcgm } from "../gates/dcgm.ts";
 import { deviceQuery, measureDeviceQuery } from "../gates/device-query.ts";
 import type { Gate } from "../gates/gate.ts";
 import { addSmiFailures, measureGpus } from "../gates/gpu-health.ts";
 import { ibstat, measurePort } from "../gates/ibstat.ts";
-import { DEFAULT_POLICY, plainSpec, rulesOf } from "../gates/ladder.ts";
+import { rulesOf } from "../gates/ladder.ts";
 import type { Measurement } from "../gates/measurement.ts";
 import { nccl1node } from "../gates/nccl-1node.ts";
 import { nccl2node } from "../gates/nccl-2node.ts";
@@ -161,7 +162,7 @@ export function judgeSaved(name: string, text: string, profile: Spec | undefined
     ...[...(tool.extra?.(spec) ?? []), ...EVENT_RULES].map((rule) => ({ rule, gate: tool.gates[0] as Gate })),
   ];
   const answered = all.filter(({ rule }) => measured.has(rule.id) && (profile || UNIVERSAL.test(rule.id)));
-  const peers = new Fleet([{ node: "", measurements }]).peersOf(null);
+  const peers = new Fleet([{ node: "", measurements }]);
   const checks = [...groupBy(answered, ({ gate }) => gate)].flatMap(([gate, own]) => {
     const rules = own.map(({ rule }) => ({ ...rule, ...(tool.partial || !profile ? { parts: 0 } : {}) }));
     return applyRules(measurements, rules, { gate: gate.id, node: null, peers, isSkipped: () => false });

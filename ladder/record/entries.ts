@@ -27,6 +27,18 @@ export const AttemptHead = Type.Object({
 });
 export type AttemptHead = Static<typeof AttemptHead>;
 
+/** A position among a line's measurements, and either its value or the whole measurement. */
+export type Difference = [index: number, other: Measurement["value"] | Measurement];
+
+/** What a line may hold in place of `measurements`: those of an earlier line, and how its own differ. */
+export const Abridged = Type.Partial(
+  Type.Object({
+    asLine: Type.Integer(),
+    except: List(Type.Unsafe<Difference>(Type.Tuple([Type.Integer(), Type.Unknown()]))),
+  }),
+);
+export type Abridged = Static<typeof Abridged>;
+
 const measured = {
   measurements: Type.Unsafe<Measurement[]>({ type: "array", items: { type: "object", required: ["id", "value"] } }),
   /** A path below the acceptance folder. Absent where no command could be run. */
@@ -112,14 +124,6 @@ export interface AcceptanceRecord {
 
 export function entriesOf<K extends keyof Kinds>(attempts: Attempt[], kind: K): Entry<K>[] {
   return attempts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind)) as unknown as Entry<K>[];
-}
-
-/** Makes a stored line an entry of the record. `surveys` are those of its attempt so far. */
-export function admit(line: Entry, attempt: number, seq: number, surveys: Map<string, Entry<"survey">>): Entry {
-  const entry = Object.assign(line, { attempt, seq });
-  if (entry.kind === "survey") surveys.set(entry.node, entry);
-  if (entry.kind === "result" && entry.asSurveyed) entry.measurements = surveys.get(entry.node)?.measurements ?? [];
-  return entry;
 }
 
 export function attemptFolder(number: number): string {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 
@@ -7,7 +7,7 @@ export const EVIDENCE_MANIFEST = "evidence.sha256";
 export const REPORTS_MANIFEST = "reports.sha256";
 
 export function sha256(data: string | Buffer): string {
-  return createHash("sha256").update(data).digest("hex");
+  return hash("sha256", data);
 }
 
 export function manifestText(folder: string, name: string): string {

@@ -1,24 +1,31 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Ajv, type ValidateFunction } from "ajv";
+import { type Static, type TSchema, Type } from "@sinclair/typebox";
+import { Ajv } from "ajv";
 import { InputError } from "../input-error.ts";
 import {
+  Abridged,
   type AcceptanceRecord,
   type Attempt,
   AttemptHead,
-  admit,
   attemptFolder,
   ENTRY_SCHEMAS,
   type Entry,
   FORMAT,
   Header,
 } from "./entries.ts";
+import { Log } from "./log.ts";
 import { EVIDENCE_MANIFEST, readManifest, sha256 } from "./manifest.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
 
 export const HEADER_FILE = "acceptance.json";
 
-const ajv = new Ajv();
+// The schemas are this program's own, and checking them would take longer than reading most records.
+const ajv = new Ajv({ meta: false, validateSchema: false });
+const KINDS = new Map<unknown, TSchema>(Object.entries(ENTRY_SCHEMAS));
+const Baseline = Type.Unsafe<Snapshot>({ type: "object", required: ["nodes"] });
+
+type Complain = (why: string) => Error;
 
 export function isAcceptance(folder: string): boolean {
   return existsSync(join(folder, HEADER_FILE));
@@ -30,21 +37,34 @@ function damaged(folder: string, path: string, why: string): InputError {
   );
 }
 
-function parse<T>(
-  text: string,
-  validatorFor: (value: { kind?: string }) => ValidateFunction | undefined,
-  complain: (why: string) => Error,
-): T {
-  let value: { kind?: string };
+function checked<S extends TSchema>(value: unknown, schema: S, complain: Complain): Static<S> {
+  const validate = ajv.compile(schema);
+  if (!validate(value)) throw complain(ajv.errorsText(validate.errors, { dataVar: "it" }));
+  return value;
+}
+
+function parse<S extends TSchema>(text: string, schema: S, complain: Complain): Static<S> {
+  let value: unknown;
   try {
-    value = JSON.parse(text) ?? {};
+    value = JSON.parse(text);
   } catch {
     throw complain("it is not JSON");
   }
-  const validate = validatorFor(value);
-  if (!validate?.(value))
-    throw complain(validate ? ajv.errorsText(validate.errors, { dataVar: "it" }) : "it is of no known kind");
-  return value as T;
+  return checked(value, schema, complain);
+}
+
+/** A last line without its newline is what a crash or a full disk leaves, and was never part of the record. */
+function readLog(bytes: Buffer, log: Log, complainOf: (line: number, why: string) => Error): Entry[] {
+  const complain: Complain = (why) => complainOf(log.entries.length + 1, why);
+  for (let start = 0, end = bytes.indexOf(10); end >= 0; start = end + 1, end = bytes.indexOf(10, start)) {
+    const line = log.expand(parse(bytes.toString("utf8", start, end), Abridged, complain));
+    if (!line) throw complain("it refers to measurements that are not there");
+    const schema = KINDS.get(line.kind);
+    if (!schema) throw complain("it is of no known kind");
+    checked(line, schema, complain);
+    log.admit(line);
+  }
+  return log.entries;
 }
 
 export function readHeader(folder: string): Header {
@@ -53,11 +73,7 @@ export function readHeader(folder: string): Header {
   const format = Number(/"format":\s*(\d+)/.exec(text)?.[1]);
   if (format > FORMAT)
     throw new InputError(`${folder} has format ${format}, and this release reads up to ${FORMAT}. Upgrade gpu-ladder.`);
-  return parse(
-    text,
-    () => ajv.compile(Header),
-    (why) => damaged(folder, HEADER_FILE, why),
-  );
+  return parse(text, Header, (why) => damaged(folder, HEADER_FILE, why));
 }
 
 /** Reads the whole record. A file that a verdict rests on and that no longer matches its hash is refused. */
@@ -74,39 +90,18 @@ export function readRecord(folder: string): AcceptanceRecord {
   const present = existsSync(join(folder, "attempts")) ? readdirSync(join(folder, "attempts")) : [];
   const sealed = [...hashes.keys()].filter((path) => path.endsWith("/attempt.json")).length;
   const count = Math.max(sealed, present.filter((name) => /^\d+$/.test(name)).length);
-  const validators = new Map(Object.entries(ENTRY_SCHEMAS).map(([kind, schema]) => [kind, ajv.compile(schema)]));
   const attempts: Attempt[] = [];
-  let seq = 0;
   for (let number = 1; number <= count; number++) {
-    const [headPath, logPath] = ["attempt.json", "log.jsonl"].map((name) => `${attemptFolder(number)}/${name}`) as [
-      string,
-      string,
-    ];
-    const head = parse<AttemptHead>(
-      read(headPath).toString(),
-      () => ajv.compile(AttemptHead),
-      (why) => damaged(folder, headPath, why),
+    const [headPath, logPath] = [`${attemptFolder(number)}/attempt.json`, `${attemptFolder(number)}/log.jsonl`];
+    const head = parse(read(headPath).toString(), AttemptHead, (why) => damaged(folder, headPath, why));
+    const entries = readLog(read(logPath), new Log(attempts), (line, why) =>
+      damaged(folder, `${logPath}:${line}`, why),
     );
-    const log = read(logPath);
-    const entries: Entry[] = [];
-    const surveys = new Map<string, Entry<"survey">>();
-    // A last line without its newline is what a crash or a full disk leaves, and was never part of the record.
-    for (let start = 0, end = log.indexOf(10); end >= 0; start = end + 1, end = log.indexOf(10, start)) {
-      const complain = (why: string): Error => damaged(folder, `${logPath}:${entries.length + 1}`, why);
-      const entry = parse<Entry>(log.toString("utf8", start, end), ({ kind = "" }) => validators.get(kind), complain);
-      entries.push(admit(entry, number, ++seq, surveys));
-    }
     attempts.push({ ...head, number, entries });
   }
   const baselines = attempts.map(({ number }) => `${attemptFolder(number)}/${BASELINE_FILE}`);
   const path = baselines.findLast((file) => hashes.has(file) || existsSync(join(folder, file)));
-  const baseline = path
-    ? parse<Snapshot>(
-        read(path).toString(),
-        () => ajv.compile({ type: "object", required: ["nodes"] }),
-        (why) => damaged(folder, path, why),
-      )
-    : undefined;
+  const baseline = path ? parse(read(path).toString(), Baseline, (why) => damaged(folder, path, why)) : undefined;
   return { folder, header, attempts, baseline };
 }
 

@@ -19,7 +19,6 @@ import {
   type AcceptanceRecord,
   type Attempt,
   type AttemptHead,
-  admit,
   attemptFolder,
   type Entry,
   FORMAT,
@@ -27,6 +26,7 @@ import {
 } from "./entries.ts";
 import { formatEvidence } from "./evidence-file.ts";
 import { lockFolder } from "./lock.ts";
+import { type Line, Log } from "./log.ts";
 import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole } from "./manifest.ts";
 import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
@@ -93,8 +93,7 @@ function operator(): string {
 export class AttemptWriter {
   readonly attempt: Attempt;
   private readonly path: string;
-  private seq: number;
-  private readonly surveys = new Map<string, Entry<"survey">>();
+  private readonly log: Log;
   /** After a failed write the log may end in half a line, and nothing more may follow it. */
   private broken: unknown;
 
@@ -112,9 +111,9 @@ export class AttemptWriter {
       inventoryPath: inventory.path,
       plan: inventory.plan,
     };
-    this.attempt = { ...head, number: record.attempts.length + 1, entries: [] };
+    this.log = new Log(record.attempts);
+    this.attempt = { ...head, number: this.log.attempt, entries: this.log.entries };
     this.path = attemptFolder(this.attempt.number);
-    this.seq = record.attempts.reduce((count, { entries }) => count + entries.length, 0);
     const draft = join(record.folder, "attempts/.new");
     rmSync(draft, { recursive: true, force: true });
     mkdirSync(draft, { recursive: true });
@@ -142,16 +141,14 @@ export class AttemptWriter {
   /** What is kept in memory is read back from the line, so a run judges exactly what a later reader will. */
   append<E extends NewEntry>(entry: E): Entry<E["kind"]> {
     if (this.broken) throw this.broken;
-    const line = JSON.stringify({ kind: entry.kind, at: new Date().toISOString(), ...(entry as object) });
+    const line = this.log.format(entry, new Date().toISOString());
     try {
       appendFileSync(join(this.record.folder, this.path, "log.jsonl"), `${line}\n`);
     } catch (error) {
       this.broken = error;
       throw error;
     }
-    const stored = admit(JSON.parse(line), this.attempt.number, ++this.seq, this.surveys);
-    this.attempt.entries.push(stored);
-    return stored as unknown as Entry<E["kind"]>;
+    return this.log.admit(this.log.expand(JSON.parse(line)) as Line) as unknown as Entry<E["kind"]>;
   }
 
   end(interrupted: boolean): void {

@@ -1,8 +1,9 @@
 import { stringify } from "yaml";
 import { distinct, groupBy, majority } from "../collections.ts";
+import { plainSpec } from "../gates/catalogue.ts";
 import { type Facts, portLabel, portNames } from "../gates/facts.ts";
 import { PINNABLE } from "../gates/firmware.ts";
-import { ladderOf, plainSpec } from "../gates/ladder.ts";
+import { ladderOf } from "../gates/ladder.ts";
 import type { Measurement } from "../gates/measurement.ts";
 import { chooseRails } from "../gates/rails.ts";
 import { NOT_INSTALLED } from "../gates/sheet.ts";

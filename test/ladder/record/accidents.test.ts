@@ -174,6 +174,19 @@ describe("a stored folder of format 1", () => {
       () => [rmSync(join(out, "evidence.sha256")), appendFileSync(join(out, LOG), '{"kind":"result"}\n')],
       /log.jsonl:\d+: the record is damaged/,
     ],
+    ...[
+      '"asLine":9999,"except":[]',
+      '"asLine":1,"except":[[9999,0]]',
+      '"asLine":1,"except":[[0,{}]]',
+      '"asLine":1,"except":7',
+    ].map((fields) => [
+      `a line with ${fields}`,
+      () => [
+        rmSync(join(out, "evidence.sha256")),
+        appendFileSync(join(out, LOG), `{"kind":"counters","at":"","node":"node01","load":true,${fields}}\n`),
+      ],
+      /log.jsonl:\d+: the record is damaged/,
+    ]),
   ])("with %s it is refused", async (_, damage, message) => {
     fresh();
     damage();

@@ -1,0 +1,69 @@
+import { cached } from "../collections.ts";
+import type { Measurement } from "../gates/measurement.ts";
+import type { Abridged, Attempt, Difference, Entry, NewEntry } from "./entries.ts";
+
+export type Line = NewEntry & { at: string };
+
+/**
+ * One attempt's entries, and their form as lines. Like nodes measure nearly the same, so a line holds only how it differs
+ * from the first with the same checks of the same parts. In memory too, what is the same is one object.
+ */
+export class Log {
+  readonly attempt: number;
+  readonly entries: Entry[] = [];
+  private readonly seqBefore: number;
+  private readonly surveys = new Map<string, Measurement[]>();
+  /** Line numbers, by the checks and parts that they hold. */
+  private readonly models = new Map<string, number>();
+
+  constructor(earlier: Attempt[]) {
+    this.attempt = earlier.length + 1;
+    this.seqBefore = earlier.reduce((count, { entries }) => count + entries.length, 0);
+  }
+
+  /** The next line's text. It must be admitted before another is formatted. */
+  format(entry: NewEntry, at: string): string {
+    const { kind, measurements = [], ...rest } = entry as NewEntry & { measurements?: Measurement[] };
+    const layout = JSON.stringify(measurements.map(({ id, part }) => [id, part]));
+    const asLine = cached(this.models, layout, () => this.entries.length + 1);
+    const model = this.measurementsOn(asLine);
+    const stored = model?.length ? { ...rest, asLine, except: differences(model, measurements) } : entry;
+    return JSON.stringify({ kind, at, ...stored });
+  }
+
+  /** A parsed line with its measurements in full. Undefined if it refers to a line or a measurement that is not there. */
+  expand(line: Abridged): Line | undefined {
+    const { asLine, except = [], ...rest } = line;
+    if (asLine === undefined) return line as Line;
+    const measurements = this.measurementsOn(asLine)?.slice();
+    if (!measurements) return undefined;
+    for (const [index, other] of except) {
+      const model = measurements[index];
+      if (!model) return undefined;
+      measurements[index] = typeof other === "object" && other ? other : { ...model, value: other };
+    }
+    return { ...rest, measurements } as Line;
+  }
+
+  admit(line: Line): Entry {
+    if (line.kind === "survey") this.surveys.set(line.node, line.measurements);
+    if (line.kind === "result" && line.asSurveyed) line.measurements = this.surveys.get(line.node) ?? [];
+    const entry = Object.assign(line, { attempt: this.attempt, seq: this.seqBefore + this.entries.length + 1 });
+    this.entries.push(entry);
+    return entry;
+  }
+
+  private measurementsOn(line: number): Measurement[] | undefined {
+    const entry = this.entries[line - 1];
+    return entry && "measurements" in entry ? entry.measurements : undefined;
+  }
+}
+
+function differences(model: Measurement[], measurements: Measurement[]): Difference[] {
+  return measurements.flatMap((own, index): Difference[] => {
+    const other = model[index] as Measurement;
+    const keys = Object.keys({ ...other, ...own }) as (keyof Measurement)[];
+    if (keys.some((key) => key !== "value" && own[key] !== other[key])) return [[index, own]];
+    return own.value === other.value ? [] : [[index, own.value]];
+  });
+}
