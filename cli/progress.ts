@@ -19,6 +19,7 @@ export class ProgressDisplay implements Progress {
     began: number;
     said: number;
   };
+  private logins = 0;
   private gateBegan = Date.now();
   private readonly live: ReturnType<typeof createLogUpdate> | undefined;
   private readonly timer = setInterval(() => this.draw(), 200).unref();
@@ -54,6 +55,12 @@ export class ProgressDisplay implements Progress {
     this.say(["warn", `  ${text}`]);
   }
 
+  aside(login: Promise<unknown>): void {
+    this.logins++;
+    this.live?.clear();
+    void Promise.allSettled([login]).then(() => this.logins--);
+  }
+
   close(): void {
     clearInterval(this.timer);
     this.live?.clear();
@@ -65,7 +72,7 @@ export class ProgressDisplay implements Progress {
   }
 
   private draw(): void {
-    if (!this.step) return;
+    if (!this.step || this.logins) return;
     const { title, total, noun, done, failed, began, said } = this.step;
     const spans: Span[] = [
       `  ${title}: ${done} of ${count(total, noun)} done, `,

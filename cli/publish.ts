@@ -1,6 +1,7 @@
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import type { ReportPaths } from "../ladder/record/revisions.ts";
 import { quote } from "../ladder/remote/shell.ts";
+import { count } from "../ladder/wording.ts";
 import { GET_A_BROWSER } from "../reports/browser.ts";
 import { writeRevision } from "../reports/revision.ts";
 import { nearby } from "./summary.ts";
@@ -8,8 +9,13 @@ import type { Terminal } from "./terminal.ts";
 
 /** Writes the next revision of the reports, and says where it is. */
 export async function publish(terminal: Terminal, acceptance: Acceptance, withPdf: boolean): Promise<ReportPaths> {
-  const { paths, pdfProblem } = await writeRevision(acceptance, withPdf);
+  const { paths, pdfProblem, missingEvidence } = await writeRevision(acceptance, withPdf);
   for (const path of [paths.html, paths.pdf]) if (path) terminal.line(`Report: ${nearby(path)}`);
+  if (missingEvidence)
+    terminal.line([
+      "warn",
+      `The folder lacks ${count(missingEvidence, "evidence file")}, and the report says so. \`ladder verify\` lists them.`,
+    ]);
   if (pdfProblem)
     terminal.line([
       "warn",

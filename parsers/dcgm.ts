@@ -11,7 +11,8 @@ export interface DcgmResult {
 
 export interface DcgmDiag {
   version: string | null;
-  tests: { name: string; results: DcgmResult[] }[];
+  /** From release 4, `summary` holds the errors that belong to no one GPU. */
+  tests: { name: string; results: DcgmResult[]; summary: DcgmResult }[];
 }
 
 /** `dcgmi diag -j`, releases 2 to 4. */
@@ -25,7 +26,11 @@ export function parseDcgm(text: string): DcgmDiag {
   const tests = asArray(root.test_categories)
     .flatMap((category) => asArray(asObject(category).tests))
     .map(asObject)
-    .map((test) => ({ name: asText(test.name) ?? "", results: asArray(test.results).map(readResult) }));
+    .map((test) => ({
+      name: asText(test.name) ?? "",
+      results: asArray(test.results).map(readResult),
+      summary: readResult(test.test_summary),
+    }));
   if (!tests.length) {
     throw new Unreadable(
       `could not read a test from dcgmi: ${asText(root.runtime_error ?? json.runtime_error) ?? "none ran"}`,

@@ -26,6 +26,7 @@ export interface SmiGpu {
   eccCorrectableAggregate: number | null;
   sramThresholdExceeded: string | null;
   repairPending: boolean;
+  unrepairableMemory: boolean;
   remappedUncorrectable: number | null;
   remapPending: string | null;
   remapFailure: string | null;
@@ -44,7 +45,8 @@ export interface SmiGpu {
   slowdownUs: number | null;
   fabricState: string | null;
   fabricStatus: string | null;
-  fabricBandwidth: string | null;
+  /** What the fabric's health report holds against this GPU. */
+  fabricTrouble: string | null;
   /** The multi-node NVLink domain: cluster UUID and clique. */
   nvlinkDomain: string | null;
   computeProcesses: string[] | null;
@@ -152,6 +154,7 @@ function readGpu(gpu: Json): SmiGpu {
     eccCorrectableAggregate: sum(element(gpu, "ecc_errors/aggregate"), /_correctable$|^single_bit$/),
     sramThresholdExceeded: text("ecc_errors/aggregate/sram_threshold_exceeded"),
     repairPending: ["channel", "tpc"].some((unit) => text(`ecc_errors/${unit}_repair_pending`) === "Yes"),
+    unrepairableMemory: text("ecc_errors/unrepairable_memory") === "Yes",
     remappedUncorrectable: number("remapped_rows/remapped_row_unc"),
     remapPending: text("remapped_rows/remapped_row_pending"),
     remapFailure: text("remapped_rows/remapped_row_failure"),
@@ -173,10 +176,25 @@ function readGpu(gpu: Json): SmiGpu {
     slowdownUs: sum(gpu.clocks_event_reasons_counters, /therm_slowdown$|power_brake$/),
     fabricState: text("fabric/state"),
     fabricStatus: text("fabric/status"),
-    fabricBandwidth: text("fabric/health/bandwidth"),
+    fabricTrouble: fabricTrouble(gpu),
     nvlinkDomain: cluster && /[1-9a-f]/i.test(cluster) ? `${cluster}/${text("fabric/cliqueId")}` : null,
     computeProcesses: computeProcesses(gpu.processes),
   };
+}
+
+const HEALTHY_FABRIC = {
+  summary: "Healthy",
+  bandwidth: "Full",
+  route_unhealthy: "False",
+  incorrect_configuration: "None",
+};
+
+function fabricTrouble(gpu: Json): string | null {
+  const troubles = Object.entries(HEALTHY_FABRIC).flatMap(([name, healthy]) => {
+    const value = field(gpu, `fabric/health/${name}`) ?? healthy;
+    return value === healthy ? [] : `${name.replace("_", " ")} ${value}`;
+  });
+  return troubles.join(", ") || null;
 }
 
 function activeReasons(block: unknown): string[] | null {

@@ -1,15 +1,10 @@
-import { appendFileSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "../ladder/record/manifest.ts";
 import {
-  addToManifest,
-  EVIDENCE_MANIFEST,
-  filesBelow,
-  manifestText,
-  REPORTS_MANIFEST,
-  sha256,
-} from "../ladder/record/manifest.ts";
-import {
+  addRevision,
+  DRAFT_FOLDER,
   ENDINGS,
   lastRevision,
   pathsIn,
@@ -29,7 +24,7 @@ import { printPdf } from "./pdf.ts";
 export async function writeRevision(
   acceptance: Acceptance,
   withPdf: boolean,
-): Promise<{ paths: ReportPaths; pdfProblem?: string }> {
+): Promise<{ paths: ReportPaths; pdfProblem?: string; missingEvidence: number }> {
   const { record, plan, verdict } = acceptance;
   const { folder, header, attempts } = record;
   const manifest = manifestText(folder, EVIDENCE_MANIFEST);
@@ -39,7 +34,9 @@ export async function writeRevision(
     manifestLength: manifest.length,
   };
   const watermark = attempts.find((attempt) => attempt.plan.watermark)?.plan.watermark;
-  const identity = { ...stamp, reportId: `${header.id}-r${stamp.revision}`, watermark };
+  const listed = [...readManifest(folder, EVIDENCE_MANIFEST).keys()];
+  const missingEvidence = listed.filter((path) => !existsSync(join(folder, path))).length;
+  const identity = { ...stamp, reportId: `${header.id}-r${stamp.revision}`, watermark, missingEvidence };
   const safe = (text: string | undefined): string | undefined =>
     text
       ?.normalize("NFKD")
@@ -50,7 +47,7 @@ export async function writeRevision(
     .filter(Boolean)
     .join("_");
 
-  const draft = join(folder, "reports/.new");
+  const draft = join(folder, DRAFT_FOLDER);
   rmSync(draft, { recursive: true, force: true });
   mkdirSync(draft, { recursive: true });
   const file = (kind: keyof typeof ENDINGS): string => join(draft, name + ENDINGS[kind]);
@@ -70,8 +67,10 @@ export async function writeRevision(
     : undefined;
   if (typeof pdf === "object") writeFileSync(file("pdf"), pdf);
 
-  const part = revisionFolder(stamp.revision);
-  renameSync(draft, join(folder, part));
-  addToManifest(folder, REPORTS_MANIFEST, filesBelow(folder, part));
-  return { paths: pathsIn(folder, part), pdfProblem: typeof pdf === "string" ? pdf : undefined };
+  addRevision(folder, stamp.revision);
+  return {
+    paths: pathsIn(folder, revisionFolder(stamp.revision)),
+    pdfProblem: typeof pdf === "string" ? pdf : undefined,
+    missingEvidence,
+  };
 }

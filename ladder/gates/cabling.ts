@@ -19,7 +19,7 @@ export function measureCabling(
   const cables = rails.flatMap(({ port }, index) =>
     port ? { port, number: index + 1, leaf: neighbours.get(`${port.adapter}:${port.number}`) } : [],
   );
-  for (const { port, leaf } of cables) {
+  for (const [index, { port, number, leaf }] of cables.entries()) {
     const part = portLabel(port);
     if (port.linkLayer !== "InfiniBand") {
       for (const id of CABLING_IDS) sheet.add(id, NO_SMP, { part });
@@ -35,6 +35,8 @@ export function measureCabling(
         quote: `${leaf.name} (${leaf.guid}) port ${leaf.port}`,
       });
       sheet.add("rail.cable", `${leaf.name} (${leaf.guid}) port ${leaf.port}`, { part });
+      const next = cables[(index + 1) % cables.length]?.leaf;
+      if (next) sheet.add("rail.stray", leaf.guid, { part, like: `${number} ${next.guid}` });
     }
   }
 }
@@ -54,6 +56,21 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
     },
   };
 }
+
+/**
+ * A cable in a foreign switch is a majority of one there. So nodes whose next rail shares a leaf must share this rail's
+ * too, unless its leaf is in real use: leaves need not all divide the nodes at the same place.
+ */
+const withItsNeighbours: Limit = {
+  text: "the leaf that its neighbours use",
+  origin: "nodes that share one rail's leaf share the others'",
+  judge(measurement, peers) {
+    const most = peers.majority(measurement);
+    if (!most || most.value === measurement.value) return true;
+    const ports = peers.count({ id: "rail.leaf", like: String(measurement.value), value: null });
+    return { met: ports * 2 > most.count, text: `${most.value}, as on ${most.count} neighbours` };
+  },
+};
 
 function planLimit(cables: NonNullable<Policy["cables"]>): Limit {
   const byNode = groupBy(cables, ({ node }) => node);
@@ -83,6 +100,14 @@ export function cablingRules({ cabling, cables }: Policy, parts: number): Rule[]
       title: "Rail on its leaf",
       limit: cabling.railOptimised === false ? null : leafLimit(cabling.railOptimised),
       remedy: "This cable sits in another rail's leaf. Move it; two on one node are usually swapped.",
+    },
+    {
+      ...shared,
+      id: "rail.stray",
+      title: "Switch that the rail reaches",
+      parts: 0,
+      limit: cabling.railOptimised === false || cables ? null : withItsNeighbours,
+      remedy: "This cable sits in a switch that hardly any other rail uses. Move it to its rail's leaf.",
     },
     {
       ...shared,

@@ -37,7 +37,13 @@ const CAUSES: [RegExp, string, string?][] = [
   [/^214\b|uncorrectable (ECC|NVLink)/i, "The GPU had an uncorrectable error. Read the kernel log for its Xid."],
 ];
 
+/** The check that a CUDA error's words feed, and its remedy if one is known. */
+export function cudaCause(words: string): { id: string; note?: string } {
+  const [, note, id = TOOL_FAULT] = CAUSES.find(([pattern]) => pattern.test(words)) ?? [];
+  return { id, note };
+}
+
 export function addCudaError(sheet: Sheet, { code, text }: CudaError, part?: string): void {
-  const [, note, id = TOOL_FAULT] = CAUSES.find(([pattern]) => pattern.test(`${code ?? ""} ${text}`)) ?? [];
+  const { id, note } = cudaCause(`${code ?? ""} ${text}`);
   sheet.add(id, `CUDA error${code === null ? "" : ` ${code}`}: ${text}`, { part, note, quote: text });
 }

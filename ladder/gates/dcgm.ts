@@ -5,12 +5,14 @@ import { gpuCount, type Plan } from "../inventory/plan.ts";
 import type { Gpu } from "./facts.ts";
 import { type NodeGate, tool } from "./gate.ts";
 import { smiLabel } from "./nvlink.ts";
-import type { Limit, Outcome } from "./rule.ts";
+import { type Limit, type Outcome, TOOL_ERROR } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
 /** A test that names some GPUs and not all `due` of them did not run on the others. */
 export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number): void {
-  for (const { name, results } of parseDcgm(text).tests) {
+  for (const { name, results, summary } of parseDcgm(text).tests) {
+    if (["fail", "warn"].includes(summary.status) && !results.some(({ status }) => status === summary.status))
+      sheet.add("dcgm.test", summary.status, { part: name, note: summary.warnings[0] });
     for (const [status, same] of groupBy(results, (result) => result.status)) {
       const where =
         status === "pass" ? [] : same.flatMap((result) => result.gpus).map((index) => smiLabel(gpus, index));
@@ -50,9 +52,16 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
       },
     ],
     measure(sheet, { facts, spec }) {
-      // 226 and 205 say that a test failed, and are good only if the report names it.
-      const failed = sheet.evidence.some(({ stdout }) => /"status"\s*:\s*"fail"/i.test(stdout));
-      sheet.main("dcgmi", (text) => measureDcgm(sheet, text, facts.gpus, gpuCount(spec)), failed ? "any" : [0]);
+      sheet.main(
+        "dcgmi",
+        (text, evidence) => {
+          measureDcgm(sheet, text, facts.gpus, gpuCount(spec));
+          // 226 and 205 say that a test failed, and are good only if the report names it.
+          if (evidence.exitCode && !sheet.measurements.some(({ value }) => value === "fail"))
+            sheet.add(TOOL_ERROR, `exit ${evidence.exitCode}, and no failed test in its report`, { part: "dcgmi" });
+        },
+        "any",
+      );
     },
     rules: () => [
       {

@@ -23,6 +23,7 @@ export interface Port {
 export interface Facts {
   hostname: string;
   home: string;
+  bootId: string;
   hypervisor: boolean;
   /** In nvidia-smi's order. */
   gpus: Gpu[];

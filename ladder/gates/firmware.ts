@@ -1,7 +1,7 @@
 import type { Spec } from "../inventory/plan.ts";
 import { driverForToolkit } from "./cuda-driver.ts";
 import type { NodeGate } from "./gate.ts";
-import { equalsDue, type Limit, none, oneOf, ordered, type Rule } from "./rule.ts";
+import { equalsDue, type Limit, oneOf, ordered, type Rule } from "./rule.ts";
 import { measureSurvey, surveyCommands } from "./survey/survey.ts";
 import { agreed } from "./version-limit.ts";
 
@@ -56,6 +56,13 @@ const ownMachine: Limit = {
   },
 };
 
+/** An empty slot may read as critical too. Whether it should be empty shows in its version, "absent". */
+const bmcHealth: Limit = {
+  text: "none; only a critical part that is present fails",
+  origin: "the BMC's own status",
+  judge: ({ value }) => ({ met: /^Critical, (?!Absent)/.test(String(value)) ? "fail" : "warn", text: "none" }),
+};
+
 const readable: Limit = { text: "readable", origin: "the asset list", judge: () => true };
 
 export const firmware: NodeGate = {
@@ -81,6 +88,14 @@ export const firmware: NodeGate = {
       bareMetal: true,
       remedy: "Have the vendor program the serial number.",
     },
+    {
+      id: "host.hypervisor",
+      title: "Hypervisor of a node that is declared virtual",
+      limit: spec.virtual ? oneOf(["present"], "`virtual: true` in the inventory") : null,
+      severity: "warn",
+      parts: 0,
+      remedy: "The processor does not say that this is a guest. On bare metal, remove `virtual`: it turns checks off.",
+    },
     ...versionRules(spec),
     {
       id: "redfish.parts",
@@ -94,9 +109,8 @@ export const firmware: NodeGate = {
     {
       id: "redfish.health",
       title: "Unhealthy part behind the BMC",
-      limit: none("the BMC's own status"),
+      limit: bmcHealth,
       parts: 0,
-      severity: "warn",
       bareMetal: true,
       remedy: "Read the BMC's event log.",
     },

@@ -1,7 +1,7 @@
 import { parseSmi, type SmiGpu } from "../../parsers/nvidia-smi.ts";
 import { parseSmiFailures, type SmiFailure } from "../../parsers/nvidia-smi-failure.ts";
 import { gpuLabel } from "./facts.ts";
-import type { Measurement } from "./measurement.ts";
+import { type Measurement, partKey } from "./measurement.ts";
 import { BUSY, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
@@ -39,6 +39,7 @@ function withPending(current: string | null, pending: string | null): string | n
 
 function repairState(gpu: SmiGpu): string | null {
   if (gpu.remapFailure === "Yes") return "remap failed";
+  if (gpu.unrepairableMemory) return "unrepairable memory";
   if (gpu.sramThresholdExceeded === "Yes") return "SRAM error threshold exceeded";
   if (gpu.remapPending === "Yes") return "remap pending";
   if (gpu.repairPending) return "channel or TPC repair pending";
@@ -53,8 +54,38 @@ function slowdownState({ activeClockReasons: active }: SmiGpu): string | null {
 
 /** What is wrong with a GPU right now, in the words of the nvidia-smi gate's measurements. */
 export function harmfulStates(gpu: SmiGpu): string[] {
-  return [repairState(gpu), slowdownState(gpu), gpu.recoveryAction].flatMap((state) =>
-    state && state.toLowerCase() !== "none" ? state : [],
+  const { pcieWidth, pcieWidthMax, recoveryAction, fabricTrouble } = gpu;
+  const narrow = pcieWidth && pcieWidthMax && pcieWidth < pcieWidthMax && `PCIe width x${pcieWidth}`;
+  return [
+    repairState(gpu),
+    slowdownState(gpu),
+    recoveryAction,
+    narrow,
+    fabricTrouble && `NVLink fabric ${fabricTrouble}`,
+  ].flatMap((state) => (state && state.toLowerCase() !== "none" ? state : []));
+}
+
+const TROUBLE = "gpu.trouble";
+
+/** Every reading of a GPU records these alike. No rule judges them: they only show that the nvidia-smi gate is out of date. */
+export function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string): void {
+  const errors = gpu.eccUncorrectableVolatile;
+  const all = gpu.lost
+    ? [gpu.lost]
+    : [...harmfulStates(gpu), ...(errors ? [`${errors} uncorrectable ECC errors`] : [])];
+  for (const trouble of all) sheet.add(TROUBLE, trouble, { part });
+}
+
+export function addUnreadableGpus(sheet: Sheet): void {
+  sheet.add(TROUBLE, "no report from nvidia-smi");
+}
+
+/** A GPU's trouble or an Xid in a reading that is not among the nvidia-smi gate's measurements, `health`. */
+export function unseenTrouble(reading: Measurement[], health: Measurement[]): Measurement | undefined {
+  return reading.find(({ id, value, part, quote }) =>
+    id === TROUBLE
+      ? !health.some((seen) => seen.id === id && seen.value === value && partKey(seen.part) === partKey(part))
+      : id === "new.xid" && quote && !health.some((seen) => seen.quote === quote),
   );
 }
 
@@ -64,6 +95,7 @@ export function measureGpus(sheet: Sheet, text: string): string[] {
   const { gpus } = parseSmi(text);
   for (const [index, gpu] of gpus.entries()) {
     const part = gpuLabel({ index, pci: gpu.pci });
+    addTroubles(sheet, gpu, part);
     if (gpu.lost) {
       sheet.add(TOOL_FAULT, gpu.lost, { part, note: LOST });
       continue;

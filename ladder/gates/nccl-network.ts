@@ -78,7 +78,8 @@ export function networkRules(spec: Spec, policy: Policy): Rule[] {
       id: "nccl.gpudirect",
       title: "Network channels without GPUDirect",
       limit: atMost(0, undefined, "NCCL's channel lines"),
-      remedy: "Load nvidia-peermem, or use the open driver with DMA-BUF. Check NCCL_NET_GDR_LEVEL and ACS.",
+      remedy:
+        "Load nvidia-peermem, or use the open driver with DMA-BUF. Check ACS. Where an adapter shares no PCIe switch with its GPU, NCCL uses GPUDirect only with NCCL_NET_GDR_LEVEL=SYS under nccl.env.",
     },
     {
       id: "nccl.adapters",

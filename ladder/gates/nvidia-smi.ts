@@ -105,7 +105,8 @@ export const nvidiaSmi: NodeGate = {
         title: "Memory repair outstanding",
         parts,
         limit: oneOf(["none"], "nvidia-smi manual; a completed remap is a repair, not a fault"),
-        remedy: "A pending repair needs a GPU reset. A failed remap or an exceeded threshold needs a new GPU.",
+        remedy:
+          "A pending repair needs a GPU reset. A failed remap, unrepairable memory or an exceeded threshold needs a new GPU.",
       },
       {
         id: "gpu.recovery",

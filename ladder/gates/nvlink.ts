@@ -48,8 +48,8 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
   if (hasNvlink(spec)) sheet.main("nvlink", (text) => measureLinks(sheet, text, facts.gpus));
   if (spec.traits.fabricState) {
     sheet.main("nvidia-smi", (text) => {
-      for (const [index, { pci, fabricState, fabricStatus, fabricBandwidth }] of parseSmi(text).gpus.entries()) {
-        const degraded = fabricBandwidth && fabricBandwidth !== "Full" ? `, bandwidth ${fabricBandwidth}` : "";
+      for (const [index, { pci, fabricState, fabricStatus, fabricTrouble }] of parseSmi(text).gpus.entries()) {
+        const degraded = fabricTrouble ? `, ${fabricTrouble}` : "";
         sheet.add("fabric.state", `${fabricState ?? "N/A"}/${fabricStatus ?? "N/A"}${degraded}`, {
           part: gpuLabel({ index, pci }),
         });
@@ -97,7 +97,8 @@ export function nvlinkRules(spec: Spec): Rule[] {
       id: "fabric.imex",
       title: "IMEX domain",
       limit: multiNodeNvlink ? oneOf(["UP"], "NCCL troubleshooting guide") : null,
-      remedy: "Start nvidia-imex on every tray, with the same nodes_config.cfg.",
+      remedy:
+        "Every tray of a domain shows this, so begin with the member that is named. Start nvidia-imex there, with the same nodes_config.cfg, or take a dead tray out of that file everywhere.",
     },
   ];
 }

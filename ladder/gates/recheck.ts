@@ -7,7 +7,7 @@ import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
-import { addSmiFailures, harmfulStates } from "./gpu-health.ts";
+import { addSmiFailures, addTroubles, harmfulStates } from "./gpu-health.ts";
 import { type Measurement, partKey } from "./measurement.ts";
 import { hasNvlink, smiLabel } from "./nvlink.ts";
 import { atMost, equalsDue, none, TOOL_FAULT } from "./rule.ts";
@@ -48,7 +48,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
   sheet.main("boot id", (text) => {
     const id = /^[0-9a-f-]{36}$/m.exec(text)?.[0];
     if (!id) throw unreadable("the boot id", text);
-    sheet.add("new.boot", id);
+    sheet.add(NEW_BOOT, id, { due: node.facts.bootId });
   });
   sheet.side("kernel log", ["new.xid"], (_, { stdout }) => {
     addXids(sheet, "new.xid", tallyXids(stdout, gpus));
@@ -85,6 +85,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       const state = now ? now.lost : "the GPU is gone";
       if (state) sheet.add(TOOL_FAULT, state, { part, note: "Read the kernel log, and reset or replace the GPU." });
       if (!now) continue;
+      addTroubles(sheet, now, part);
       for (const harm of harmfulStates(now)) sheet.add("new.gpu-state", harm, { part });
       sheet.add("new.ecc-errors", now.eccUncorrectableVolatile, { part });
       if (now.slowdownUs !== null) sheet.add("new.slowdown", now.slowdownUs / 1000, { part });
@@ -105,7 +106,7 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
   // An Xid's last line has a timestamp, so it differs if the Xid came again, even where the log has wrapped since.
   const oldLines = new Set(before.map(({ quote }) => quote));
   const grown = after.flatMap((now): Measurement | Measurement[] => {
-    if (!now.id.startsWith("new.") || now.value === null) return now;
+    if (!now.id.startsWith("new.") || now.id === NEW_BOOT || now.value === null) return now;
     const unread = (note: string): Measurement => ({ ...now, value: null, note });
     if (now.id === "new.xid")
       return !logWasRead
@@ -117,7 +118,6 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
       return before.some((old) => key(old) === key(now) && old.value === now.value) ? [] : now;
     const then = earlier.get(key(now))?.value ?? null;
     if (then === null) return unread("it could not be read before the load");
-    if (now.id === "new.boot") return { ...now, due: String(then) };
     return Number(now.value) < Number(then)
       ? unread("the counter was cleared during the run")
       : { ...now, value: Number(now.value) - Number(then) };
@@ -126,18 +126,7 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
   return quiet ? [...grown, { id: "new.xid", value: "none", from: "kernel log" }] : grown;
 }
 
-/** Trouble in a reading of the counters that the nvidia-smi gate did not see, and that growth from it would hide. */
-export function unseenTrouble(reading: Measurement[], health: Measurement[]): Measurement | undefined {
-  return reading.find(({ id, value, part, quote }) => {
-    if (id === "new.xid") return quote && !health.some((seen) => seen.quote === quote);
-    const isHarm = id === "new.gpu-state" || (id === "new.ecc-errors" && Number(value) > 0);
-    const sameKind = (seen: Measurement): boolean => id === "new.gpu-state" || seen.id === "gpu.ecc-errors";
-    return (
-      isHarm && !health.some((seen) => sameKind(seen) && seen.value === value && partKey(seen.part) === partKey(part))
-    );
-  });
-}
-
+export const NEW_BOOT = "new.boot";
 export const UNFINISHED_WATCH = "watch.unfinished";
 
 export const recheck: ClosingGate = {
@@ -154,9 +143,9 @@ export const recheck: ClosingGate = {
     const cable = `Clean and reseat the cable at both ends, or replace it. ${again}`;
     return [
       {
-        id: "new.boot",
+        id: NEW_BOOT,
         title: "Boot id after the load",
-        limit: equalsDue("the one before it", "the node must not restart"),
+        limit: equalsDue("the one at the start of the run", "the node must not restart"),
         remedy: `The node restarted. Read the previous boot's log and the BMC's event log. ${again}`,
       },
       {
@@ -177,10 +166,10 @@ export const recheck: ClosingGate = {
       },
       {
         id: "new.gpu-state",
-        title: "New memory repair, recovery action or active slowdown",
+        title: "New memory repair, recovery action, slowdown or degraded link",
         parts: 0,
         limit: none(origin),
-        remedy: `Reset the GPU, or for a slowdown check cooling and power. Replace it if the state returns. ${again}`,
+        remedy: `Reset the GPU, or for a slowdown check cooling and power, or reseat a narrow link. Replace it if the state returns. ${again}`,
       },
       {
         id: "new.slowdown",

@@ -34,7 +34,10 @@ export class Sheet {
   main(name: string, read: Reader, goodExits: number[] | "any" = [0]): void {
     const evidence = this.find(name);
     const problem = this.attempt(evidence, read);
-    const explained = this.measurements.some(({ id, from }) => from === name && [TOOL_FAULT, CORRUPTION].includes(id));
+    if (evidence.ending !== "exit") this.salvageCorruption(evidence, read);
+    const explained = this.measurements.some(
+      ({ id, from }) => from === name && [TOOL_ERROR, TOOL_FAULT, CORRUPTION].includes(id),
+    );
     const badExit = goodExits !== "any" && !goodExits.includes(evidence.exitCode ?? -1) && !explained;
     if (evidence.ending === "not-started" && this.has(TOOL_ERROR)) return;
     if (problem || badExit)
@@ -58,6 +61,13 @@ export class Sheet {
       evidence.exitCode === 127 ? NOT_INSTALLED : (pattern.exec(`${evidence.stdout}\n${evidence.stderr}`)?.[1] ?? null);
     this.add(id, found, { from: name, note: found ? undefined : (endingProblem(evidence) ?? exitProblem(evidence)) });
     return found;
+  }
+
+  /** Output that was cut off proves nothing good, but corruption that it shows is still a fault. */
+  private salvageCorruption(evidence: Evidence, read: Reader): void {
+    const kept = this.measurements.length;
+    if (evidence.stdout || evidence.stderr) this.attempt({ ...evidence, ending: "exit", exitCode: 0 }, read);
+    this.measurements.push(...this.measurements.splice(kept).filter(({ id }) => id === CORRUPTION));
   }
 
   private find(name: string): Evidence {

@@ -1,4 +1,4 @@
-import { distinct } from "../collections.ts";
+import { distinct, groupBy } from "../collections.ts";
 import { toHostlist } from "./hostlist.ts";
 import type { Plan } from "./plan.ts";
 
@@ -35,6 +35,11 @@ function termsOf(plan: Plan): Map<string, string> {
     dcgm: plan.dcgm?.level,
     nodes: toHostlist(plan.nodes.map(({ name }) => name)),
   });
+  for (const field of ["unit", "group"] as const) {
+    const sets = groupBy(plan.nodes, (node) => node[field]);
+    for (const [name, nodes] of sets.size > 1 ? sets : [])
+      terms.set(`${field} ${name}`, toHostlist(nodes.map((node) => node.name)));
+  }
   for (const { id, command, number, exitCode } of plan.siteChecks)
     flatten(`site check ${id}`, { command, exitCode, min: number?.min, max: number?.max });
   for (const { node, rail, leaf, port } of plan.cables ?? [])

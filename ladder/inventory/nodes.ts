@@ -16,6 +16,7 @@ export function selectNodes(hostlist: string, nodes: PlanNode[]): PlanNode[] {
 
 export function listNodes(file: YamlFile<Inventory>): PlanNode[] {
   const nodes = new Map<string, PlanNode>();
+  let listings = 0;
   for (const [index, entry] of file.data.nodes.entries()) {
     const listed =
       file.at(["nodes", index], () => expandEntry(typeof entry === "string" ? { name: entry } : entry)) ?? [];
@@ -25,7 +26,8 @@ export function listNodes(file: YamlFile<Inventory>): PlanNode[] {
       else nodes.set(node.name.toLowerCase(), { ...node, group: DEFAULT_GROUP, unit: "" });
     }
     if (twice.length) file.complain(["nodes", index], `${toHostlist(twice)} is listed twice`);
-    if (nodes.size <= MOST_NODES) continue;
+    listings += listed.length;
+    if (listings <= MOST_NODES) continue;
     file.complain(["nodes", index], `more than ${MOST_NODES} nodes, the most that one acceptance holds`);
     break;
   }

@@ -333,6 +333,7 @@ export const Inventory = section(
     deadlines: section(
       {
         connect: duration("One login", "20s"),
+        reconnect: duration("Trying again to reach a host that was lost in the run", "2m"),
         query: duration("One command that applies no load", "2m"),
         benchmark: duration("One single-node benchmark", "10m"),
         launch: duration("One multi-node job", "10m"),

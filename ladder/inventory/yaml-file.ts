@@ -1,6 +1,6 @@
 import type { Static, TSchema } from "@sinclair/typebox";
 import { Ajv, type ErrorObject } from "ajv";
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { isAlias, isCollection, isMap, isNode, isPair, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import { InputError } from "../input-error.ts";
 import { some } from "../wording.ts";
 import { DURATION } from "./duration.ts";
@@ -25,6 +25,9 @@ export interface YamlFile<T> {
 // Every scalar is read as text, so that 2.10 stays 2.10, and the schema turns it into a number where one is due.
 const ajv = new Ajv({ allErrors: true, coerceTypes: true, useDefaults: true, allowUnionTypes: true, verbose: true });
 
+const MOST_COMPLAINTS = 50;
+const MOST_EXPANDED = 32e6;
+
 export function readYaml<S extends TSchema>(path: string, schema: S, text = readExactText(path)): YamlFile<Static<S>> {
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
@@ -39,7 +42,9 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
     const messages = complaints
       .sort((a, b) => a.line - b.line)
       .map(({ line, message }) => `${path}:${line}: ${message}`);
-    if (messages.length) throw new InputError([...new Set(messages)].join("\n"));
+    const all = [...new Set(messages)];
+    const more = all.length > MOST_COMPLAINTS ? [`and ${all.length - MOST_COMPLAINTS} more`] : [];
+    if (all.length) throw new InputError([...all.slice(0, MOST_COMPLAINTS), ...more].join("\n"));
   };
   const complain = (keys: KeyPath, message: string): void => {
     const name = keys
@@ -52,7 +57,7 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
     });
   };
 
-  for (const { pos, message } of document.errors) {
+  for (const { pos, message } of document.errors.slice(0, MOST_COMPLAINTS)) {
     const { line } = lineCounter.linePos(pos[0]);
     const hint = /[[{].*\w\[/.test(text.split("\n")[line - 1] ?? "")
       ? ". Inside [ ] or { }, put a hostlist in quotes"
@@ -60,10 +65,13 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
     complaints.push({ line, message: `not YAML: ${message}${hint}` });
   }
   refuseIfWrong();
+  if (expandedSize(document.contents, new Map()) > MOST_EXPANDED)
+    throw new InputError(`${path}: with its aliases written out it would be larger than ${MOST_EXPANDED / 1e6} MB`);
   let data: unknown;
   try {
     // A key with nothing after it, as when all its entries are commented out, counts as absent.
     data = document.toJS({
+      maxAliasCount: -1,
       reviver: (_, value) => (Array.isArray(value) ? value.filter(() => true) : (value ?? undefined)),
     });
   } catch (error) {
@@ -96,6 +104,20 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
       }
     },
   };
+}
+
+/** The library's own guard counts aliases: it refuses 100 nodes that share a BMC login, and misses a bomb of empty lists. */
+function expandedSize(node: unknown, anchors: Map<string, number>): number {
+  if (isAlias(node)) return anchors.get(node.source) ?? 0;
+  if (isPair(node)) return expandedSize(node.key, anchors) + expandedSize(node.value, anchors);
+  if (!isNode(node)) return 0;
+  // An alias inside its own anchor never ends.
+  if (node.anchor) anchors.set(node.anchor, Number.POSITIVE_INFINITY);
+  const items: unknown[] = isCollection(node) ? node.items : [];
+  const own = 16 + (isScalar(node) ? String(node.value).length : 0);
+  const size = items.reduce<number>((sum, item) => sum + expandedSize(item, anchors), own);
+  if (node.anchor) anchors.set(node.anchor, size);
+  return size;
 }
 
 /** Where the deepest of these keys that exists begins. */

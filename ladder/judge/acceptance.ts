@@ -1,4 +1,4 @@
-import { cached, distinct } from "../collections.ts";
+import { cached, distinct, groupBy } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
 import { ladderOf } from "../gates/ladder.ts";
 import type { Plan } from "../inventory/plan.ts";
@@ -78,7 +78,8 @@ export class Judge {
       changes: this.changes,
       closures: closuresOf(attempts, history, running),
     };
-    const circumstances: Circumstances = { ...known, attempts, maxAge: plan.maxAge, failures: new Map() };
+    const readings = groupBy([...surveys, ...entriesOf(attempts, "counters")], ({ node }) => node);
+    const circumstances: Circumstances = { ...known, attempts, readings, maxAge: plan.maxAge, failures: new Map() };
     const gates: Standing[] = [];
     for (const gate of ladderOf(plan)) {
       this.noteFailures(gate, circumstances.failures);

@@ -12,6 +12,7 @@ import { type Check, isFault, isUnread, type Judged, type Status, statusOf, stop
 import { NO_PEERS } from "./fleet.ts";
 import type { History } from "./history.ts";
 import { type Circumstances, stalenessAt } from "./staleness.ts";
+import { intermittent, lingeringCorruption } from "./unexplained.ts";
 import { unitsOf } from "./units.ts";
 
 /** Where one node stands at one gate. */
@@ -28,8 +29,6 @@ export interface Cell {
   earlier: Judged[];
 }
 
-export const INTERMITTENT = "history.intermittent";
-
 /** A finding about the record itself, worded by the gate's rule of that id. */
 function noteOn(
   gate: Gate,
@@ -42,50 +41,6 @@ function noteOn(
   const rules = rulesOf(gate, spec, plan).filter((rule) => rule.id === id);
   const isSkipped = (): boolean => history.terms.exceptions.skipsCheck(gate.id, id, [name]);
   return applyRules([{ id, value }], rules, { gate: gate.id, node, peers: NO_PEERS, isSkipped });
-}
-
-/**
- * A failure that went away with no change, no note and no new limit was not repaired. A link that came back is no repair.
- * That is a warning, except for corruption, which stays a failure.
- */
-function intermittent(
-  gate: Gate,
-  node: string,
-  result: Judged,
-  earlier: Judged[],
-  history: History,
-  { attempts, changes }: Circumstances,
-): Check[] {
-  if (result.findings.some((check) => check.outcome === "fail" || stops(check)) || result.held) return [];
-  const isExplained = (failure: Judged, fault: Check): boolean =>
-    attempts.slice(failure.attempt, result.attempt).some(({ note }) => note) ||
-    Object.keys({ [node]: "", ...(fault.node ? {} : failure.recipes) }).some((host) =>
-      changes.get(host)?.some(({ seq, kind }) => seq > failure.seq && seq < result.seq && kind !== "link"),
-    ) ||
-    failure.recipes[node] !== result.recipes[node] ||
-    !history.asJudgedNow(gate, failure.attempt).get(node)?.findings.some(isFault);
-  const isCorruption = ({ check }: Check): boolean => check === CORRUPTION;
-  const corrupt = earlier.findLast((one) =>
-    one.findings.some((check) => isCorruption(check) && !isExplained(one, check)),
-  );
-  const failure = corrupt ?? earlier.findLast(({ status }) => status === "fail" || status === "blocked");
-  const fault = failure?.findings.find(corrupt ? isCorruption : isFault);
-  if (!failure || !fault || isExplained(failure, fault)) return [];
-  return [
-    {
-      ...fault,
-      check: corrupt ? CORRUPTION : INTERMITTENT,
-      title: "Intermittent failure",
-      node,
-      outcome: corrupt ? "fail" : "warn",
-      observed: `${fault.check} failed on attempt ${failure.attempt} and passed on attempt ${result.attempt}, with no change and no note`,
-      unit: undefined,
-      limit: "a repair between a failure and a pass",
-      origin: "the record",
-      remedy:
-        "Treat it as a fault that comes and goes, and watch this part. If it was repaired, run the gate again with --note.",
-    },
-  ];
 }
 
 /** One gate's cell for each node. `stoppedAt` is the earlier gate, if any, that stands in a node's way. */
@@ -139,16 +94,25 @@ export function cellsAt(
     });
     const target = targets.get(name);
     if (!target) return settled("excluded", excluded);
-    const skip = exceptions.gateSkip(gate.id, name);
-    if (skip) {
-      // Skipping a gate does not make corruption that it already found go away.
+    const past = result && { gate, node: name, result, earlier };
+    const corruption = past ? lingeringCorruption(past, circumstances) : [];
+    /** Leaving a node out of a gate does not make go away what the gate has already found. */
+    const leftOut = (status: Status, reason: string, stays: (check: Check) => boolean): Cell => {
       const findings =
-        result && !staleness(name, result)?.replaced ? result.findings.filter(({ check }) => check === CORRUPTION) : [];
-      return { ...settled(findings.length ? "fail" : "skipped", skip), findings };
+        result && !staleness(name, result)?.replaced ? [...result.findings, ...corruption].filter(stays) : [];
+      return { ...settled(findings.length ? "fail" : status, reason), findings };
+    };
+    const skip = exceptions.gateSkip(gate.id, name);
+    if (skip) return leftOut("skipped", skip, ({ check }) => check === CORRUPTION);
+    if (gate.kind === "group" && !unitOf.has(name)) {
+      const hasTests = gate.tests(target.spec, plan).length > 0;
+      return leftOut(
+        "not-applicable",
+        "its unit has no second node, or no network to test",
+        (check) => check.check === CORRUPTION || (hasTests && isFault(check) && check.node === name),
+      );
     }
-    if (gate.kind === "group" && !unitOf.has(name))
-      return settled("not-applicable", "its unit has no second node, or no network to test");
-    if (!result)
+    if (!result || !past)
       return stoppedAt(name)
         ? settled("blocked", `${stoppedAt(name)} has not passed`, true)
         : settled("pending", "it has not been run", true);
@@ -161,7 +125,8 @@ export function cellsAt(
     const owed = closure?.watchOwedSeconds;
     const notes = [
       ...(owed ? noteOn(gate, target, history, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`) : []),
-      ...intermittent(gate, name, result, earlier, history, circumstances),
+      ...corruption,
+      ...intermittent(past, history, circumstances),
     ];
     const findings = [...result.findings, ...reduced, ...notes];
     const status = worstStatus([result.status, ...[...reduced, ...notes].map(statusOf)]);

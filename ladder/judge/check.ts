@@ -68,6 +68,11 @@ export function worstStatus(statuses: Iterable<Status>): Status {
   return STATUSES.find((status) => present.has(status)) ?? "not-applicable";
 }
 
+/** Whether a cell of this status has no verdict yet. */
+export function isWaiting(status: Status): boolean {
+  return status === "stale" || status === "blocked" || status === "pending";
+}
+
 export function statusOf(check: Check): Status {
   return check.waiver ? "waived" : check.outcome;
 }

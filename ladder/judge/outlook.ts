@@ -1,11 +1,11 @@
 import { distinct, groupBy, median } from "../collections.ts";
 import { IN_A_GUEST } from "../gates/gate.ts";
 import { NO_LIMIT } from "../gates/rule.ts";
-import { expandHostlist, toHostlist } from "../inventory/hostlist.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
 import type { Waiver } from "../inventory/schema.ts";
 import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
-import { type Check, isFault, isUnread, type Status, type Verdict, worstCheck } from "./check.ts";
+import { type Check, isFault, isUnread, isWaiting, type Status, type Verdict, worstCheck } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
 
 export const VERDICT_WORDS: Record<Verdict, string> = {
@@ -61,7 +61,7 @@ export function outstanding({ plan, gates }: Acceptance): Outstanding[] {
   const byNode = plan.nodes.flatMap(({ name }) => {
     const open = gates.flatMap(({ gate, cells }) => {
       const { status = "pending", reason = "" } = cells.get(name) ?? {};
-      return ["stale", "blocked", "pending"].includes(status) ? { id: gate.id, status, reason } : [];
+      return isWaiting(status) ? { id: gate.id, status, reason } : [];
     });
     return [...groupBy(open, ({ status, reason }) => `${status} ${reason}`).values()].map((same) => {
       const [{ status, reason }] = same as [(typeof open)[number]];
@@ -85,71 +85,6 @@ export function waiverStandings({ plan, findings, judgedAt }: Acceptance): Waive
     const covers = covered.get(waiver) ?? [];
     return { ...waiver, covers, state: hasExpired(waiver, judgedAt) ? "expired" : covers.length ? "in use" : "unused" };
   });
-}
-
-/** What the verdict does not rest on, in sentences. */
-export function notTested(acceptance: Acceptance): string[] {
-  const { plan, gates, findings, targets } = acceptance;
-  const on = (nodes: string[]): string => (nodes.length >= targets.size ? "" : ` on ${toHostlist(nodes)}`);
-  const where = (fits: (target: NonNullable<ReturnType<typeof targets.get>>) => boolean): string[] =>
-    [...targets.values()].filter(fits).map(({ name }) => name);
-  const sentence = (nodes: string[], text: (place: string) => string): string[] =>
-    nodes.length ? [text(on(nodes))] : [];
-  const waits = outstanding(acceptance);
-  const open = distinct(waits.flatMap((wait) => wait.gates));
-  const waiting = distinct(waits.flatMap(({ nodes }) => expandHostlist(nodes)));
-  const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
-  const alone = gates.flatMap(({ gate, cells }) =>
-    gate.kind === "group"
-      ? [...cells].filter(([, { status }]) => status === "not-applicable").map(([node]) => node)
-      : [],
-  );
-  const hasPins = (versions: object): boolean => Object.values(versions).some((pin) => Object.keys(pin).length);
-  return [
-    ...sentence(
-      waiting,
-      (place) =>
-        `Gates without a current result${place || " on some or all nodes"}: ${gates
-          .map(({ gate }) => gate.id)
-          .filter((id) => open.includes(id))
-          .join(", ")}.`,
-    ),
-    ...[
-      ...groupBy(
-        plan.nodes.filter(({ excluded }) => excluded),
-        ({ excluded }) => excluded,
-      ),
-    ].map(([reason, nodes]) => `Excluded: ${toHostlist(nodes.map(({ name }) => name))} (${reason}).`),
-    ...plan.skip.map(
-      ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
-    ),
-    ...(unjudged.length ? [`Not judged: ${unjudged.join(", ")}.`] : []),
-    ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
-    ...sentence(
-      where(({ spec }) => spec.virtual),
-      (place) => `Bare-metal checks${place} (BMC, serial, cabling, ACS, IOMMU): the nodes are virtual.`,
-    ),
-    ...sentence(
-      where(({ spec, hasBmc }) => !hasBmc && !spec.virtual),
-      (place) => `CPLD, retimer and PSU firmware${place}: no BMC access was given.`,
-    ),
-    ...sentence(
-      where(({ spec }) => !hasPins(spec.versions)),
-      (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
-    ),
-    ...sentence(
-      where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
-      (place) => `Cabling${place}: RoCE leaves cannot be queried.`,
-    ),
-    ...sentence(
-      where(
-        ({ earlier }) => earlier("recheck").length > 0 && !earlier("recheck").some(({ id }) => id === "new.slowdown"),
-      ),
-      (place) => `Time in slowdown under load${place}: the driver has no counter, so only the state after it was read.`,
-    ),
-    ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
-    "Storage, the management network, and endurance under hours of load.",
-  ];
 }
 
 /** Inventory lines that would settle what is unjudged. They are for review: a floor from the fleet passes a fault that it shares. */

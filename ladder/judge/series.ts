@@ -183,6 +183,7 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
     };
   });
   const checksByNode = new Map<JudgedLaunch, Map<string | null, Check[]>>();
+  const launched = new Set(launches.flatMap(({ hosts }) => hosts));
   const judged = new Map<string, Judged>();
   for (const node of distinct(bySet.flatMap(({ outcomes }) => [...outcomes.keys()]))) {
     const sets = bySet.filter(({ outcomes }) => outcomes.has(node));
@@ -204,7 +205,9 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
     const ownFault = charged.some((check) => stops(check) && check.node);
     const passed = outcomes.every((outcome) => outcome.passed) && !charged.some(stops);
     const cause = (sets.some(({ set }) => set.across) ? bySet : sets).find(({ failed }) => failed);
-    if (!passed && !cause && !charged.length) continue;
+    const unfinished = !passed && !cause && !charged.length;
+    // Once a job has run on it, no earlier result may stand in for the jobs that are still due.
+    if (unfinished && !launched.has(node)) continue;
     const widest = sets.at(-1) as (typeof sets)[number];
     const partners = distinct([node, ...(gate.groups === "pairs" ? proofs.flatMap(({ launch }) => launch.hosts) : [])]);
     judged.set(node, {
@@ -213,8 +216,12 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
       at,
       findings,
       status:
-        ownFault || passed ? worstStatus([...findings.filter((check) => check.node).map(statusOf), "pass"]) : "blocked",
-      held: ownFault || passed ? undefined : whyHeld(cause, charged),
+        ownFault || passed
+          ? worstStatus([...findings.filter((check) => check.node).map(statusOf), "pass"])
+          : unfinished
+            ? "pending"
+            : "blocked",
+      held: ownFault || passed ? undefined : unfinished ? "not all of its jobs have run" : whyHeld(cause, charged),
       checks: () => [...charged, ...proven()],
       recipes:
         gate.groups === "units"

@@ -1,9 +1,9 @@
-import { cached, groupBy } from "../collections.ts";
+import { cached } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
+import { unseenTrouble } from "../gates/gpu-health.ts";
 import { recipeOf } from "../gates/ladder.ts";
-import { unseenTrouble } from "../gates/recheck.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import { type Attempt, entriesOf } from "../record/entries.ts";
+import type { Attempt, Entry } from "../record/entries.ts";
 import { type Change, type ChangeKind, describeChange } from "./changes.ts";
 import type { Judged } from "./check.ts";
 import type { Closure } from "./closure.ts";
@@ -28,6 +28,8 @@ export interface Stale {
 export interface Circumstances {
   attempts: Attempt[];
   maxAge: string;
+  /** Each node's surveys and readings of its counters. */
+  readings: Map<string, Entry<"survey" | "counters">[]>;
   targets: Map<string, Target>;
   changes: Map<string, Change[]>;
   closures: Map<string, Closure>;
@@ -38,12 +40,11 @@ export interface Circumstances {
 /** Tells why a result of this gate no longer counts. A job's result rests on all of its hosts. */
 export function stalenessAt(
   gate: Gate,
-  { attempts, maxAge, targets, changes, closures, failures }: Circumstances,
+  { attempts, maxAge, readings, targets, changes, closures, failures }: Circumstances,
 ): (node: string, judged: Judged) => Stale | undefined {
   const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
   const oldest = lastRun - durationSeconds(maxAge) * 1000;
   const recipes = new Map<Target, string>();
-  const readings = groupBy(gate.id === "nvidia-smi" ? entriesOf(attempts, "counters") : [], ({ node }) => node);
 
   function throughHost(host: string, { seq, attempt, recipes: then }: Judged): Stale | undefined {
     const change = changes
@@ -56,16 +57,21 @@ export function stalenessAt(
     if (target && gate.kind !== "closing" && then[host] !== cached(recipes, target, () => recipeOf(gate, target))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    const since = (readings.get(host) ?? []).flatMap((reading) => (reading.seq > seq ? reading.measurements : []));
-    const trouble = target && since.length > 0 && unseenTrouble(since, target.earlier(gate.id));
-    if (trouble) {
-      const what = trouble.id === "new.ecc-errors" ? "uncorrectable ECC errors" : trouble.value;
-      return { reason: `a later reading showed ${what}${trouble.part ? ` on ${trouble.part}` : ""}` };
+    for (const reading of target && gate.id === "nvidia-smi" ? (readings.get(host) ?? []) : []) {
+      const trouble = reading.seq > seq && unseenTrouble(reading.measurements, target?.earlier(gate.id) ?? []);
+      if (trouble)
+        return { reason: `a later reading showed ${trouble.value}${trouble.part ? ` on ${trouble.part}` : ""}` };
     }
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};
     if (!spoiled || attempt > spoiled.attempt || !(gate.load || gate.id === "nvidia-smi")) return undefined;
     if (spoiled.how === "missing") return { reason: `no recheck closed the load of attempt ${spoiled.attempt}` };
+    if (spoiled.how === "outdone")
+      return gate.load
+        ? {
+            reason: `the recheck of attempt ${spoiled.attempt} was not clean, and the later one did not cover this load`,
+          }
+        : undefined;
     return {
       reason: `the recheck of attempt ${spoiled.attempt} failed`,
       onlyDue: counted?.attempt === spoiled.attempt,

@@ -44,8 +44,8 @@ export const NCCL_CAUSES: Cause[] = [
     TOOL_ERROR,
   ),
   cause(
-    /(Got (non-fatal )?async event|async fatal event)/,
-    "An adapter reported a port or queue event. Check that rail's link.",
+    /Got (non-fatal )?async event.*(error|fatal)|async fatal event/,
+    "An adapter reported a port or queue error. Check that rail's link.",
     true,
   ),
   cause(

@@ -51,7 +51,8 @@ function addAdapters(sheet: Sheet, host: Target, log: NcclHostLog, rails: Port[]
   }
   const sorted = (names: string[]): string[] =>
     distinct(names).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-  const used = sorted(log.channels.flatMap(({ adapters }) => adapters ?? []));
+  // NCCL lists an adapter's Data Direct path as a device of its own, NAME_dma.
+  const used = sorted(log.channels.flatMap(({ adapters }) => adapters ?? []).map((name) => name.replace(/_dma$/, "")));
   const due = sorted(rails.map(({ adapter }) => adapter));
   const odd = [...rails.filter(({ adapter }) => !used.includes(adapter)).map(portLabel), ...without(used, due)];
   sheet.add("nccl.adapters", used.join(" "), { ...about, due: due.join(" "), part: odd.join(", ") || undefined });

@@ -1,6 +1,7 @@
 import type { NcclHostLog } from "../../parsers/nccl-log.ts";
 import { type NcclRun, parseNcclTests } from "../../parsers/nccl-tests.ts";
 import { distinct } from "../collections.ts";
+import { cudaCause } from "../gates/cuda-fault.ts";
 import type { Target } from "../gates/gate.ts";
 import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "../gates/rule.ts";
 import { endingProblem, exitProblem, type Sheet } from "../gates/sheet.ts";
@@ -143,9 +144,11 @@ export function addFailure(
   }
   const problem = endingProblem(evidence);
   const message = failures[0]?.message;
-  sheet.add(
-    began && !problem ? TOOL_FAULT : TOOL_ERROR,
-    problem ?? message ?? `no finished table; ${exitProblem(evidence)}`,
-    { from, quote: message },
-  );
+  // Only the quoted words count: the line number beside them could pass for an error's code.
+  const { id, note } = cudaCause(/CUDA failure[^']*'(.*)'/i.exec(message ?? "")?.[1] ?? "");
+  sheet.add(began && !problem ? id : TOOL_ERROR, problem ?? message ?? `no finished table; ${exitProblem(evidence)}`, {
+    from,
+    quote: message,
+    note,
+  });
 }

@@ -61,7 +61,14 @@ const Result = entry("result", {
   asSurveyed: Optional(Flag()),
 });
 /** A node's counters before its first load in an attempt, or before a watch. */
-const Counters = entry("counters", { node: Text(), load: Flag(), watchSeconds: Optional(Figure()), ...measured });
+const Counters = entry("counters", {
+  node: Text(),
+  load: Flag(),
+  watchSeconds: Optional(Figure()),
+  /** It repeats the node's previous reading, whose load no recheck closed. */
+  carried: Optional(Flag()),
+  ...measured,
+});
 
 const NodeSet = Type.Object({
   name: Text(),

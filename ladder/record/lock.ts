@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { InputError } from "../input-error.ts";
@@ -17,22 +17,30 @@ function lifeOf(pid: number): string | null {
   return state === "Z" ? null : (fields[18] ?? "alive");
 }
 
-/** Takes the folder for one writer, and returns the way to give it back. A dead writer's lock is taken over. */
+/**
+ * Takes the folder for one writer, and returns the way to give it back. Each writer leaves a file of its own name and
+ * then looks for others', so two that come at once cannot both miss the other. A dead writer's file is removed.
+ */
 export function lockFolder(folder: string): () => void {
-  const path = join(folder, "lock");
-  const release = (): void => rmSync(path, { force: true });
-  for (;;) {
-    try {
-      writeFileSync(path, `${process.pid} ${lifeOf(process.pid)} ${hostname()}\n`, { flag: "wx" });
-      return release;
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  const here = encodeURIComponent(hostname());
+  const own = `lock-${process.pid}-${lifeOf(process.pid)}-${here}`;
+  const inUse = (pid: string | number): InputError =>
+    new InputError(`${folder} is in use by another run (process ${pid}). Wait for it, or use another --out.`);
+  if (existsSync(join(folder, own))) throw inUse(process.pid);
+  writeFileSync(join(folder, own), "");
+  const remove = (name: string): void => rmSync(join(folder, name), { force: true });
+  for (const name of readdirSync(folder)) {
+    const [, pid, life, host] = /^lock-(\d+)-(\w+)-(.*)$/.exec(name) ?? [];
+    if (!pid || name === own) continue;
+    if (host === here && lifeOf(Number(pid)) !== life) {
+      remove(name);
+      continue;
     }
-    const [pid, life, host] = readFileSync(path, "utf8").trim().split(" ");
-    if (host && host !== hostname())
-      throw new InputError(`${folder} is in use by process ${pid} on ${host}. If that run is dead, remove ${path}.`);
-    if (host && lifeOf(Number(pid)) === life)
-      throw new InputError(`${folder} is in use by another run (process ${pid}). Wait for it, or use another --out.`);
-    release();
+    remove(own);
+    if (host === here) throw inUse(pid);
+    throw new InputError(
+      `${folder} is in use by process ${pid} on ${host}. If that run is dead, remove ${join(folder, name)}.`,
+    );
   }
+  return () => remove(own);
 }

@@ -34,7 +34,13 @@ export function writeWhole(path: string, data: string): void {
   renameSync(`${path}.new`, path);
 }
 
-export function addToManifest(folder: string, name: string, paths: string[]): void {
-  const lines = paths.map((path) => `${sha256(readFileSync(join(folder, path)))}  ${path}\n`);
+/** `listedAs` gives the path that a file will have, where it is still to be moved. */
+export function addToManifest(
+  folder: string,
+  name: string,
+  paths: string[],
+  listedAs = (path: string): string => path,
+): void {
+  const lines = paths.map((path) => `${sha256(readFileSync(join(folder, path)))}  ${listedAs(path)}\n`);
   if (lines.length) writeWhole(join(folder, name), manifestText(folder, name) + lines.join(""));
 }

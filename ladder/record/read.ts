@@ -53,8 +53,10 @@ function parse<S extends TSchema>(text: string, schema: S, complain: Complain): 
   return checked(value, schema, complain);
 }
 
-/** A last line without its newline is what a crash or a full disk leaves, and was never part of the record. */
-function readLog(bytes: Buffer, log: Log, complainOf: (line: number, why: string) => Error): Entry[] {
+/** A crash or a full disk leaves half a last line, and a power cut may leave zeros. The record ends before either. */
+function readLog(whole: Buffer, log: Log, complainOf: (line: number, why: string) => Error): Entry[] {
+  const zero = whole.indexOf(0);
+  const bytes = zero < 0 ? whole : whole.subarray(0, zero);
   const complain: Complain = (why) => complainOf(log.entries.length + 1, why);
   for (let start = 0, end = bytes.indexOf(10); end >= 0; start = end + 1, end = bytes.indexOf(10, start)) {
     const line = log.expand(parse(bytes.toString("utf8", start, end), Abridged, complain));
@@ -67,18 +69,19 @@ function readLog(bytes: Buffer, log: Log, complainOf: (line: number, why: string
   return log.entries;
 }
 
-export function readHeader(folder: string): Header {
+/** The header's text, unless the folder is not one that this release can read. */
+export function headerText(folder: string): string {
   if (!isAcceptance(folder)) throw new InputError(`${folder} is no acceptance folder: it has no ${HEADER_FILE}`);
   const text = readFileSync(join(folder, HEADER_FILE), "utf8");
   const format = Number(/"format":\s*(\d+)/.exec(text)?.[1]);
   if (format > FORMAT)
     throw new InputError(`${folder} has format ${format}, and this release reads up to ${FORMAT}. Upgrade gpu-ladder.`);
-  return parse(text, Header, (why) => damaged(folder, HEADER_FILE, why));
+  return text;
 }
 
 /** Reads the whole record. A file that a verdict rests on and that no longer matches its hash is refused. */
 export function readRecord(folder: string): AcceptanceRecord {
-  const header = readHeader(folder);
+  const header = parse(headerText(folder), Header, (why) => damaged(folder, HEADER_FILE, why));
   const hashes = readManifest(folder, EVIDENCE_MANIFEST);
   const read = (path: string): Buffer => {
     if (!existsSync(join(folder, path))) throw damaged(folder, path, "it is missing");

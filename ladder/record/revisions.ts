@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { filesBelow, REPORTS_MANIFEST, readManifest } from "./manifest.ts";
+import { addToManifest, filesBelow, REPORTS_MANIFEST, readManifest, sha256 } from "./manifest.ts";
 
 /** The file in each report's folder that ties it to the manifest as it then stood. */
 export const REVISION_FILE = "revision.json";
@@ -37,6 +37,25 @@ export function lastRevision(folder: string): number {
 
 export function revisionFolder(revision: number): string {
   return `reports/r${String(revision).padStart(3, "0")}`;
+}
+
+/** Where a revision is put together. */
+export const DRAFT_FOLDER = "reports/.new";
+
+/** Hashes the draft, and only then gives it its place, so that an accident never leaves a revision without hashes. */
+export function addRevision(folder: string, revision: number): void {
+  const files = readdirSync(join(folder, DRAFT_FOLDER)).map((name) => `${DRAFT_FOLDER}/${name}`);
+  addToManifest(folder, REPORTS_MANIFEST, files.sort(), (path) => path.replace(DRAFT_FOLDER, revisionFolder(revision)));
+  placeRevision(folder);
+}
+
+/** Moves the draft to its place if it has been hashed. */
+export function placeRevision(folder: string): void {
+  const stamp = join(folder, DRAFT_FOLDER, REVISION_FILE);
+  if (!existsSync(stamp)) return;
+  const part = revisionFolder(lastRevision(folder));
+  if (readManifest(folder, REPORTS_MANIFEST).get(`${part}/${REVISION_FILE}`) === sha256(readFileSync(stamp)))
+    renameSync(join(folder, DRAFT_FOLDER), join(folder, part));
 }
 
 export function pathsIn(folder: string, part: string): ReportPaths {

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { distinct } from "../collections.ts";
 import { EVIDENCE_MANIFEST, filesBelow, manifestText, REPORTS_MANIFEST, readManifest, sha256 } from "./manifest.ts";
-import { readHeader } from "./read.ts";
+import { headerText, isAcceptance } from "./read.ts";
 import { REVISION_FILE, type Revision } from "./revisions.ts";
 
 export interface Verification {
@@ -14,7 +14,7 @@ export interface Verification {
 }
 
 export function verifyFolder(folder: string): Verification {
-  if (!existsSync(join(folder, EVIDENCE_MANIFEST))) readHeader(folder);
+  if (isAcceptance(folder) || !existsSync(join(folder, EVIDENCE_MANIFEST))) headerText(folder);
   const hashes = new Map([...readManifest(folder, EVIDENCE_MANIFEST), ...readManifest(folder, REPORTS_MANIFEST)]);
   const altered: Verification["altered"] = [];
   for (const [path, hash] of hashes) {

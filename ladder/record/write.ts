@@ -29,6 +29,7 @@ import { lockFolder } from "./lock.ts";
 import { type Line, Log } from "./log.ts";
 import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole } from "./manifest.ts";
 import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
+import { placeRevision } from "./revisions.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
 
 /** Holds the folder's lock while `work` runs. With `cluster`, it is made if it is not there. */
@@ -50,6 +51,7 @@ export async function withRecord<T>(
       );
     }
     seal(record);
+    placeRevision(folder);
     return await work(record);
   } finally {
     release();
@@ -75,6 +77,8 @@ function seal({ folder, attempts }: AcceptanceRecord): void {
   const open = attempts
     .map(({ number }) => attemptFolder(number))
     .filter((path) => !sealed.has(`${path}/attempt.json`));
+  // A hash that reached the disk ahead of its log would, after a power cut, make the record look altered.
+  for (const path of open) appendFileSync(join(folder, path, "log.jsonl"), "", { flush: true });
   addToManifest(folder, EVIDENCE_MANIFEST, [
     ...(sealed.size ? [] : [HEADER_FILE]),
     ...open.flatMap((path) => filesBelow(folder, path)),
@@ -89,7 +93,7 @@ function operator(): string {
   }
 }
 
-/** Adds one attempt to the folder, and to the record in memory. Each write is on disk before the next begins. */
+/** Adds one attempt to the folder, and to the record in memory. Each write ends before the next begins. */
 export class AttemptWriter {
   readonly attempt: Attempt;
   private readonly path: string;

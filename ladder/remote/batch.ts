@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
+import { lines } from "../../parsers/text.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
-import type { Channel, Connection } from "./connection.ts";
+import { type Channel, ConnectError, type Connection } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
 
 /** Only `exit` means that the command ran to its own end. */
@@ -40,7 +41,7 @@ interface Frame {
   skipped?: boolean;
 }
 
-/** Runs commands on a host in one round trip. It always resolves, with one piece of evidence for each command. */
+/** Runs commands on a host in one round trip. Once the first has begun, it resolves with evidence for each. */
 export async function runBatch(
   connection: Connection,
   commands: Command[],
@@ -122,7 +123,15 @@ export async function runBatch(
 
   const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
-  if (frames[0] && frames[0].began === undefined) frames[0].stderr = [...greeting.stdout, ...greeting.stderr];
+  if (frames[0] && frames[0].began === undefined && ending !== "interrupted") {
+    const said = lines(
+      Buffer.concat([...greeting.stdout, ...greeting.stderr])
+        .toString()
+        .slice(-2000),
+    ).at(-1);
+    const what = ending === "deadline" ? "started no command in time" : "ended before any command began";
+    throw new ConnectError("no-command", `the login ${what}${said ? `: ${said.slice(0, 200)}` : ""}`);
+  }
   return commands.map((command, index) =>
     toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started"),
   );

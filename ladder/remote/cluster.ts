@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
+import { cached } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type Evidence, runBatch } from "./batch.ts";
@@ -14,90 +15,147 @@ export const THIS_MACHINE = "local";
 
 /** Pauses before each further try at connecting. sshd sheds logins at random once ten are under way. */
 const RETRY_MS = [200, 500, 1000, 2000];
+const LONGEST_RETRY_MS = 4000;
 
 /** A login that takes longer gives up its place, so that dead nodes do not hold up the queue behind them. */
 const HANDSHAKE_TURN_MS = 2000;
+
+/** sshd allows ten sessions on a connection, and takes a moment to free one. A launcher's host needs one for each job. */
+const SESSIONS_PER_CONNECTION = 8;
+
+/** The names of variables that commands on this machine do not inherit, since they might print them. */
+const SECRET = /SECRET|TOKEN|PASSW|PASSPHRASE|CREDENTIAL|_KEY(_ID)?$/i;
 
 export type Access = Pick<Plan, "transport" | "ssh" | "deadlines" | "env"> & {
   nodes: (Endpoint & { bmc?: { passwordEnv?: string } })[];
 };
 
-/** The connections of one run: one for each host, made when first needed and again after a loss. */
+/** One of a host's connections, made when first needed and again after a loss. */
+interface Lane {
+  sessions: number;
+  connection?: Promise<Connection>;
+}
+
+interface Host {
+  lanes: Lane[];
+  /** Whether it has ever let this run in, and since when it has not. */
+  reached: boolean;
+  lostAt?: number;
+}
+
+/** The connections of one run. A host has one, unless it runs many commands at once. */
 export class Cluster {
   private readonly transport: Transport;
   private readonly here: Transport;
   private readonly endpoints: Map<string, Endpoint>;
-  private readonly connections = new Map<string, Promise<Connection>>();
+  private readonly hosts = new Map<string, Host>();
   private readonly handshakes: LimitFunction;
   private closed = false;
 
-  constructor(private readonly access: Access) {
+  /** `onPrompt` is told of each login that may ask a question at the terminal. */
+  constructor(
+    private readonly access: Access,
+    onPrompt: (login: Promise<unknown>) => void = () => {},
+  ) {
     const seconds = durationSeconds(access.deadlines.connect);
-    const secrets = new Set(access.nodes.map((node) => node.bmc?.passwordEnv));
-    const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !secrets.has(name)));
-    this.here = localTransport(env, seconds);
+    const passwords = new Set(access.nodes.map((node) => node.bmc?.passwordEnv));
+    const env = Object.entries(process.env).filter(([name]) => !passwords.has(name));
+    this.here = localTransport(Object.fromEntries(env.filter(([name]) => !SECRET.test(name))), seconds);
     this.transport = {
       local: () => this.here,
       ssh: () => sshTransport(access.ssh, seconds),
-      openssh: () => opensshTransport(access.ssh, seconds, env),
+      openssh: () => opensshTransport(access.ssh, seconds, Object.fromEntries(env), onPrompt),
     }[access.transport]();
     this.endpoints = new Map(access.nodes.map((node) => [node.name, node]));
     this.handshakes = pLimit(access.ssh.handshakes);
   }
 
   /** Rejects with a ConnectError, and at once when the signal is aborted. */
-  connect(host: string, signal?: AbortSignal): Promise<Connection> {
+  connect(name: string, signal?: AbortSignal, lane = 0): Promise<Connection> {
     return new Promise((resolve, reject) => {
       const giveUp = (): void => reject(new ConnectError("unreachable", "the run was interrupted"));
       if (signal?.aborted) return giveUp();
       signal?.addEventListener("abort", giveUp);
-      this.connection(host)
+      this.connection(name, lane)
         .then(resolve, reject)
         .finally(() => signal?.removeEventListener("abort", giveUp));
     });
   }
 
-  private async connection(host: string): Promise<Connection> {
-    const known = this.connections.get(host);
-    if (known && (await known).alive()) return known;
-    if (this.connections.get(host) === known) this.connections.set(host, this.logIn(host));
-    return this.connections.get(host) as Promise<Connection>;
-  }
-
   /** Connecting is retried; a command never is. */
   async run(
-    host: string,
+    name: string,
     commands: Command[],
     options: { signal?: AbortSignal; forwardAgent?: boolean; env?: Record<string, string> } = {},
   ): Promise<Evidence[]> {
-    return runBatch(await this.connect(host, options.signal), commands, { env: this.access.env, ...options });
+    const { lanes } = this.host(name);
+    const free = lanes.findIndex(({ sessions }) => sessions < SESSIONS_PER_CONNECTION);
+    const index = free < 0 ? lanes.push({ sessions: 0 }) - 1 : free;
+    const lane = lanes[index] as Lane;
+    lane.sessions++;
+    try {
+      const connection = await this.connect(name, options.signal, index);
+      return await runBatch(connection, commands, { env: this.access.env, ...options });
+    } finally {
+      lane.sessions--;
+    }
   }
 
   async close(): Promise<void> {
     this.closed = true;
-    for (const pending of this.connections.values())
-      pending.then(
-        (connection) => connection.close(),
+    for (const { connection } of [...this.hosts.values()].flatMap(({ lanes }) => lanes))
+      connection?.then(
+        (open) => open.close(),
         () => {},
       );
     await this.transport.close();
   }
 
-  private async logIn(host: string): Promise<Connection> {
-    const listed = this.endpoints.get(host);
-    if (!listed && host === THIS_MACHINE) return this.here.connect({ name: host });
+  private host(name: string): Host {
+    return cached(this.hosts, name, () => ({ lanes: [{ sessions: 0 }], reached: false }));
+  }
+
+  private async connection(name: string, index: number): Promise<Connection> {
+    const lane = this.host(name).lanes[index] as Lane;
+    const known = lane.connection;
+    if (known && (await known).alive()) return known;
+    if (lane.connection && lane.connection !== known) return lane.connection;
+    // One host's logins go one after the other, which keeps them within its MaxStartups.
+    const turn = index ? this.connection(name, index - 1) : Promise.resolve();
+    lane.connection = turn
+      .then(() => this.logIn(name))
+      .catch((error: ConnectError) => {
+        // A refusal is remembered, or the account could get locked. A host that was away may be back next time.
+        if (error.kind === "unreachable") lane.connection = undefined;
+        throw error;
+      });
+    return lane.connection;
+  }
+
+  private async logIn(name: string): Promise<Connection> {
+    const listed = this.endpoints.get(name);
+    if (!listed && name === THIS_MACHINE) return this.here.connect({ name });
     const { user, port } = this.access.ssh;
-    const endpoint = { name: host, address: listed?.address, user: listed?.user ?? user, port: listed?.port ?? port };
+    const endpoint = { name, address: listed?.address, user: listed?.user ?? user, port: listed?.port ?? port };
+    const host = this.host(name);
     for (let tries = 0; ; tries++) {
       try {
-        return await this.paced(() => this.transport.connect(endpoint));
+        const connection = await this.paced(() => this.transport.connect(endpoint));
+        Object.assign(host, { reached: true, lostAt: undefined });
+        return connection;
       } catch (error) {
         const failure = error instanceof ConnectError ? error : new ConnectError("setup", (error as Error).message);
-        const pause = RETRY_MS[tries];
-        if (!failure.transient || pause === undefined || this.closed) throw failure;
-        await sleep(pause * (0.5 + Math.random()));
+        const shed = failure.transient && tries < RETRY_MS.length;
+        if (this.closed || !(shed || (failure.kind === "unreachable" && this.isAwaited(host)))) throw failure;
+        await sleep((RETRY_MS[tries] ?? LONGEST_RETRY_MS) * (0.5 + Math.random()));
       }
     }
+  }
+
+  /** A host that was there is waited for, once for each outage: a bastion that restarts should cost no results. */
+  private isAwaited(host: Host): boolean {
+    host.lostAt ??= Date.now();
+    return host.reached && Date.now() - host.lostAt < durationSeconds(this.access.deadlines.reconnect) * 1000;
   }
 
   private paced(handshake: () => Promise<Connection>): Promise<Connection> {

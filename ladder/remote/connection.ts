@@ -31,14 +31,19 @@ export interface Transport {
   close(): Promise<void>;
 }
 
-export type ConnectFailure = "unknown-key" | "changed-key" | "login" | "unreachable" | "setup" | "tools";
+export type ConnectFailure =
+  "unknown-key" | "changed-key" | "login" | "unreachable" | "no-forwarding" | "no-command" | "setup" | "tools";
 
 const ADVICE: Record<ConnectFailure, string> = {
   "unknown-key": "Add the key to known_hosts, or set ssh.hostKeys to accept-new for freshly imaged nodes.",
   "changed-key":
     "If the node was reimaged, remove its old key with ssh-keygen -R. If not, find out what answers there.",
-  login: "Check the user and the key. Certificates and interactive logins (MFA) need `transport: openssh`.",
+  login:
+    "Check the user and the key. Certificates need `transport: openssh`, and a bastion's second factor needs a terminal too.",
   unreachable: "Check that the node is powered on, that sshd runs, and its address and port.",
+  "no-forwarding": "Allow TCP forwarding for this user on the bastion, or run the ladder there.",
+  "no-command":
+    "See that `ssh NODE true` returns at once. Look at login scripts, the home folder's mount, and sshd's limits.",
   tools: "Check the space and the permissions of `workFolder` on the node.",
   setup: "Correct the inventory's ssh section or your OpenSSH configuration.",
 };

@@ -1,8 +1,9 @@
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
 import { cached } from "../collections.ts";
 import { type Channel, ConnectError, type ConnectFailure, type Endpoint, type Transport } from "./connection.ts";
+import { whyNoNewKeys } from "./known-hosts.ts";
 import { connectTcp, local, openProcess } from "./local.ts";
 import { quoteAll } from "./shell.ts";
 import { configOptions, parseJump, resolveRoute, type SshSettings } from "./ssh-route.ts";
@@ -14,6 +15,9 @@ const FAILURES: [RegExp, ConnectFailure, string][] = [
   [/ssh: not found|Bad configuration/, "setup", "ssh could not start"],
 ];
 
+/** Ends every shared login once its input closes, which it also does when the controller is killed. */
+const JANITOR = `read -r _; for socket in "$0"/*; do [ -S "$socket" ] && ssh -F none -S "$socket" -O exit any; done >/dev/null 2>&1; rm -rf "$0"`;
+
 /** A shared login. */
 interface Master {
   /** The words that run ssh over it; options and the destination follow. */
@@ -22,34 +26,63 @@ interface Master {
   socket: string;
 }
 
+function option(name: string, value: string | number | undefined): string[] {
+  return value === undefined ? [] : ["-o", `${name}=${value}`];
+}
+
+function tunnel({ ssh, destination }: Master, target: string): string[] {
+  return [...ssh, "-W", target, "--", destination];
+}
+
+/** `said` is what ssh printed, and `through` the bastion that it went by. */
+function explain(said: string, noNewKeys: string | undefined, through: Master | undefined): ConnectError {
+  const last = said.trim().split("\n").at(-1)?.trim() ?? "";
+  const [, kind, words] = FAILURES.find(([pattern]) => pattern.test(said)) ?? [];
+  if (kind) return new ConnectError(kind, `${words}: ${(kind === "unknown-key" && noNewKeys) || last}`);
+  if (!through || !last.includes("closed by UNKNOWN"))
+    return new ConnectError("unreachable", `unreachable: ${last}`, !/timed out|resolve/.test(last));
+  // A tunnel that is refused says why only in the log of the bastion's own login.
+  return /administratively prohibited/.test(readFileSync(`${through.socket}.log`, "utf8").slice(-200))
+    ? new ConnectError("no-forwarding", "the bastion does not forward to it")
+    : new ConnectError("unreachable", "unreachable from the bastion", true);
+}
+
 /**
  * The system's ssh with connection sharing, for what node-ssh cannot do: certificates, ProxyCommand, and a bastion
  * that asks for a second factor, which it then does once.
  */
-export function opensshTransport(settings: SshSettings, seconds: number, env: NodeJS.ProcessEnv): Transport {
+export function opensshTransport(
+  settings: SshSettings,
+  seconds: number,
+  env: NodeJS.ProcessEnv,
+  onPrompt: (login: Promise<unknown>) => void,
+): Transport {
   // A socket's path must be short, and TMPDIR on macOS is not.
   const sockets = mkdtempSync("/tmp/ladder-ssh-");
-  const masters = new Set<Master>();
+  const janitor = openProcess(["sh", "-c", JANITOR, sockets], env);
   const bastions = new Map<string, Promise<Master>>();
   let made = 0;
-  const option = (name: string, value: string | number | undefined): string[] =>
-    value === undefined ? [] : ["-o", `${name}=${value}`];
-  const control = async ({ ssh, destination }: Master, command: string): Promise<boolean> =>
-    (await local({ env })`exec ${ssh} -O ${command} -- ${destination}`).ok;
 
-  async function startMaster(endpoint: Endpoint, extra: string[]): Promise<Master> {
+  async function startMaster(
+    endpoint: Endpoint,
+    files: string[],
+    through: Master | undefined,
+    extra: string[],
+  ): Promise<Master> {
     const destination = endpoint.address ?? endpoint.name;
     const socket = join(sockets, String(made++));
+    const noNewKeys = whyNoNewKeys(settings.hostKeys, files);
     const options = [
       ...configOptions(settings),
       ...(settings.identityFile ? ["-i", settings.identityFile] : []),
       ...option("User", endpoint.user),
       ...option("Port", endpoint.port),
       ...option("UserKnownHostsFile", settings.knownHosts && `"${settings.knownHosts}"`),
-      ...option("StrictHostKeyChecking", settings.hostKeys === "strict" ? "yes" : "accept-new"),
+      ...option("StrictHostKeyChecking", noNewKeys ? "yes" : "accept-new"),
+      ...option("ProxyCommand", through && quoteAll(tunnel(through, "[%h]:%p"))),
       ...option("ConnectTimeout", Math.ceil(seconds)),
       ...option("ServerAliveInterval", 15),
-      // Long enough for any wait between gates, and it ends by itself if the controller is killed.
+      // Long enough for any wait between gates, and it ends by itself should the janitor be killed too.
       ...option("ControlPersist", "3h"),
       ...extra,
     ];
@@ -57,48 +90,43 @@ export function opensshTransport(settings: SshSettings, seconds: number, env: No
     const log = `${socket}.log`;
     const started = await local({
       env,
-    })`ssh ${options} -M -S ${socket} -f -N -- ${destination} </dev/null >/dev/null 2>${log} || { cat ${log}; exit 1; }`;
-    if (!started.ok) {
-      const said = started.stdout.trim().split("\n").at(-1)?.trim();
-      const [, kind, words] = FAILURES.find(([pattern]) => pattern.test(started.stdout)) ?? [
-        null,
-        "unreachable",
-        "unreachable",
-      ];
-      throw new ConnectError(
-        kind,
-        `${words}: ${said}`,
-        kind === "unreachable" && !/timed out|resolve/.test(said ?? ""),
-      );
-    }
+    })`ssh ${options} -E ${log} -M -S ${socket} -f -N -- ${destination} </dev/null >/dev/null 2>>${log} || { cat ${log}; exit 1; }`;
+    if (!started.ok) throw explain(started.stdout, noNewKeys, through);
     // Should the master be gone, ssh would log in afresh with none of the options above. ProxyCommand forbids that.
-    const master = { ssh: ["ssh", "-F", "none", "-S", socket, "-o", "ProxyCommand=false"], destination, socket };
-    masters.add(master);
-    return master;
+    return { ssh: ["ssh", "-F", "none", "-S", socket, "-o", "ProxyCommand=false"], destination, socket };
+  }
+
+  async function logInToBastion(jumps: string[]): Promise<Master> {
+    const endpoint = parseJump(jumps.at(-1) ?? "");
+    const through = jumps.length > 1 ? await bastion(jumps.slice(0, -1)) : undefined;
+    const { knownHostsFiles } = await resolveRoute(endpoint, settings);
+    const login = startMaster(endpoint, knownHostsFiles, through, []);
+    onPrompt(login);
+    return login.catch(({ kind, message, transient }: ConnectError) => {
+      throw new ConnectError(kind, `bastion ${jumps.at(-1)}: ${message}`, transient);
+    });
   }
 
   async function bastion(jumps: string[]): Promise<Master> {
     const key = jumps.join();
-    const earlier = jumps.length > 1 ? ["-J", jumps.slice(0, -1).join()] : [];
-    const pending = cached(bastions, key, () => startMaster(parseJump(jumps.at(-1) ?? ""), earlier));
-    const forget = (): boolean => bastions.get(key) === pending && bastions.delete(key);
-    const master = await pending.catch(({ kind, message, transient }: ConnectError) => {
-      if (transient) forget();
-      throw new ConnectError(kind, `bastion ${jumps.at(-1)}: ${message}`, transient);
-    });
-    if (await control(master, "check")) return master;
-    forget();
-    throw new ConnectError("unreachable", `bastion ${jumps.at(-1)}: the connection dropped`, true);
+    const pending = cached(bastions, key, () => logInToBastion(jumps));
+    try {
+      const master = await pending;
+      if ((await local({ env })`exec ${master.ssh} -O check -- ${master.destination}`).ok) return master;
+      throw new ConnectError("unreachable", `bastion ${jumps.at(-1)}: the connection dropped`, true);
+    } catch (error) {
+      if ((error as ConnectError).kind === "unreachable" && bastions.get(key) === pending) bastions.delete(key);
+      throw error;
+    }
   }
-
-  const tunnel = ({ ssh, destination }: Master, target: string): string[] => [...ssh, "-W", target, "--", destination];
 
   return {
     async connect(endpoint) {
-      const jumps = settings.jump?.split(",") ?? (await resolveRoute(endpoint, settings)).jumps;
-      const proxy = jumps.length ? option("ProxyCommand", quoteAll(tunnel(await bastion(jumps), "[%h]:%p"))) : [];
+      const route = await resolveRoute(endpoint, settings);
+      const jumps = settings.jump?.split(",") ?? route.jumps;
+      const through = jumps.length ? await bastion(jumps) : undefined;
       // The master only permits forwarding; each session decides for itself.
-      const master = await startMaster(endpoint, ["-o", "BatchMode=yes", "-A", ...proxy]);
+      const master = await startMaster(endpoint, route.knownHostsFiles, through, ["-o", "BatchMode=yes", "-A"]);
       return {
         open: (command, forwardAgent): Promise<Channel> =>
           openProcess([...master.ssh, "-T", forwardAgent ? "-A" : "-a", "--", master.destination, command], env),
@@ -112,8 +140,10 @@ export function opensshTransport(settings: SshSettings, seconds: number, env: No
       };
     },
     async close() {
-      for (const master of [...masters].reverse()) await control(master, "exit");
-      rmSync(sockets, { recursive: true, force: true });
+      const { stdin, stdout, stderr, closed } = await janitor;
+      for (const stream of [stdout, stderr]) stream.resume();
+      stdin.end();
+      await closed;
     },
   };
 }

@@ -3,8 +3,9 @@ import type { Duplex } from "node:stream";
 import { NodeSSH } from "node-ssh";
 import ssh2, { type AnyAuthMethod, type Client, type ParsedKey, type ServerHostKeyAlgorithm } from "ssh2";
 import { cached, distinct } from "../collections.ts";
+import { ChoosingAgent } from "./agent.ts";
 import { ConnectError } from "./connection.ts";
-import { KnownHosts, keyFingerprint } from "./known-hosts.ts";
+import { KnownHosts, keyFingerprint, whyNoNewKeys } from "./known-hosts.ts";
 import type { Route, SshSettings } from "./ssh-route.ts";
 
 const KEY_TYPES = [
@@ -80,8 +81,10 @@ export class SshLogin {
         "changed-key",
         `host key changed: it is now ${keyFingerprint(key)}, which ${file} does not allow`,
       );
-    if (this.settings.hostKeys === "strict")
-      return new ConnectError("unknown-key", `host key unknown: it is not in ${file}`);
+    const refusal = knownHosts.hasAuthority(name)
+      ? "it is covered by a certificate authority, which only `transport: openssh` can check"
+      : whyNoNewKeys(this.settings.hostKeys, knownHosts.files);
+    if (refusal) return new ConnectError("unknown-key", `host key unknown: ${refusal}`);
     try {
       knownHosts.record(name, key);
       return undefined;
@@ -95,7 +98,9 @@ export class SshLogin {
   }
 
   /** The inventory's key first, then the agent, then the other files: sshd allows only a few tries. */
-  private methods({ user: username, identityFiles, agent }: Route): AnyAuthMethod[] {
+  private methods({ user: username, identityFiles, identitiesOnly, agent: socket }: Route): AnyAuthMethod[] {
+    const named = identityFiles.flatMap((path) => [path, `${path}.pub`]).map((path) => this.key(path));
+    const agent = socket && new ChoosingAgent(socket, named, identitiesOnly);
     const fromFiles = distinct(identityFiles).map((path): AnyAuthMethod[] => {
       const key = this.key(path);
       return key && !(key instanceof Error) && key.isPrivateKey() ? [{ type: "publickey", username, key }] : [];
@@ -110,7 +115,7 @@ export class SshLogin {
         "unreachable",
         `unreachable: it accepts the connection, but no SSH login within ${this.seconds} s`,
       );
-    if (level !== "client-authentication" && level !== "agent")
+    if (level !== "client-authentication" && level !== "agent" && !/authentication failures/.test(message))
       return new ConnectError("unreachable", `unreachable: ${message}`, true);
     const hints = distinct(identityFiles).flatMap((path) => {
       const key = this.key(path);
@@ -118,6 +123,7 @@ export class SshLogin {
       if (key instanceof Error) return `${path} is unusable or has a passphrase: add it to your agent`;
       return !key && path === this.settings.identityFile ? `${path} does not exist` : [];
     });
+    if (/authentication failures/.test(message)) hints.push("too many keys were tried: set ssh.identityFile");
     return new ConnectError("login", [`login refused for ${user}`, ...hints].join("; "));
   }
 }

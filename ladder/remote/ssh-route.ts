@@ -14,6 +14,8 @@ export interface Route {
   /** The name that its key is filed under, where that is not the host's. */
   keyAlias?: string;
   identityFiles: string[];
+  /** Whether the agent may offer only the keys of those files. */
+  identitiesOnly: boolean;
   agent?: string;
   knownHostsFiles: string[];
   /** Bastions, the one nearest to this machine first. */
@@ -35,33 +37,35 @@ export function configOptions({ config }: SshSettings): string[] {
 /** The inventory's word comes first, then OpenSSH's own reading of the user's configuration, then its defaults. */
 export async function resolveRoute(endpoint: Endpoint, settings: SshSettings): Promise<Route> {
   const alias = endpoint.address ?? endpoint.name;
-  const configured = existsSync(settings.config)
-    ? await askOpenSsh(alias, endpoint, settings)
-    : new Map<string, string[]>();
+  const configured = await askOpenSsh(alias, endpoint, settings);
   const one = (key: string): string | undefined => configured.get(key)?.find((value) => value !== "none");
   const host = one("hostname") ?? alias;
   const user = endpoint.user ?? one("user") ?? userInfo().username;
+  const port = endpoint.port ?? Number(one("port") ?? 22);
   const tokens: Record<string, string> = {
     "%d": homedir(),
     "%h": host,
     "%n": alias,
+    "%p": String(port),
     "%r": user,
     "%u": userInfo().username,
     "~": homedir(),
   };
-  const expand = (path: string): string => path.replace(/^~|%[dhnru]/g, (token) => tokens[token] ?? token);
+  const expand = (path: string): string => path.replace(/^~|%[dhnpru]/g, (token) => tokens[token] ?? token);
   const keys = configured.get("identityfile") ?? ["id_ed25519", "id_ecdsa", "id_rsa"].map((name) => `~/.ssh/${name}`);
   const hostFiles = `${one("userknownhostsfile") ?? "~/.ssh/known_hosts"} ${one("globalknownhostsfile") ?? "/etc/ssh/ssh_known_hosts"}`;
-  const agent = one("identityagent");
+  const [agent = "SSH_AUTH_SOCK"] = configured.get("identityagent") ?? [];
+  const variable = /^\$\{?(\w+)\}?$|^(SSH_AUTH_SOCK)$/.exec(agent)?.slice(1).join("");
   return {
     host,
-    port: endpoint.port ?? Number(one("port") ?? 22),
+    port,
     user,
     keyAlias: one("hostkeyalias"),
     identityFiles: [...(settings.identityFile ? [settings.identityFile] : []), ...keys.map(expand)],
-    agent: agent && !agent.includes("SSH_AUTH_SOCK") ? expand(agent) : process.env.SSH_AUTH_SOCK,
+    identitiesOnly: one("identitiesonly") === "yes",
+    agent: variable ? process.env[variable] : agent === "none" ? undefined : expand(agent),
     knownHostsFiles: settings.knownHosts ? [settings.knownHosts] : hostFiles.split(" ").map(expand),
-    jumps: one("proxyjump")?.split(",") ?? [],
+    jumps: one("proxyjump")?.split(",").map(expand) ?? [],
     proxyCommand: one("proxycommand"),
   };
 }
@@ -71,10 +75,14 @@ async function askOpenSsh(
   { user, port }: Endpoint,
   settings: SshSettings,
 ): Promise<Map<string, string[]>> {
-  const options = [...configOptions(settings), ...(user ? ["-l", user] : []), ...(port ? ["-p", port] : [])];
-  const { ok, stdout, stderr } = await local()`exec ssh -G ${options} -- ${alias}`;
-  if (!ok) throw new ConnectError("setup", `ssh could not read ${settings.config}: ${stderr.trim()}`);
   const values = new Map<string, string[]>();
+  const chosen = configOptions(settings);
+  if (chosen.includes("none")) return values;
+  const options = [...chosen, ...(user ? ["-l", user] : []), ...(port ? ["-p", port] : [])];
+  const { ok, exitCode, stdout, stderr } = await local()`exec ssh -G ${options} -- ${alias}`;
+  // With no file of the user's there may still be the system's, unless OpenSSH is not installed at all.
+  if (exitCode === 127 && !existsSync(settings.config)) return values;
+  if (!ok) throw new ConnectError("setup", `ssh could not read ${settings.config}: ${stderr.trim()}`);
   for (const [, key = "", value = ""] of stdout.matchAll(/^(\S+) (.*)$/gm))
     values.set(key, [...(values.get(key) ?? []), value]);
   return values;

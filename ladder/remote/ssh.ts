@@ -5,6 +5,9 @@ import { connectTcp } from "./local.ts";
 import { SshLogin } from "./ssh-login.ts";
 import { parseJump, type Route, resolveRoute, type SshSettings } from "./ssh-route.ts";
 
+/** SSH_OPEN_ADMINISTRATIVELY_PROHIBITED */
+const PROHIBITED = 1;
+
 /** The default transport: node-ssh, with one connection for each node and one shared by all for each bastion. */
 export function sshTransport(settings: SshSettings, seconds: number): Transport {
   const login = new SshLogin(settings, seconds);
@@ -15,7 +18,9 @@ export function sshTransport(settings: SshSettings, seconds: number): Transport 
     try {
       return await (from ? forward(from, host, port, seconds) : connectTcp(host, port, seconds));
     } catch (error) {
-      const { message } = error as Error;
+      const { message, reason } = error as Error & { reason?: number };
+      if (reason === PROHIBITED)
+        throw new ConnectError("no-forwarding", `the bastion does not forward to ${host}:${port}`);
       throw new ConnectError(
         "unreachable",
         `unreachable${from ? " from the bastion" : ""}: ${message}`,
@@ -45,7 +50,7 @@ export function sshTransport(settings: SshSettings, seconds: number): Transport 
       } catch (error) {
         const { kind = "setup", message, transient } = error as ConnectError;
         // A refusal is remembered, or every node would knock again and could get the account locked.
-        if (transient) bastions.delete(key);
+        if (kind === "unreachable") bastions.delete(key);
         throw new ConnectError(kind, `bastion ${jumps.at(-1)}: ${message}`, transient);
       }
     })();

@@ -13,6 +13,7 @@ import { withBaseline } from "../judge/regression.ts";
 import type { AcceptanceRecord } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 import { Cluster } from "../remote/cluster.ts";
+import { checkOpenFiles } from "../remote/open-files.ts";
 import { runGroupGate } from "./group-gate.ts";
 import { readCounters, runNodeGate, runRecheck } from "./node-gate.ts";
 import { describeRequest, type Request } from "./request.ts";
@@ -58,6 +59,7 @@ class Climb {
     await this.survey(request.nodes);
     if (session.stop.aborted) return;
     this.acceptance = session.judge();
+    this.takeOverOpenLoads();
     this.findMissingTools();
     await this.findLauncher();
     for (const gate of request.gates.filter(({ kind }) => kind !== "closing")) {
@@ -91,6 +93,36 @@ class Climb {
       },
     );
     return nodes.filter((node) => this.surveys.get(node)?.reached);
+  }
+
+  /**
+   * Where a run died before its recheck, this one's recheck goes back to that run's reading, so its results count and
+   * its errors show. After a change or a repair the counters may have moved for other reasons, and the load runs again.
+   */
+  private takeOverOpenLoads(): void {
+    const { session, request } = this;
+    const { closures, changes, record } = this.acceptance;
+    for (const node of request.nodes) {
+      const { open } = closures.get(node) ?? {};
+      if (!open || !this.surveys.get(node)?.reached) continue;
+      const repaired = record.attempts.slice(open.attempt).some(({ note }) => note);
+      if (repaired || changes.get(node)?.some(({ seq }) => seq > open.seq)) continue;
+      const { evidence, measurements } = open;
+      const { watchSeconds } = session;
+      session.counters.set(
+        node,
+        session.writer.append({
+          kind: "counters",
+          node,
+          load: true,
+          carried: true,
+          watchSeconds,
+          evidence,
+          measurements,
+        }),
+      );
+    }
+    if (session.counters.size) this.acceptance = session.judge();
   }
 
   private standing({ id }: Gate): Standing {
@@ -212,6 +244,9 @@ class Climb {
   }
 }
 
+/** A scheduler usually kills a job 30 s after SIGTERM, and the report must be written by then. */
+const CLOSING_MS = 15_000;
+
 /** Runs one attempt, and adds it to the record. The caller holds the folder's lock. */
 export async function climb(
   record: AcceptanceRecord,
@@ -222,6 +257,7 @@ export async function climb(
 ): Promise<Climbed> {
   const { plan } = inventory;
   const folders = new ToolsFolders(plan);
+  checkOpenFiles(plan, request.nodes.length);
   const writer = new AttemptWriter(
     record,
     inventory,
@@ -229,16 +265,19 @@ export async function climb(
     request.baseline,
   );
   const judge = new Judge(record, plan);
-  const cluster = new Cluster(plan);
+  const cluster = new Cluster(plan, (login) => progress.aside(login));
   const failure = new AbortController();
   const stop = AbortSignal.any([interrupt, failure.signal]);
-  setMaxListeners(0, stop);
+  const closing = new AbortController();
+  stop.addEventListener("abort", () => setTimeout(() => closing.abort(), CLOSING_MS).unref());
+  setMaxListeners(0, stop, closing.signal);
   const session: Session = {
     plan,
     cluster,
     writer,
     progress,
     stop,
+    closing: closing.signal,
     abort: () => failure.abort(),
     judge: () => withBaseline(judge.judge(writer.attempt.number), record.baseline),
     counters: new Map(),

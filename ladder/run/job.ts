@@ -48,7 +48,7 @@ export function jobCommands(test: NcclTest, hosts: Target[], names: string[], jo
   return commands.map((command) => ({ ...command, ifAbandoned }));
 }
 
-/** Ends what is left of a job on one host, and stores and reads its ranks' log. This is not interrupted by Ctrl-C. */
+/** Ends what is left of a job on one host, and stores and reads its ranks' log. This goes on for a while after Ctrl-C. */
 async function collect(
   session: Session,
   sheet: Sheet,
@@ -57,7 +57,12 @@ async function collect(
   folder: string,
 ): Promise<NcclHostLog | undefined> {
   const name = `log of ${host.name}`;
-  const own = await runOn(session, host, [{ ...query(host, name, collectScript(host, jobId)), mostBytes: 32_000_000 }]);
+  const own = await runOn(
+    session,
+    host,
+    [{ ...query(host, name, collectScript(host, jobId)), mostBytes: 32_000_000 }],
+    session.closing,
+  );
   storeEvidence(session, `${folder}/log-${host.name}`, own);
   let log: NcclHostLog | undefined;
   if (own.evidence.length) {
@@ -101,7 +106,6 @@ export async function runJob(
   }
   const evidence = storeEvidence(session, `${folder}/launcher`, sheet);
   const collected = await forEach(session, hosts, (host) => collect(session, sheet, host, jobId, folder));
-  if (sheet.evidence.some(({ ending }) => ending === "interrupted")) return undefined;
 
   const ran = sheet.evidence.findLast(({ ending }) => ending !== "not-started") as Evidence;
   const text = `${ran.stdout}\n${ran.stderr}`;
@@ -113,6 +117,8 @@ export async function runJob(
   }));
   const firstOwn = sheet.measurements.length;
   const tabled = addTable(sheet, text, test, hosts);
+  const cutShort = session.closing.aborted || sheet.evidence.some(({ ending }) => ending === "interrupted");
+  if (cutShort && !sheet.has(CORRUPTION)) return undefined;
   if (!tabled) addFailure(sheet, ran, logs, (host) => [names.get(host.name) ?? "", host.facts.hostname]);
   const finished = sheet.has(test.check);
   if (finished && (ran.ending !== "exit" || ran.exitCode !== 0) && !sheet.has(CORRUPTION)) {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { NodeGate, Target } from "../gates/gate.ts";
 import { idleGuard, wasIdle } from "../gates/idle.ts";
 import { counterCommands, growth, measureCounters, recheck } from "../gates/recheck.ts";
-import { TOOL_ERROR } from "../gates/rule.ts";
+import { CORRUPTION, TOOL_ERROR } from "../gates/rule.ts";
 import { Sheet } from "../gates/sheet.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import { elapsed } from "../wording.ts";
@@ -64,8 +64,8 @@ export async function runNodeGate(
   session.progress.begin(gate.id, targets.length, "node");
   await forEach(session, targets, async (target) => {
     const sheet = await measure(session, gate, target);
-    if (wasInterrupted(sheet, session.stop) || (session.stop.aborted && !sheet.measurements.length))
-      storeEvidence(session, `${gate.id}/${target.name}`, sheet);
+    const cutShort = wasInterrupted(sheet, session.stop) || (session.stop.aborted && !sheet.measurements.length);
+    if (cutShort && !sheet.has(CORRUPTION)) storeEvidence(session, `${gate.id}/${target.name}`, sheet);
     else session.progress.advance(fails(target, storeResult(session, gate, target, sheet)));
   });
 }
@@ -83,7 +83,8 @@ export async function runRecheck(session: Session, acceptance: Acceptance, watch
   progress.begin(recheck.id, counters.size, "node");
   await forEach(session, [...counters.values()], async (before) => {
     const target = acceptance.targets.get(before.node) as Target;
-    const after = await runOn(session, target, counterCommands(target));
+    const after = await runOn(session, target, counterCommands(target), session.closing);
+    if (wasInterrupted(after, session.closing)) return;
     if (after.evidence.length) measureCounters(after, target);
     const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements));
     progress.advance(fails(target, storeResult(session, recheck, target, sheet, watchSeconds ? watched : undefined)));

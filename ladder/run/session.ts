@@ -18,6 +18,8 @@ export interface Progress {
   advance(failed: boolean): void;
   gateDone(standing: Standing, measured: number): void;
   notice(text: string): void;
+  /** Leaves the terminal alone until this login, which may ask for a code there, is over. */
+  aside(login: Promise<unknown>): void;
 }
 
 /** What the steps of one run share. */
@@ -28,6 +30,8 @@ export interface Session {
   progress: Progress;
   /** Aborted by Ctrl-C, and by a failure to store results. */
   stop: AbortSignal;
+  /** Aborted a little after `stop`. Until then, ranks are ended and recheck closes the load. */
+  closing: AbortSignal;
   abort(): void;
   /** The record as it stands now, judged. */
   judge(): Acceptance;

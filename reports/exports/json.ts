@@ -1,6 +1,7 @@
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
-import { notTested, outstanding, suggestedLines, tallyNodes, waiverStandings } from "../../ladder/judge/outlook.ts";
+import { notTested } from "../../ladder/judge/not-tested.ts";
+import { outstanding, suggestedLines, tallyNodes, waiverStandings } from "../../ladder/judge/outlook.ts";
 import { repairsOf } from "../view/attempts.ts";
 
 export function findingJson({

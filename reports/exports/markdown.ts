@@ -1,5 +1,6 @@
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { describeTally, notTested, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
+import { notTested } from "../../ladder/judge/not-tested.ts";
+import { describeTally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
 import { printable } from "../../ladder/wording.ts";
 import { findingLine, groupFindings } from "../finding-groups.ts";
 import type { Identity } from "../view/identity.ts";

@@ -5,6 +5,8 @@ export interface Identity {
   revision: number;
   digest: string;
   watermark?: string;
+  /** How many of the files that the digest covers were not in the folder. */
+  missingEvidence: number;
 }
 
 /** `2026-03-01 14:05` */

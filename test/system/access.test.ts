@@ -1,10 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
+import { BIN, start, until } from "../support/cli.ts";
 import { startHosts } from "../support/hosts.ts";
 import { lacks } from "../support/needs.ts";
-import { makeKey } from "../support/sshd.ts";
+import { makeKey, startSshd } from "../support/sshd.ts";
 
 const GATES = ["--gate", "firmware,nvidia-smi,ibstat,topo"];
 
@@ -47,7 +49,7 @@ describe.skipIf(lacks("namespaces", "sshd", "mpirun", "ip", "visudo"))("a user w
     "%s honours aliases, keys and ProxyJump, with one login on the bastion",
     async (transport) => {
       const before = hosts.head.sshd.logins();
-      const aliases = hosts.nodes.map(({ name }, index) => `Host gpu${index}\nHostName ${name}\nProxyJump door`);
+      const aliases = hosts.nodes.map(({ name }, index) => `Host gpu${index}\nHostName ${name}\nProxyJump %r@door`);
       await expectPass({
         transport,
         nodes: ["gpu[0-3]"],
@@ -66,6 +68,58 @@ describe.skipIf(lacks("namespaces", "sshd", "mpirun", "ip", "visudo"))("a user w
       expect((await hosts.run({ ssh }, ...GATES)).json.findings[0].observed).toContain("transport: openssh");
       await expectPass({ ssh, transport: "openssh" });
     }
+  });
+
+  test("a bastion's second factor is asked for once, and the progress line leaves the question alone", async () => {
+    const pam = join(hosts.folder, "pam.d");
+    mkdirSync(pam);
+    writeFileSync(
+      join(pam, "sshd"),
+      "auth required pam_exec.so expose_authtok quiet /bin/grep -qzx 424242\naccount required pam_permit.so\nsession required pam_permit.so\nauth required pam_permit.so\n",
+    );
+    hosts.head.sh(`mount --bind ${pam} /etc/pam.d`);
+    const lines = [
+      "Port 2222",
+      `HostKey ${join(hosts.folder, "host")}`,
+      `AuthorizedKeysFile ${hosts.key.path}.pub`,
+      "UsePAM yes",
+    ];
+    const door = await startSshd(
+      join(hosts.folder, "sshd-door"),
+      [...lines, "AuthenticationMethods publickey,keyboard-interactive"],
+      hosts.head.enter,
+    );
+    const ssh = configured(
+      "Host door\nHostName head\nPort 2222\nHostKeyAlias head",
+      "Host node*\nProxyJump door",
+      `Host *\nIdentityFile ${hosts.key.path}`,
+    );
+    expect((await hosts.run({ ssh }, ...GATES)).json.findings[0].remedy).toContain("transport: openssh");
+
+    const inventory = hosts.inventory({ ssh, transport: "openssh" });
+    const run = [
+      process.execPath,
+      BIN,
+      "run",
+      "-i",
+      inventory,
+      "--out",
+      `${inventory}.out`,
+      "--no-pdf",
+      "--gate",
+      "ibstat",
+    ];
+    const terminal = start(
+      [...hosts.head.enter, "script", "-qec", `stty cols 120 rows 40; ${run.join(" ")}`, "/dev/null"],
+      { stdio: "pipe" },
+    );
+    await until(() => terminal.output.stdout.includes("Password:"));
+    await sleep(2500);
+    expect(terminal.output.stdout).toMatch(/Password: $/);
+    terminal.child.stdin.write("424242\n");
+    const { stdout } = await terminal.done;
+    expect([stdout.match(/Password:/g).length, door.logins()]).toEqual([1, 1]);
+    expect(stdout).toMatch(/ibstat .*4 of 4 passed/);
   });
 
   test.each(["ssh", "openssh"])(

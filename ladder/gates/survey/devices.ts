@@ -3,6 +3,7 @@ import { parseNeighbours } from "../../../parsers/smpquery.ts";
 import type { Command } from "../../remote/batch-script.ts";
 import { type Facts, gpuLabel, portLabel } from "../facts.ts";
 import { gpuQuery, query, type Target } from "../gate.ts";
+import { addTroubles, addUnreadableGpus } from "../gpu-health.ts";
 import type { Sheet } from "../sheet.ts";
 import { ADAPTERS_SCRIPT, LEAVES_SCRIPT, PCI_SCRIPT, readAdapters, readPci } from "../sysfs.ts";
 import { LOCATE, locate } from "../tools.ts";
@@ -36,8 +37,10 @@ export function measureDevices(sheet: Sheet, { spec }: Pick<Target, "spec">, fac
       };
       for (const [name, value] of Object.entries(values))
         sheet.add(`gpu.${name}`, gpu.lost ? null : value, { part, note: gpu.lost ?? undefined });
+      addTroubles(sheet, gpu, part);
     }
   });
+  if (!facts.gpus.length) addUnreadableGpus(sheet);
   sheet.side("adapters", ["nic.firmware", "nic.guid", "port.link"], (text) => {
     for (const { name, pci, psid, firmware, guid, ports } of readAdapters(text)) {
       const part = `${name} (${pci})`;

@@ -37,12 +37,14 @@ export function measureHost(sheet: Sheet, { spec }: Pick<Target, "spec">, facts:
     if (!bootId) throw unreadable("the boot id in /proc", text);
     facts.hostname = read("hostname") ?? "";
     facts.home = read("home") ?? "";
+    facts.bootId = bootId;
     facts.hypervisor = files.has("hypervisor");
     facts.ncclSettings = distinct(files.get("nccl") ?? []).sort();
     const module = read("proc/driver/nvidia/version");
     driver = /\s(\d{3}\.\d+(\.\d+)?)\s/.exec(`${module} `)?.[1] ?? null;
     const note = driver ? undefined : "the NVIDIA driver is not loaded";
     sheet.add("host.boot-id", bootId);
+    sheet.add("host.hypervisor", facts.hypervisor ? "present" : "absent");
     sheet.add(
       "host.model",
       [read("sys/class/dmi/id/sys_vendor"), read("sys/class/dmi/id/product_name")].join(" ").trim() || null,

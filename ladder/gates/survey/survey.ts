@@ -45,5 +45,5 @@ export function measureSurvey(sheet: Sheet, target: Surveyed): Facts {
 }
 
 export function noFacts(): Facts {
-  return { hostname: "", home: "", hypervisor: false, gpus: [], ports: [], tools: {}, ncclSettings: [] };
+  return { hostname: "", home: "", bootId: "", hypervisor: false, gpus: [], ports: [], tools: {}, ncclSettings: [] };
 }

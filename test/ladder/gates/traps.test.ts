@@ -1,6 +1,9 @@
-import { mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { plainSpec } from "../../../ladder/gates/catalogue.ts";
+import { firmware } from "../../../ladder/gates/firmware.ts";
+import { NCCL_CAUSES } from "../../../ladder/nccl/causes.ts";
 import { site, statuses } from "../../support/cli.ts";
 
 const swap = (from, to) => (text) => text.replace(from, to);
@@ -43,6 +46,28 @@ test.concurrent.for([
     "nvidia-smi",
     "tools/nvidia-smi",
     (text) => `${text}\nexit 255`,
+    ["error tool.error"],
+  ],
+  [
+    "memory that cannot be repaired",
+    "nvidia-smi",
+    "tools/nvidia-smi",
+    swap("</ecc_errors>", "<unrepairable_memory>Yes</unrepairable_memory></ecc_errors>"),
+    ["fail gpu.memory-repair"],
+  ],
+  ...["<summary>Unhealthy</summary>", "<route_unhealthy>True</route_unhealthy>"].map((element) => [
+    `a fabric with ${element}`,
+    "topo",
+    "tools/nvidia-smi",
+    swap("<health>", `<health>${element}`),
+    ["fail fabric.state"],
+  ]),
+  [
+    "nccl-tests built for another GPU",
+    "nccl-1node",
+    "nccl",
+    (text) =>
+      `${text}\necho "node01: Test CUDA failure common.cu:285 'no kernel image is available for execution on the device'"; exit 2`,
     ["error tool.error"],
   ],
   [
@@ -332,6 +357,7 @@ test.concurrent("an Xid's severity can be overridden", async () => {
 test.concurrent.for([
   ["tools/nvidia-smi", "s/Replay Errors: 0/Replay Errors: 2/", "fail new.nvlink-errors"],
   ["tools/nvidia-smi", "s/<dram_uncorrectable>0/<dram_uncorrectable>1/", "fail new.ecc-errors"],
+  ["tools/nvidia-smi", "s/<current_link_width>16x/<current_link_width>8x/", "fail new.gpu-state"],
   ["tools/nvidia-smi", "s/hw_therm_slowdown>0/hw_therm_slowdown>9000/", "fail new.slowdown"],
   ["root/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error", "s/0/5/", "fail new.rail-errors"],
   ["root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "s/1/0/", "unjudged new.link-downs"],
@@ -343,14 +369,22 @@ test.concurrent.for([
 });
 
 test.concurrent("DCGM passes only where each test passed on every GPU", async () => {
-  const { run, patch } = await site({ size: 3, dcgm: { level: 2 } });
+  const { run, patch } = await site({ size: 5, dcgm: { level: 2 } });
   patch("node02", "tools/dcgmi", swap('"Pass"', '"Skip"'));
   patch("node03", "tools/dcgmi", (text) => `${text.replace('"Pass"', '"Fail"')}exit 226`);
+  patch(
+    "node04",
+    "tools/dcgmi",
+    (text) => `${text.replace('"results"', '"test_summary": { "status": "Fail" }, "results"')}exit 226`,
+  );
+  patch("node05", "tools/dcgmi", (text) => `${text}exit 226`);
   const { json } = await run("--gate", "dcgm");
   expect(json.gates.find(({ id }) => id === "dcgm").nodes).toEqual({
     node01: "pass",
     node02: "unjudged",
     node03: "fail",
+    node04: "fail",
+    node05: "error",
   });
 });
 
@@ -379,4 +413,48 @@ test.concurrent("a site check stands at its place, and is judged by exit code, w
     "burn fail",
     "topo blocked",
   ]);
+});
+
+test.concurrent("a rail that is cabled to a switch of its own fails", async () => {
+  const { run, cluster } = await site({ size: 3 });
+  const nic = cluster.hardware.model("node02").nics.find(({ name }) => name === "mlx5_4");
+  nic.leaf = { ...nic.leaf, guid: "00000000deadbeef", name: "storage" };
+  cluster.hardware.install(cluster.hardware.nodes);
+  expect((await run("--gate", "ibstat")).json.findings).toMatchObject([
+    { check: "rail.stray", node: "node02", part: expect.stringContaining("mlx5_4"), outcome: "fail" },
+  ]);
+});
+
+test.concurrent("adapters that NCCL lists by their Data Direct names are the rails", async () => {
+  const { run, cluster } = await site({ size: 2 });
+  const file = join(cluster.hardware.folder, "nccl-test");
+  writeFileSync(file, readFileSync(file, "utf8").replace("}:1/IB", "}_dma:1/IB"));
+  expect(await run("--gate", "nccl-2node")).toMatchObject({ code: 0, json: { findings: [] } });
+});
+
+test.each([
+  ["Got non-fatal async event: client reregistration(17)", false],
+  ["Got async event : GID table change", false],
+  ["Got async event : port error", true],
+  ["Got non-fatal async event: port error(10)", true],
+  ["async fatal event on QP (0x1): local work queue catastrophic error", true],
+])("whether %s is a cause: %s", (text, isCause) => {
+  expect(NCCL_CAUSES.some(({ pattern }) => pattern.test(`NET/IB : mlx5_0:1 ${text}`))).toBe(isCause);
+});
+
+test.each([
+  ["Critical, Enabled", "fail"],
+  ["Critical, Absent", "warn"],
+  ["Warning, Enabled", "warn"],
+])("a part that the BMC calls %s is a %s", (value, met) => {
+  const { limit } = firmware.rules(plainSpec("hgx-h100")).find(({ id }) => id === "redfish.health");
+  expect(limit.judge({ value })).toMatchObject({ met });
+});
+
+test.concurrent("a driver with no slowdown counter is listed as not tested", async () => {
+  const { run, patch } = await site({ size: 2 });
+  patch("node02", "tools/nvidia-smi", swap(/clocks_event_reasons_counters>/g, "other>"));
+  expect((await run("--gate", "bandwidth")).json.notTested).toContainEqual(
+    expect.stringMatching(/^Time in slowdown under load on node02:/),
+  );
 });

@@ -48,10 +48,11 @@ test("all errors come at once, each with its file, line and key, and exit 2", as
 });
 
 const waiver = (fields) => `waivers:\n  - { reason: r, approver: a, ${fields} }`;
-const BOMB = [
-  "a0: &a0 [x,x,x,x,x,x,x,x,x]",
-  ...Array.from({ length: 11 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`),
-].join("\n");
+const bomb = (root, level) =>
+  [
+    `a0: &a0 ${root}`,
+    ...Array.from({ length: 11 }, (_, n) => `a${n + 1}: &a${n + 1} ${level(`*a${n},`.repeat(9))}`),
+  ].join("\n");
 
 test.each([
   ["thresholds: { copy.h2d: 4 }", "unknown key; expected one of gpu.count"],
@@ -78,7 +79,10 @@ test.each([
   ["  - gpu[1-999999999]", "more than 16384 nodes"],
   ["  - a[1-9999]b[1-9999]c[1-9999]", "more than 16384 nodes"],
   ["  - $(reboot)", "is no hostlist"],
-  [BOMB, "alias"],
+  [bomb("[x,x]", (all) => `[${all}]`), "with its aliases written out"],
+  [bomb("[]", (all) => `[${all}]`), "with its aliases written out"],
+  [bomb("{}", (all) => `{ <<: [${all}] }`), "with its aliases written out"],
+  ["env: &a { b: *a }", "with its aliases written out"],
 ])("%s is refused", (extra, message) => {
   expect(() => load(SMALLEST + extra)).toThrow(message);
 });
@@ -91,6 +95,18 @@ test.each([
   ["keys whose entries are commented out", `${SMALLEST}waivers:\n  # - node: x\nssh:\n`],
 ])("%s changes nothing", (_, contents) => {
   expect(load(contents)).toEqual(load(SMALLEST));
+});
+
+test("a thousand nodes may share an anchor", () => {
+  const nodes = Array.from({ length: 1000 }, (_, n) => `  - { name: n${n}, <<: *login }\n`).join("");
+  expect(load(`${SMALLEST}  - { name: first, <<: &login { user: ops } }\n${nodes}`).nodes.at(-1).user).toBe("ops");
+});
+
+test.each([
+  ["the same large hostlist", "  - n[1-16000]\n", "more than 16384 nodes"],
+  ["the same slip", "  - { name: n[1] }\n", "put a hostlist in quotes"],
+])("%s on a thousand lines gets a short refusal", (_, line, message) => {
+  expect(() => load(SMALLEST + line.repeat(1000))).toThrow(new RegExp(`^(?=[^]*${message})(.*\\n){0,50}.*$`));
 });
 
 test("a file in a legacy encoding is refused at its line", () => {

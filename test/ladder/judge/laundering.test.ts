@@ -146,24 +146,35 @@ test.concurrent("once sudo works, the load runs again so that recheck can be jud
   expect((await run()).code).toBe(3);
   setFaults();
   expect((await run("--gate", "recheck")).code).toBe(3);
+  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["p2p", "nccl-1node"]);
   expect((await run()).json).toMatchObject({
     verdict: "pass",
-    measured: expect.arrayContaining(["bandwidth", "recheck"]),
+    measured: expect.arrayContaining(["nccl-1node", "recheck"]),
   });
 });
 
+test.concurrent("an Xid between two attempts is not taken for the load's starting point", async () => {
+  const { run, setFaults } = await site({ size: 1 });
+  await run("--gate", "nvidia-smi");
+  setFaults("xid-in-log@node01");
+  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["nvidia-smi"]);
+  expect((await run()).json.findings).toMatchObject([{ check: "gpu.xid", outcome: "fail" }]);
+});
+
 test.concurrent.for([
-  ["xid-in-log", "gpu.xid"],
   ["ecc-uncorrectable", "gpu.ecc-errors"],
   ["remap-failed", "gpu.memory-repair"],
   ["thermal-slowdown", "gpu.slowdown"],
-])("%s between two attempts is not taken for the load's starting point", async ([fault, check]) => {
-  const { run, setFaults } = await site({ size: 1, faults: ["rail-down@node01"] });
-  await run("--gate", "firmware,nvidia-smi,ibstat");
+  ["gpu-pcie-x8", "gpu.pcie-width"],
+  ["gpu-lost", "tool.fault"],
+  ["driver-library-mismatch", "tool.fault"],
+])("a run that has nothing left to do still fails on %s, which its survey saw", async ([fault, check]) => {
+  const { run, setFaults } = await site({ size: 1 });
+  await run("--gate", "firmware,nvidia-smi");
   setFaults(`${fault}@node01`);
-  const { json } = await run("--note", "cable");
-  expect([json.verdict, gatesThatAre("stale", json, "node01")]).toEqual(["incomplete", ["nvidia-smi"]]);
-  expect((await run()).json.findings).toContainEqual(expect.objectContaining({ check, outcome: "fail" }));
+  expect((await run()).json.findings).toContainEqual(
+    expect.objectContaining({ gate: "nvidia-smi", check, outcome: "fail" }),
+  );
 });
 
 test("a GPU state counts at recheck if it came under load, and not if it was there before", () => {
@@ -171,16 +182,37 @@ test("a GPU state counts at recheck if it came under load, and not if it was the
   expect(growth([state("remap pending")], [state("remap pending"), state("Reset")])).toEqual([state("Reset")]);
 });
 
-test.concurrent("corruption that does not come again fails until a note explains it", async () => {
-  const { run, setFaults } = await site({ size: 1, faults: ["wrong-values@node01"] });
-  await run("--gate", "nccl-1node");
-  setFaults();
-  expect((await run()).json).toMatchObject({ verdict: "fail", findings: [{ check: "data.corruption" }] });
-  expect((await run("--note", "board reseated")).json.verdict).toBe("pass");
-});
-
 test.concurrent("a waiver does not cover a multi-node job that crashed", async () => {
   const waivers = ["tool.fault", "nccl.transport"].map((check) => ({ ...WAIVER, node: "node02", check }));
   const { run } = await site({ size: 4, faults: ["socket-fallback@node02"], waivers });
   expect(await run("--gate", "nccl-2node")).toMatchObject({ code: 1, json: { nodes: { failed: ["node02"] } } });
+});
+
+test.concurrent("an older pass does not come back when a lowered limit leaves newer jobs unfinished", async () => {
+  const { run, setFaults, edit } = await site({ size: 3 });
+  await run("--gate", "nccl-2node");
+  setFaults("rail-slow@node02");
+  await run("--gate", "nccl-2node");
+  edit({ thresholds: { "nccl.pair-busbw": 150 } });
+  expect((await run()).json.findings).toMatchObject([{ node: "node02", check: "nccl.rail-busbw", outcome: "fail" }]);
+});
+
+test.concurrent("a node's failure stays when it is given a unit of its own", async () => {
+  const { run, edit, status, inventory } = await site({ size: 3, faults: ["gdr-off@node03"] });
+  await run("--gate", "nccl-2node");
+  edit({ units: { a: "node[01-02]", b: "node03" } });
+  expect((await status("-i", inventory)).json.nodes.failed).toEqual(["node03"]);
+});
+
+test.concurrent("what was taken out of the inventory after it was measured is listed beside the verdict", async () => {
+  const { run, edit, settings } = await site({
+    size: 2,
+    siteChecks: [{ id: "burn", command: "false", after: "topo" }],
+  });
+  await run("--gate", "burn");
+  edit({ siteChecks: [], nodes: settings.nodes.slice(0, 1), virtual: true });
+  expect((await run("--gate", "firmware")).json).toMatchObject({
+    notTested: expect.arrayContaining(["Measured earlier, and since taken out of the inventory: burn, node02."]),
+    findings: [{ check: "host.hypervisor", outcome: "warn" }],
+  });
 });

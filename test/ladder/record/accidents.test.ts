@@ -1,9 +1,20 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
+import { lockFolder } from "../../../ladder/record/lock.ts";
 import {
   BIN,
   gatesThatAre,
@@ -41,20 +52,92 @@ test.concurrent("after kill -9 at any moment the folder opens, nothing passes th
   expect((await ladder("verify", place.out)).code).toBe(0);
 });
 
-test.concurrent("load that no recheck closed does not count, and a second run is refused meanwhile", async () => {
+/** A run on one node that is killed in the middle of p2p, after `meanwhile`. */
+async function killedUnderLoad(meanwhile = () => {}) {
   const place = await site({ size: 1 });
   place.patch("node01", "tools/p2pBandwidthLatencyTest", "sleep 60");
   const { child, done } = spawnRun(place);
   await until(() => place.ran("node01").includes("p2pBandwidth"));
-  for (const second of [await place.run(), await ladder("report", place.out)])
-    expect([second.code, second.stderr]).toEqual([2, expect.stringContaining("in use by another run")]);
+  await meanwhile(place);
   child.kill("SIGKILL");
   await done;
-  expect((await ladder("verify", place.out)).code).toBe(3);
-  expect(statuses((await place.run("--gate", "recheck")).json)).toMatchObject({
-    bandwidth: "stale",
-    recheck: "pending",
+  place.setFaults();
+  return place;
+}
+
+test.concurrent("a killed run's load counts once the next run has closed it, and a second run is refused meanwhile", async () => {
+  const place = await killedUnderLoad(async ({ run, out }) => {
+    for (const second of [await run(), await ladder("report", out)])
+      expect([second.code, second.stderr]).toEqual([2, expect.stringContaining("in use by another run")]);
   });
+  expect((await ladder("verify", place.out)).code).toBe(3);
+  expect(statuses((await place.status()).json)).toMatchObject({ bandwidth: "stale", recheck: "pending" });
+  expect(await place.run()).toMatchObject({ code: 0, json: { measured: ["p2p", "nccl-1node", "recheck"] } });
+});
+
+test.concurrent("an Xid that a killed run's load provoked fails the next run", async () => {
+  const place = await killedUnderLoad();
+  place.patch("node01", "root/var/log/kernel", (log) => `${log}[ 99.000000] NVRM: Xid (PCI:0000:18:00): 13, pid=1\n`);
+  expect(await place.run()).toMatchObject({ code: 1, json: { findings: [{ check: "new.xid" }] } });
+});
+
+test.concurrent("after a power cut that leaves zeros in the log, and a reboot, the load runs again", async () => {
+  const place = await killedUnderLoad();
+  appendFileSync(join(place.out, "attempts/0001/log.jsonl"), `{"kind":"res${"\0".repeat(100)}]}\n`);
+  place.patch("node01", "root/proc/sys/kernel/random/boot_id", "11111111-1111-1111-1111-111111111111");
+  expect(await place.run()).toMatchObject({ code: 0, json: { measured: expect.arrayContaining(["bandwidth"]) } });
+});
+
+test.concurrent("a node that is away for longer than a burst of retries loses no finished result", async () => {
+  const place = await site({ size: 1 });
+  place.patch("node01", "tools/p2pBandwidthLatencyTest", "sleep 60");
+  const running = place.run("--gate", "bandwidth,p2p");
+  await until(() => place.ran("node01").includes("p2pBandwidth"));
+  const { conditions } = place.cluster.hardware.model("node01");
+  conditions.add("unreachable");
+  place.cluster.dropConnections();
+  await sleep(6000);
+  conditions.delete("unreachable");
+  expect(statuses((await running).json)).toMatchObject({ bandwidth: "pass", p2p: "error", recheck: "pass" });
+});
+
+test("of writers that come at once over a dead one's lock, no two hold the folder", async () => {
+  const folders = Array.from({ length: 100 }, scratch);
+  for (const folder of folders) writeFileSync(join(folder, `lock-99999999-1-${hostname()}`), "");
+  const script = `import { lockFolder } from "${ROOT}/ladder/record/lock.ts";
+console.error("ready");
+process.stdin.on("data", (at) => {
+  for (const [index, folder] of process.argv.slice(1).entries()) {
+    while (Date.now() < Number(at) + 3 * index);
+    try { lockFolder(folder); console.log(index); } catch (error) { if (!/in use/.test(error)) throw error; }
+  }
+  console.error("done");
+});`;
+  const writers = [1, 2].map(() =>
+    start([process.execPath, "--import=tsx", "--input-type=module", "-e", script, ...folders], { stdio: "pipe" }),
+  );
+  const allSay = (word) => until(() => writers.every(({ output }) => output.stderr.includes(word)));
+  await allSay("ready");
+  const at = String(Date.now() + 100);
+  for (const { child } of writers) child.stdin.write(at);
+  await allSay("done");
+  for (const { child } of writers) child.stdin.end();
+  const held = (await Promise.all(writers.map(({ done }) => done))).flatMap(({ stdout }) => stdout.match(/\d+/g) ?? []);
+  expect(held).toEqual([...new Set(held)]);
+  lockFolder(folders[0])();
+  expect(readdirSync(folders[0])).toEqual([]);
+});
+
+test.concurrent("too low a limit on open files is named before any node is contacted", async () => {
+  const { inventory, out, ran } = await site({
+    size: 1,
+    transport: "openssh",
+    bmc: undefined,
+    nodes: [{ name: "n[1-200]", address: "127.0.0.[1-200]" }],
+  });
+  const run = [process.execPath, BIN, "run", "-i", inventory, "--out", out];
+  const { code, stderr } = await start(["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh", ...run]).done;
+  expect([code, stderr, ran("node01")]).toEqual([2, expect.stringContaining("ulimit -n 1500"), ""]);
 });
 
 test.concurrent.for(["SIGINT", "SIGTERM"])(
@@ -77,14 +160,18 @@ test.concurrent.for(["SIGINT", "SIGTERM"])(
   },
 );
 
-test.concurrent("an interrupted watch is incomplete until one runs to its end", async () => {
+test.concurrent("an interrupted watch is incomplete until one as long, or one with a note, runs to its end", async () => {
   const place = await site({ size: 1 });
-  const { child, done, output } = spawnRun(place, "--watch", "2s");
+  const { child, done, output } = spawnRun(place, "--watch", "1h");
   await until(() => output.stderr.includes("Watching"));
   child.kill("SIGINT");
-  expect(await done).toMatchObject({ code: 3, json: { next: expect.stringContaining("--watch 2s") } });
+  expect(await done).toMatchObject({ code: 3, json: { next: expect.stringContaining("--watch 3600s") } });
   expect((await place.run()).code).toBe(3);
-  expect(await place.run("--watch", "2s")).toMatchObject({ code: 0, json: { measured: ["recheck"] } });
+  expect((await place.run("--watch", "1s")).code).toBe(3);
+  expect(await place.run("--watch", "1s", "--note", "1h was a slip")).toMatchObject({
+    code: 0,
+    json: { measured: ["recheck"] },
+  });
 });
 
 test.concurrent("an Xid during a watch fails it", async () => {
@@ -148,6 +235,28 @@ describe("a stored folder of format 1", () => {
     for (const _ of [1, 2]) expect((await ladder("report", out, "--no-pdf")).code).toBe(0);
     expect([(await ladder("verify", out)).code, readdirSync(join(out, "reports"))]).toEqual([0, ["r001", "r002"]]);
     execFileSync("sha256sum", ["--quiet", "-c", "evidence.sha256", "reports.sha256"], { cwd: out });
+  });
+
+  test("a revision that was hashed but not yet moved to its place is finished by the next command", async () => {
+    fresh();
+    await ladder("report", out, "--no-pdf");
+    renameSync(join(out, "reports/r001"), join(out, "reports/.new"));
+    await ladder("report", out, "--no-pdf");
+    expect([(await ladder("verify", out)).code, readdirSync(join(out, "reports"))]).toEqual([0, ["r001", "r002"]]);
+  });
+
+  test("a report says so if evidence is missing", async () => {
+    fresh();
+    rmSync(join(out, "attempts/0001/evidence/ibstat"), { recursive: true });
+    const { json, stderr } = await ladder("report", out, "--no-pdf", "--json");
+    expect(stderr).toContain("lacks 2 evidence files");
+    expect(readFileSync(json.reports.html, "utf8")).toContain("Evidence files missing from the folder: 2.");
+  });
+
+  test("verify refuses a newer format", async () => {
+    fresh();
+    rewrite("acceptance.json", (text) => text.replace('"format": 1', '"format": 99'));
+    expect((await ladder("verify", out)).code).toBe(2);
   });
 
   const LOG = "attempts/0001/log.jsonl";

@@ -2,13 +2,14 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 import { listen } from "../../../fixtures/listen.ts";
 import { Cluster } from "../../../ladder/remote/cluster.ts";
 import { FrameSplitter } from "../../../ladder/remote/frames.ts";
 import { quote } from "../../../ladder/remote/shell.ts";
-import { atEnd, isAlive, saved, scratch, until } from "../../support/cli.ts";
+import { atEnd, isAlive, saved, scratch, start, startLadder, until } from "../../support/cli.ts";
 import { lacks } from "../../support/needs.ts";
 import { loopbackSshd, makeKey } from "../../support/sshd.ts";
 
@@ -30,7 +31,13 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
     sshd = await loopbackSshd();
   });
 
-  function cluster({ transport = "ssh", nodes = [{ name: "n", address: "127.0.0.1" }], connect = "20s", ...ssh } = {}) {
+  function cluster({
+    transport = "ssh",
+    nodes = [{ name: "n", address: "127.0.0.1" }],
+    connect = "20s",
+    reconnect = "0.1s",
+    ...ssh
+  } = {}) {
     const settings = {
       port: sshd.port,
       identityFile: sshd.key.path,
@@ -40,14 +47,17 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       handshakes: 32,
       ...ssh,
     };
-    const made = new Cluster({ transport, nodes, ssh: settings, env: {}, deadlines: { connect } });
+    const made = new Cluster({ transport, nodes, ssh: settings, env: {}, deadlines: { connect, reconnect } });
     atEnd(() => made.close());
     return made;
   }
 
   /** A relay to the sshd that the test can cut, with a known_hosts file for both. */
   async function relay() {
+    const state = { down: false, knocks: 0 };
     const listener = await listen((socket) => {
+      state.knocks++;
+      if (state.down) return socket.destroy();
       const onward = connect(sshd.port, "127.0.0.1").on("error", () => socket.destroy());
       socket
         .on("close", () => onward.destroy())
@@ -55,7 +65,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
         .pipe(socket);
     });
     atEnd(listener.close);
-    return { ...listener, knownHosts: saved("known_hosts", `[127.0.0.1]:* ${sshd.hostKey.public}\n`) };
+    return { ...listener, state, knownHosts: saved("known_hosts", `[127.0.0.1]:* ${sshd.hostKey.public}\n`) };
   }
 
   describe.each(["ssh", "openssh", "local"])("the %s transport", (transport) => {
@@ -190,6 +200,72 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       },
     );
 
+    test("one host runs more commands at once than sshd allows on a connection", async () => {
+      const [made, folder] = [cluster({ transport }), scratch()];
+      const meet = command(`touch ${folder}/$$; until [ $(ls ${folder} | wc -l) = 25 ]; do sleep 0.3; done`);
+      const results = await Promise.all(Array.from({ length: 25 }, () => made.run("n", [meet])));
+      expect(results.flat().map(({ exitCode }) => exitCode)).toEqual(Array(25).fill(0));
+    });
+
+    test("a bastion that stays down is waited for, and tried again after that too", async () => {
+      const door = await relay();
+      const made = cluster({ transport, knownHosts: door.knownHosts, jump: `127.0.0.1:${door.port}`, reconnect: "7s" });
+      const connection = await made.connect("n");
+      door.state.down = true;
+      door.reset();
+      await until(() => !connection.alive());
+      await expect(made.connect("n")).rejects.toThrow(/^bastion .*unreachable/);
+      expect(door.state.knocks).toBeGreaterThan(6);
+      door.state.down = false;
+      expect(await made.run("n", [command("echo back")])).toMatchObject([{ stdout: "back\n" }]);
+    });
+
+    test("two jumps work with the inventory's key and known hosts", async () => {
+      const [first, second] = [await relay(), await relay()];
+      const jump = [first, second].map(({ port }) => `127.0.0.1:${port}`).join();
+      const made = cluster({ transport, knownHosts: first.knownHosts, jump });
+      expect(await made.run("n", [command("echo ok")])).toMatchObject([{ stdout: "ok\n" }]);
+      expect([first.state.knocks, second.state.knocks]).toEqual([1, 1]);
+    });
+
+    test("accept-new makes the file's folder, and refuses a key that it cannot keep", async () => {
+      const knownHosts = join(scratch(), "new/known_hosts");
+      await cluster({ transport, hostKeys: "accept-new", knownHosts }).connect("n");
+      expect(readFileSync(knownHosts, "utf8")).toContain(sshd.hostKey.public.split(" ")[1]);
+      const config = saved("config", "UserKnownHostsFile /dev/null\n");
+      await expect(
+        cluster({ transport, hostKeys: "accept-new", knownHosts: undefined, config }).connect("n"),
+      ).rejects.toThrow("cannot be recorded in /dev/null");
+    });
+
+    test("an agent that is full of other keys, turned off or gone does not stand in the way", async () => {
+      const socket = join(scratch(), "agent");
+      const agent = start(["ssh-agent", "-D", "-a", socket]);
+      atEnd(() => agent.child.kill());
+      await until(() => agent.output.stdout);
+      const others = Array.from({ length: 7 }, () => makeKey(join(scratch(), "id")).path);
+      execFileSync("ssh-add", ["-q", ...others], { env: { ...process.env, SSH_AUTH_SOCK: socket } });
+      const logIn = (...lines) => {
+        const config = saved("config", [...lines, `IdentityFile ${sshd.key.path}`].join("\n"));
+        return cluster({ transport, identityFile: undefined, config }).connect("n");
+      };
+      await logIn(`IdentityAgent ${socket}`, "IdentitiesOnly yes");
+      await logIn("IdentityAgent none");
+      await logIn(`IdentityAgent ${socket}.gone`);
+      await expect(logIn(`IdentityAgent ${socket}`)).rejects.toThrow(/^login refused/);
+    });
+
+    test("a bastion that forwards nothing, and a login that runs nothing, are named", async () => {
+      const shut = await loopbackSshd("AllowTcpForwarding no", "ForceCommand echo account expired");
+      const access = { transport, identityFile: shut.key.path, knownHosts: shut.knownHosts };
+      await expect(cluster({ ...access, jump: `127.0.0.1:${shut.port}` }).connect("n")).rejects.toThrow(
+        "the bastion does not forward",
+      );
+      await expect(cluster({ ...access, port: shut.port }).run("n", [command(":")])).rejects.toThrow(
+        "the login ended before any command began: account expired",
+      );
+    });
+
     test("unknown, changed, refused and unreachable are four messages", async () => {
       const stranger = makeKey(join(scratch(), "id"));
       const closed = await listen(() => {});
@@ -215,7 +291,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
         [sshd, bastion].map((one) => readFileSync(one.knownHosts, "utf8")).join(""),
       );
       const nodes = Array.from({ length: 64 }, (_, index) => ({ name: `n${index}`, address: "127.0.0.1" }));
-      const made = cluster({ transport, nodes, knownHosts, jump: `127.0.0.1:${bastion.port}`, handshakes: 8 });
+      const made = cluster({ transport, nodes, knownHosts, jump: `127.0.0.1:${bastion.port}` });
       const results = await Promise.all(nodes.map(({ name }) => made.run(name, [command("echo ok")])));
       expect([results.flat().filter(({ stdout }) => stdout === "ok\n").length, bastion.logins()]).toEqual([64, 1]);
     });
@@ -265,6 +341,30 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
         "n",
       ),
     ).rejects.toThrow("host key changed");
+  });
+
+  test("a host that only an authority vouches for is said to need openssh", async () => {
+    const knownHosts = saved("known_hosts", `@cert-authority * ${sshd.key.public}\n`);
+    await expect(cluster({ knownHosts }).connect("n")).rejects.toThrow("`transport: openssh`");
+  });
+
+  test("commands on this machine do not inherit secrets", async () => {
+    for (const name of ["AWS_SECRET_ACCESS_KEY", "HF_TOKEN", "OPAL_PREFIX"]) vi.stubEnv(name, `of-${name}`);
+    const [{ stdout }] = await cluster({ transport: "local" })
+      .run("n", [command("env")])
+      .finally(vi.unstubAllEnvs);
+    expect(stdout.match(/(?<==of-)\w+/g)).toEqual(["OPAL_PREFIX"]);
+  });
+
+  test("after kill -9 of the controller, no login of openssh is left", async () => {
+    const own = await loopbackSshd("ForceCommand cat >/dev/null");
+    const ssh = { port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts, config: "none" };
+    const inventory = { cluster: "c", profile: "hgx-h100", nodes: ["127.0.0.1"], transport: "openssh", ssh };
+    const { child } = startLadder(["run", "-i", saved("i.yaml", JSON.stringify(inventory)), "--out", scratch()]);
+    await until(() => own.logins() === 1);
+    await sleep(500);
+    child.kill("SIGKILL");
+    await until(() => own.output.stderr.includes("Disconnected from user"), 20);
   });
 
   test("a key with a passphrase is named as the cause", async () => {
