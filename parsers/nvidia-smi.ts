@@ -45,8 +45,9 @@ export interface SmiGpu {
   slowdownUs: number | null;
   fabricState: string | null;
   fabricStatus: string | null;
-  /** What the fabric's health report holds against this GPU. */
-  fabricTrouble: string | null;
+  fabricBandwidth: string | null;
+  fabricSummary: string | null;
+  fabricRouteUnhealthy: boolean;
   /** The multi-node NVLink domain: cluster UUID and clique. */
   nvlinkDomain: string | null;
   computeProcesses: string[] | null;
@@ -176,25 +177,12 @@ function readGpu(gpu: Json): SmiGpu {
     slowdownUs: sum(gpu.clocks_event_reasons_counters, /therm_slowdown$|power_brake$/),
     fabricState: text("fabric/state"),
     fabricStatus: text("fabric/status"),
-    fabricTrouble: fabricTrouble(gpu),
+    fabricBandwidth: text("fabric/health/bandwidth"),
+    fabricSummary: text("fabric/health/summary"),
+    fabricRouteUnhealthy: text("fabric/health/route_unhealthy") === "True",
     nvlinkDomain: cluster && /[1-9a-f]/i.test(cluster) ? `${cluster}/${text("fabric/cliqueId")}` : null,
     computeProcesses: computeProcesses(gpu.processes),
   };
-}
-
-const HEALTHY_FABRIC = {
-  summary: "Healthy",
-  bandwidth: "Full",
-  route_unhealthy: "False",
-  incorrect_configuration: "None",
-};
-
-function fabricTrouble(gpu: Json): string | null {
-  const troubles = Object.entries(HEALTHY_FABRIC).flatMap(([name, healthy]) => {
-    const value = field(gpu, `fabric/health/${name}`) ?? healthy;
-    return value === healthy ? [] : `${name.replace("_", " ")} ${value}`;
-  });
-  return troubles.join(", ") || null;
 }
 
 function activeReasons(block: unknown): string[] | null {

@@ -52,17 +52,22 @@ function slowdownState({ activeClockReasons: active }: SmiGpu): string | null {
   return active && (active.filter((reason) => HARMFUL_SLOWDOWNS.includes(reason)).join(", ") || "none");
 }
 
+/** Many healthy GPUs report none of these. */
+export function fabricTroubles({ fabricSummary, fabricBandwidth, fabricRouteUnhealthy }: SmiGpu): string[] {
+  return [
+    ...(fabricSummary && fabricSummary !== "Healthy" ? [`fabric health ${fabricSummary}`] : []),
+    ...(fabricBandwidth && fabricBandwidth !== "Full" ? [`fabric bandwidth ${fabricBandwidth}`] : []),
+    ...(fabricRouteUnhealthy ? ["an unhealthy fabric route"] : []),
+  ];
+}
+
 /** What is wrong with a GPU right now, in the words of the nvidia-smi gate's measurements. */
 export function harmfulStates(gpu: SmiGpu): string[] {
-  const { pcieWidth, pcieWidthMax, recoveryAction, fabricTrouble } = gpu;
+  const { pcieWidth, pcieWidthMax, recoveryAction } = gpu;
   const narrow = pcieWidth && pcieWidthMax && pcieWidth < pcieWidthMax && `PCIe width x${pcieWidth}`;
-  return [
-    repairState(gpu),
-    slowdownState(gpu),
-    recoveryAction,
-    narrow,
-    fabricTrouble && `NVLink fabric ${fabricTrouble}`,
-  ].flatMap((state) => (state && state.toLowerCase() !== "none" ? state : []));
+  return [repairState(gpu), slowdownState(gpu), recoveryAction, narrow, ...fabricTroubles(gpu)].flatMap((state) =>
+    state && state.toLowerCase() !== "none" ? state : [],
+  );
 }
 
 const TROUBLE = "gpu.trouble";

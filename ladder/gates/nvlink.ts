@@ -5,6 +5,7 @@ import { gpuCount, type Spec } from "../inventory/plan.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { type Gpu, gpuLabel } from "./facts.ts";
 import { gpuQuery, query, type Target, tool } from "./gate.ts";
+import { fabricTroubles } from "./gpu-health.ts";
 import { floor, oneOf, type Rule, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
@@ -48,10 +49,10 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
   if (hasNvlink(spec)) sheet.main("nvlink", (text) => measureLinks(sheet, text, facts.gpus));
   if (spec.traits.fabricState) {
     sheet.main("nvidia-smi", (text) => {
-      for (const [index, { pci, fabricState, fabricStatus, fabricTrouble }] of parseSmi(text).gpus.entries()) {
-        const degraded = fabricTrouble ? `, ${fabricTrouble}` : "";
-        sheet.add("fabric.state", `${fabricState ?? "N/A"}/${fabricStatus ?? "N/A"}${degraded}`, {
-          part: gpuLabel({ index, pci }),
+      for (const [index, gpu] of parseSmi(text).gpus.entries()) {
+        const state = `${gpu.fabricState ?? "N/A"}/${gpu.fabricStatus ?? "N/A"}`;
+        sheet.add("fabric.state", [state, ...fabricTroubles(gpu)].join(", "), {
+          part: gpuLabel({ index, pci: gpu.pci }),
         });
       }
     });

@@ -2,7 +2,7 @@ import { cached, distinct, groupBy } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
 import { ladderOf } from "../gates/ladder.ts";
 import type { Plan } from "../inventory/plan.ts";
-import { type AcceptanceRecord, entriesOf } from "../record/entries.ts";
+import { type AcceptanceRecord, type Attempt, entriesOf } from "../record/entries.ts";
 import { type Cell, cellsAt } from "./cells.ts";
 import { type Change, changesOf } from "./changes.ts";
 import { type Check, isUnread, type Status, statusOf, stops, type Verdict, verdictOf, worstStatus } from "./check.ts";
@@ -87,7 +87,10 @@ export class Judge {
       const stoppedAt = (node: string): string | undefined =>
         (stopping.find(({ cells }) => cells.get(node)?.findings.some(stops)) ?? stopping[0])?.gate.id;
       const cells = cellsAt(gate, history, circumstances, stoppedAt);
-      if (gate.id === "recheck") settleRecheck(cells, gates);
+      if (gate.id === "recheck") {
+        settleRecheck(cells, gates);
+        holdIfInterrupted(cells, attempts);
+      }
       gates.push(standingOf(gate, cells));
     }
     const verdict = verdictOn(
@@ -134,5 +137,16 @@ function settleRecheck(cells: Map<string, Cell>, gates: Standing[]): void {
       since?.result && since.result.attempt > (cell.result?.attempt ?? 0) && !since.findings.some(isUnread);
     for (const load of readableNow && cell.findings.some(isUnread) ? own : [])
       load.due ||= (load.result?.attempt ?? 0) <= (cell.result?.attempt ?? 0);
+  }
+}
+
+/** A run that was cut short never ends in a pass, even where earlier results cover it all. The next run settles that. */
+function holdIfInterrupted(cells: Map<string, Cell>, attempts: Attempt[]): void {
+  const last = attempts.findLast(({ kind }) => kind === "run");
+  const end = last?.entries.at(-1);
+  if (end?.kind !== "end" || !end.interrupted) return;
+  for (const cell of cells.values()) {
+    if (verdictOf([cell.status]).startsWith("pass") && cell.status !== "excluded")
+      Object.assign(cell, { status: "pending", reason: `attempt ${end.attempt} was interrupted`, due: true });
   }
 }

@@ -41,7 +41,7 @@ interface Frame {
   skipped?: boolean;
 }
 
-/** Runs commands on a host in one round trip. Once the first has begun, it resolves with evidence for each. */
+/** Runs commands on a host in one round trip. Unless the login itself fails them, there is evidence for each. */
 export async function runBatch(
   connection: Connection,
   commands: Command[],
@@ -123,18 +123,22 @@ export async function runBatch(
 
   const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
-  if (frames[0] && frames[0].began === undefined && ending !== "interrupted") {
-    const said = lines(
-      Buffer.concat([...greeting.stdout, ...greeting.stderr])
-        .toString()
-        .slice(-2000),
-    ).at(-1);
-    const what = ending === "deadline" ? "started no command in time" : "ended before any command began";
-    throw new ConnectError("no-command", `the login ${what}${said ? `: ${said.slice(0, 200)}` : ""}`);
-  }
+  if (frames[0]?.began === undefined && ending !== "interrupted") blameLogin(greeting, ending);
   return commands.map((command, index) =>
     toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started"),
   );
+}
+
+/** Throws if it was the login that kept a batch from answering. A silent end is a lost connection like any other. */
+function blameLogin({ stdout, stderr }: Frame, ending: Ending): void {
+  const said = lines(
+    Buffer.concat([...stdout, ...stderr])
+      .toString()
+      .slice(-2000),
+  ).at(-1);
+  if (!said && ending !== "deadline") return;
+  const what = ending === "deadline" ? "started no command in time" : "ended before any command answered";
+  throw new ConnectError("no-command", `the login ${what}${said ? `: ${said.slice(0, 200)}` : ""}`);
 }
 
 function toEvidence({ name, script, seconds, mostBytes }: Command, frame: Frame, ifUnfinished: Ending): Evidence {

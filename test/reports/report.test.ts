@@ -112,7 +112,7 @@ describe.skipIf(lacks("browser", "pdftotext"))("the reports of a failed run", ()
     const checks = await visible("dialog tbody tr");
     expect([await visible("#checks-title"), checks.length, checks[0]]).toEqual([
       ["node03 at ibstat: Failed"],
-      56,
+      64,
       expect.stringMatching(/Rail rate.*200 Gb\/s/s),
     ]);
     for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);

@@ -160,6 +160,19 @@ test.concurrent.for(["SIGINT", "SIGTERM"])(
   },
 );
 
+test.concurrent("an interrupted rerun of a passed acceptance is incomplete, and costs none of its results", async () => {
+  const place = await site({ size: 1 });
+  await place.run();
+  place.setFaults();
+  place.patch("node01", "tools/ibstat", "sleep 60");
+  const { child, done } = spawnRun(place, "--all");
+  await until(() => place.ran("node01").includes("ibstat"));
+  child.kill("SIGINT");
+  expect((await done).json).toMatchObject({ verdict: "incomplete", next: expect.stringContaining("ladder run") });
+  place.setFaults();
+  expect(await place.run()).toMatchObject({ code: 0, json: { measured: [] } });
+});
+
 test.concurrent("an interrupted watch is incomplete until one as long, or one with a note, runs to its end", async () => {
   const place = await site({ size: 1 });
   const { child, done, output } = spawnRun(place, "--watch", "1h");

@@ -262,7 +262,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
         "the bastion does not forward",
       );
       await expect(cluster({ ...access, port: shut.port }).run("n", [command(":")])).rejects.toThrow(
-        "the login ended before any command began: account expired",
+        "the login ended before any command answered: account expired",
       );
     });
 
