@@ -54,10 +54,14 @@ export async function sleepingGate(folder: string): Promise<void> {
   report("A gate whose tool sleeps 20 s, 256 nodes against 8", detail, many.gate / few.gate, "x", 1.5);
 }
 
-async function medianOf(times: number, work: () => Promise<number>): Promise<number> {
-  const results: number[] = [];
-  while (results.length < times) results.push(await work());
-  return median(results);
+/** The two take turns, so that a slow spell of the machine falls on both. */
+async function statusAgainstBareNode(folder: string): Promise<{ status: number; bare: number }> {
+  const [status, bare]: [number[], number[]] = [[], []];
+  while (status.length < 9) {
+    for (const _ of [1, 2, 3]) bare.push(await seconds(() => execFileSync(process.execPath, ["-e", "0"])));
+    status.push((await ladderUsage("status", folder)).wallSeconds);
+  }
+  return { status: median(status), bare: median(bare) };
 }
 
 export async function wholeLadder(folder: string): Promise<void> {
@@ -86,8 +90,7 @@ export async function wholeLadder(folder: string): Promise<void> {
     1000,
   );
 
-  const bare = await medianOf(15, () => seconds(() => execFileSync(process.execPath, ["-e", "0"])));
-  const status = await medianOf(5, async () => (await ladderUsage("status", out(1024))).wallSeconds);
+  const { status, bare } = await statusAgainstBareNode(out(1024));
   report(
     "ladder status at 1,024 nodes, against node -e 0",
     `${status.toFixed(2)} s against ${bare.toFixed(3)} s`,

@@ -10,15 +10,20 @@ import type { Rail, RailChoice } from "./rails.ts";
 import type { Rule } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
-/** A node as a gate sees it. */
-export interface Target {
-  name: string;
+/** All of a node that a gate's recipe may depend on. Most nodes of a cluster have the same. */
+export interface Setup {
   plan: Plan;
   spec: Spec;
   hasBmc: boolean;
+  facts: Pick<Facts, "tools" | "ncclSettings">;
+  railChoice: RailChoice;
+}
+
+/** A node as a gate sees it. */
+export interface Target extends Setup {
+  name: string;
   facts: Facts;
   rails: Rail[];
-  railChoice: RailChoice;
   /** What an earlier gate last measured on this node. */
   earlier(gate: string): Measurement[];
 }
@@ -34,7 +39,7 @@ interface GateBase {
   /** The programs that it needs. Each inner list holds alternatives. */
   tools?(spec: Spec, plan: Plan): ToolName[][];
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */
-  recipe?(target: Target): unknown;
+  recipe?: (setup: Setup) => unknown;
   rules(spec: Spec, policy: Policy): Rule[];
 }
 

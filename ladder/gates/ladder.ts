@@ -4,7 +4,7 @@ import { bandwidth } from "./bandwidth.ts";
 import { dcgm } from "./dcgm.ts";
 import { deviceQuery } from "./device-query.ts";
 import { firmware } from "./firmware.ts";
-import type { Gate, Policy, Target } from "./gate.ts";
+import type { Gate, Policy, Setup } from "./gate.ts";
 import { ibstat } from "./ibstat.ts";
 import { nccl1node } from "./nccl-1node.ts";
 import { nccl2node } from "./nccl-2node.ts";
@@ -55,7 +55,7 @@ export function rulesOf(gate: Gate, spec: Spec, policy: Policy): Rule[] {
 /** The programs that a gate would use on this node: of each set of alternatives, the first that is there. */
 export function toolsInUse(
   gate: Gate,
-  { spec, plan, facts }: Target,
+  { spec, plan, facts }: Setup,
 ): { name: string; path?: string; sha256?: string }[] {
   return (gate.tools?.(spec, plan) ?? []).map((choices) => {
     const name = choices.find((choice) => facts.tools[choice]);
@@ -64,8 +64,8 @@ export function toolsInUse(
 }
 
 /** A digest of what a gate's result depends on besides the hardware: its settings, and the binary that it measures with. */
-export function recipeOf(gate: Gate, target: Target): string {
-  const measuring = toolsInUse(gate, target).filter(({ name }) => !/^(nvidia-smi|ibstat|mpirun|srun)$/.test(name));
-  const recipe = JSON.stringify([gate.recipe?.(target), measuring.map(({ name, sha256 }) => [name, sha256])]);
+export function recipeOf(gate: Gate, setup: Setup): string {
+  const measuring = toolsInUse(gate, setup).filter(({ name }) => !/^(nvidia-smi|ibstat|mpirun|srun)$/.test(name));
+  const recipe = JSON.stringify([gate.recipe?.(setup), measuring.map(({ name, sha256 }) => [name, sha256])]);
   return hash("sha256", recipe).slice(0, 16);
 }

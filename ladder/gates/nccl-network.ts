@@ -3,7 +3,7 @@ import { gpuCount, numberLimit, type Plan, railCount, type Spec } from "../inven
 import type { ToolName } from "../inventory/schema.ts";
 import { type NcclTest, testArguments } from "../nccl/tests.ts";
 import { rounded } from "../wording.ts";
-import type { Policy, Target } from "./gate.ts";
+import type { Policy, Setup } from "./gate.ts";
 import { atLeast, atMost, equalsDue, type Limit, oneOf, type Rule } from "./rule.ts";
 
 /** Healthy runs reach 92 to 98% of the line rate. */
@@ -113,7 +113,7 @@ export function jobTools(tests: NcclTest[], { launcher }: Plan): ToolName[][] {
   return [...binaries, ...(launcher.host ? [] : [launcher.type])].map((name) => [name]);
 }
 
-export function jobRecipe(tests: NcclTest[], { plan, facts, railChoice, spec }: Target): unknown {
+export function jobRecipe(tests: NcclTest[], { plan, facts, railChoice, spec }: Setup): unknown {
   const commands = tests.map((test) => [test.id, testArguments(test), test.env]);
   return [
     commands,

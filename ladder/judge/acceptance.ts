@@ -10,7 +10,7 @@ import { type Closure, closuresOf } from "./closure.ts";
 import type { Comparison } from "./compare.ts";
 import { History } from "./history.ts";
 import type { Circumstances } from "./staleness.ts";
-import { targetsOf } from "./targets.ts";
+import { setupsOf, targetsOf } from "./targets.ts";
 
 export interface Standing {
   gate: Gate;
@@ -79,7 +79,14 @@ export class Judge {
       closures: closuresOf(attempts, history, running),
     };
     const readings = groupBy([...surveys, ...entriesOf(attempts, "counters")], ({ node }) => node);
-    const circumstances: Circumstances = { ...known, attempts, readings, maxAge: plan.maxAge, failures: new Map() };
+    const circumstances: Circumstances = {
+      ...known,
+      attempts,
+      readings,
+      setups: setupsOf(plan, known.targets),
+      maxAge: plan.maxAge,
+      failures: new Map(),
+    };
     const gates: Standing[] = [];
     for (const gate of ladderOf(plan)) {
       this.noteFailures(gate, circumstances.failures);

@@ -8,11 +8,21 @@ import { toHostlist } from "../inventory/hostlist.ts";
 import type { PlanNode } from "../inventory/plan.ts";
 import { elapsed } from "../wording.ts";
 import { applyRules } from "./apply-rules.ts";
-import { type Check, isFault, isUnread, type Judged, type Status, statusOf, stops, worstStatus } from "./check.ts";
+import {
+  type Check,
+  isFault,
+  isUnread,
+  isWaiting,
+  type Judged,
+  type Status,
+  statusOf,
+  stops,
+  worstStatus,
+} from "./check.ts";
 import { NO_PEERS } from "./fleet.ts";
 import type { History } from "./history.ts";
 import { type Circumstances, stalenessAt } from "./staleness.ts";
-import { intermittent, lingeringCorruption } from "./unexplained.ts";
+import { intermittent, lingeringCorruption, type Past } from "./unexplained.ts";
 import { unitsOf } from "./units.ts";
 
 /** Where one node stands at one gate. */
@@ -43,6 +53,11 @@ function noteOn(
   return applyRules([{ id, value }], rules, { gate: gate.id, node, peers: NO_PEERS, isSkipped });
 }
 
+/** A cell whose status no finding decides. */
+function settled(status: Status, reason: string | undefined, known?: Pick<Cell, "result" | "earlier">): Cell {
+  return { status, reason, findings: [], due: isWaiting(status), result: known?.result, earlier: known?.earlier ?? [] };
+}
+
 /** One gate's cell for each node. `stoppedAt` is the earlier gate, if any, that stands in a node's way. */
 export function cellsAt(
   gate: Gate,
@@ -61,12 +76,13 @@ export function cellsAt(
 
   /** A unit's result counts for exactly the nodes that are the unit now. */
   function shortfall(target: Target, { unit: ran }: Judged): { stale: boolean; findings: Check[] } {
-    const members = unitOf.get(target.name)?.members ?? [];
+    const members = unitOf.get(target.name)?.members;
+    if (!ran || !members) return { stale: false, findings: [] };
     return cached(
       cached(shortfalls, ran, () => new Map()),
       members,
       () => {
-        if (!ran || sameMembers(ran.subjects, members)) return { stale: false, findings: [] };
+        if (sameMembers(ran.subjects, members)) return { stale: false, findings: [] };
         const stale = !sameMembers(ran.members, members);
         return {
           stale,
@@ -78,54 +94,45 @@ export function cellsAt(
     );
   }
 
+  /** Leaving a node out of a gate does not make go away what the gate has already found. */
+  function leftOut(status: Status, reason: string, past: Past | undefined, faultsStay: boolean): Cell {
+    const stands = past && !staleness(past.node, past.result)?.replaced;
+    const findings = (stands ? [...past.result.findings, ...lingeringCorruption(past, circumstances)] : []).filter(
+      (check) => check.check === CORRUPTION || (faultsStay && isFault(check) && check.node === past?.node),
+    );
+    return { ...settled(findings.length ? "fail" : status, reason, past), findings };
+  }
+
   function cellOf({ name, excluded }: PlanNode): Cell {
     const closure = gate.id === "recheck" ? closures.get(name) : undefined;
     const result = closure ? closure.counted : current.get(name);
     const earlier = (replaced.get(name) ?? []).filter(
       ({ attempt }) => attempt < (result?.attempt ?? Number.POSITIVE_INFINITY),
     );
-    const settled = (status: Status, reason?: string, due = false): Cell => ({
-      status,
-      reason,
-      findings: [],
-      due,
-      result,
-      earlier,
-    });
-    const target = targets.get(name);
-    if (!target) return settled("excluded", excluded);
     const past = result && { gate, node: name, result, earlier };
-    const corruption = past ? lingeringCorruption(past, circumstances) : [];
-    /** Leaving a node out of a gate does not make go away what the gate has already found. */
-    const leftOut = (status: Status, reason: string, stays: (check: Check) => boolean): Cell => {
-      const findings =
-        result && !staleness(name, result)?.replaced ? [...result.findings, ...corruption].filter(stays) : [];
-      return { ...settled(findings.length ? "fail" : status, reason), findings };
-    };
+    const known = { result, earlier };
+    const target = targets.get(name);
+    if (!target) return settled("excluded", excluded, known);
     const skip = exceptions.gateSkip(gate.id, name);
-    if (skip) return leftOut("skipped", skip, ({ check }) => check === CORRUPTION);
+    if (skip) return leftOut("skipped", skip, past, false);
     if (gate.kind === "group" && !unitOf.has(name)) {
       const hasTests = gate.tests(target.spec, plan).length > 0;
-      return leftOut(
-        "not-applicable",
-        "its unit has no second node, or no network to test",
-        (check) => check.check === CORRUPTION || (hasTests && isFault(check) && check.node === name),
-      );
+      return leftOut("not-applicable", "its unit has no second node, or no network to test", past, hasTests);
     }
     if (!result || !past)
       return stoppedAt(name)
-        ? settled("blocked", `${stoppedAt(name)} has not passed`, true)
-        : settled("pending", "it has not been run", true);
+        ? settled("blocked", `${stoppedAt(name)} has not passed`, known)
+        : settled("pending", "it has not been run", known);
 
     const { stale: regrouped, findings: reduced } = shortfall(target, result);
     const stale = staleness(name, result) ?? (regrouped ? { reason: "the unit's nodes changed" } : undefined);
     const failing = result.findings.some(stops);
     if (stale && !stale.onlyDue && (stale.replaced || regrouped || !failing))
-      return settled("stale", stale.reason, true);
+      return settled("stale", stale.reason, known);
     const owed = closure?.watchOwedSeconds;
     const notes = [
       ...(owed ? noteOn(gate, target, history, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`) : []),
-      ...corruption,
+      ...lingeringCorruption(past, circumstances),
       ...intermittent(past, history, circumstances),
     ];
     const findings = [...result.findings, ...reduced, ...notes];

@@ -63,9 +63,8 @@ export const STATUSES = [
 ] as const;
 export type Status = (typeof STATUSES)[number];
 
-export function worstStatus(statuses: Iterable<Status>): Status {
-  const present = new Set(statuses);
-  return STATUSES.find((status) => present.has(status)) ?? "not-applicable";
+export function worstStatus(statuses: Status[]): Status {
+  return STATUSES.find((status) => statuses.includes(status)) ?? "not-applicable";
 }
 
 /** Whether a cell of this status has no verdict yet. */

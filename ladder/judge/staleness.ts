@@ -1,5 +1,5 @@
 import { cached } from "../collections.ts";
-import type { Gate, Target } from "../gates/gate.ts";
+import type { Gate, Setup, Target } from "../gates/gate.ts";
 import { unseenTrouble } from "../gates/gpu-health.ts";
 import { recipeOf } from "../gates/ladder.ts";
 import { durationSeconds } from "../inventory/duration.ts";
@@ -31,6 +31,7 @@ export interface Circumstances {
   /** Each node's surveys and readings of its counters. */
   readings: Map<string, Entry<"survey" | "counters">[]>;
   targets: Map<string, Target>;
+  setups: Map<string, Setup>;
   changes: Map<string, Change[]>;
   closures: Map<string, Closure>;
   /** Each node's failures at the gates so far, this one included. */
@@ -40,11 +41,11 @@ export interface Circumstances {
 /** Tells why a result of this gate no longer counts. A job's result rests on all of its hosts. */
 export function stalenessAt(
   gate: Gate,
-  { attempts, maxAge, readings, targets, changes, closures, failures }: Circumstances,
+  { attempts, maxAge, readings, targets, setups, changes, closures, failures }: Circumstances,
 ): (node: string, judged: Judged) => Stale | undefined {
   const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
   const oldest = lastRun - durationSeconds(maxAge) * 1000;
-  const recipes = new Map<Target, string>();
+  const recipes = new Map<Setup, string>();
 
   function throughHost(host: string, { seq, attempt, recipes: then }: Judged): Stale | undefined {
     const change = changes
@@ -53,12 +54,13 @@ export function stalenessAt(
     if (change) return { reason: describeChange(change), replaced: true };
     const failure = failures.get(host)?.find((one) => one.attempt > attempt);
     if (failure) return { reason: `${failure.gate} failed since, on attempt ${failure.attempt}` };
-    const target = targets.get(host);
-    if (target && gate.kind !== "closing" && then[host] !== cached(recipes, target, () => recipeOf(gate, target))) {
+    const setup = setups.get(host);
+    if (setup && gate.kind !== "closing" && then[host] !== cached(recipes, setup, () => recipeOf(gate, setup))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    for (const reading of target && gate.id === "nvidia-smi" ? (readings.get(host) ?? []) : []) {
-      const trouble = reading.seq > seq && unseenTrouble(reading.measurements, target?.earlier(gate.id) ?? []);
+    for (const reading of setup && gate.id === "nvidia-smi" ? (readings.get(host) ?? []) : []) {
+      const trouble =
+        reading.seq > seq && unseenTrouble(reading.measurements, targets.get(host)?.earlier(gate.id) ?? []);
       if (trouble)
         return { reason: `a later reading showed ${trouble.value}${trouble.part ? ` on ${trouble.part}` : ""}` };
     }

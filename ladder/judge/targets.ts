@@ -1,6 +1,6 @@
 import { cached } from "../collections.ts";
 import type { Facts } from "../gates/facts.ts";
-import type { Target } from "../gates/gate.ts";
+import type { Setup, Target } from "../gates/gate.ts";
 import { chooseRails, findRails, type RailChoice } from "../gates/rails.ts";
 import { noFacts } from "../gates/survey/survey.ts";
 import { activeNodes, type Plan, specOf } from "../inventory/plan.ts";
@@ -35,6 +35,18 @@ export function targetsOf(plan: Plan, facts: Map<string, Facts>, attempts: Attem
         name,
         { name, plan, spec, hasBmc: !!bmc, facts: own, railChoice, rails: findRails(railChoice.names, own), earlier },
       ];
+    }),
+  );
+}
+
+/** Each node's setup. Nodes that are set up alike share one object, so a recipe is worked out once for them all. */
+export function setupsOf(plan: Plan, targets: Map<string, Target>): Map<string, Setup> {
+  const known = new Map<string, Setup>();
+  return new Map(
+    activeNodes(plan).map(({ name, group }) => {
+      const { spec, railChoice, hasBmc, facts } = targets.get(name) as Target;
+      const own = { hasBmc, facts: { tools: facts.tools, ncclSettings: facts.ncclSettings } };
+      return [name, cached(known, JSON.stringify([group, own]), () => ({ plan, spec, railChoice, ...own }))];
     }),
   );
 }

@@ -52,7 +52,7 @@ function wentAway({ node, result }: Past, failure: Judged, fault: Check): Check 
 /** Corruption stays a failure until a part, firmware or software changes, or this very gate is rerun with a note. */
 export function lingeringCorruption(past: Past, circumstances: Circumstances): Check[] {
   const { result, earlier } = past;
-  if (result.findings.some(({ check }) => check === CORRUPTION)) return [];
+  if (!earlier.length || result.findings.some(({ check }) => check === CORRUPTION)) return [];
   const noted = [...earlier, result].findLast(({ attempt }) => circumstances.attempts[attempt - 1]?.note);
   for (const failure of earlier.filter(({ attempt }) => attempt >= (noted?.attempt ?? 0)).reverse()) {
     const fault = failure.findings.find(({ check }) => check === CORRUPTION);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { Agent, get, type IncomingMessage } from "node:http";
+import { Agent, get, type IncomingMessage, type RequestOptions } from "node:http";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect, type TLSSocket } from "node:tls";
@@ -117,7 +117,17 @@ async function secure(origin: URL, bmc: Bmc, reach: Connection["reach"], seconds
   }
 }
 
-/** Nothing is retried: BMCs lock an account after a few refusals. An error's body is not kept, as it may echo the request. */
+/** A BMC may close a kept connection just as it is used again. Then the request goes out on a new one. */
+function ask(options: RequestOptions): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    const sent = get(options, resolve).on("error", (error: NodeJS.ErrnoException) => {
+      if (sent.reusedSocket && ["ECONNRESET", "EPIPE"].includes(error.code ?? "")) resolve(ask(options));
+      else reject(error);
+    });
+  });
+}
+
+/** No refusal is retried: BMCs lock an account after a few. An error's body is not kept, as it may echo the request. */
 async function request(url: URL, agent: Agent, auth: string | undefined, signal: AbortSignal): Promise<string> {
   const options = {
     agent,
@@ -126,7 +136,7 @@ async function request(url: URL, agent: Agent, auth: string | undefined, signal:
     path: url.pathname + url.search,
     headers: { host: url.host, accept: "application/json" },
   };
-  const response = await new Promise<IncomingMessage>((resolve, reject) => get(options, resolve).on("error", reject));
+  const response = await ask(options);
   if (response.statusCode === 401) throw new Error("the BMC refused the login (401); it was not tried again");
   if (response.statusCode !== 200) throw new Error(`the BMC answered ${response.statusCode} for ${url.pathname}`);
   let body = "";

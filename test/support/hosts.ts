@@ -98,7 +98,8 @@ export async function startHosts() {
   const ssh = { user: "ops", identityFile: key.path, knownHosts: join(folder, "known_hosts"), config: "none" };
   const inventory = (changes = {}) => {
     const path = join(folder, `inventory-${++runs}.yaml`);
-    writeFileSync(path, stringify({ ...orderOf("hgx-h100"), nodes: ["node[01-04]"], ssh, ...changes }));
+    const tools = { mpirun: process.env.LADDER_MPIRUN };
+    writeFileSync(path, stringify({ ...orderOf("hgx-h100"), nodes: ["node[01-04]"], ssh, tools, ...changes }));
     return path;
   };
   /** The command line, on the head. */

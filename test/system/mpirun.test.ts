@@ -78,7 +78,8 @@ describe.skipIf(lacks("namespaces", "sshd", "mpirun", "ip", "visudo", "browser",
       onTestFinished(() => agent.child.kill());
       await until(() => agent.output.stdout);
       execFileSync("ssh-add", ["-q", hosts.key.path], { env });
-      const run = (changes) => hosts.startRun(changes, ["--no-pdf", "--gate", "nccl-unit"], { env }).done;
+      const run = (changes) =>
+        hosts.startRun({ deadlines: { launch: "30s" }, ...changes }, ["--no-pdf", "--gate", "nccl-unit"], { env }).done;
 
       expect((await run()).json.findings[0]).toMatchObject({
         outcome: "error",

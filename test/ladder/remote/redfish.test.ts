@@ -54,6 +54,16 @@ test("pages are followed, under a pinned certificate or an authority", async () 
   expect(new Set(logins)).toEqual(new Set([`reader:${PASSWORD}`]));
 });
 
+test("a BMC that drops kept connections is read whole", async () => {
+  const used = new WeakSet();
+  const { read } = await bmc((request, response) => {
+    if (used.has(request.socket)) return request.socket.destroy();
+    used.add(request.socket);
+    healthy(request, response);
+  });
+  expect((await read()).stdout.trim().split("\n")).toHaveLength(15);
+});
+
 test.each([
   [{ fingerprint: "00".repeat(32) }, "is not the pinned one"],
   [{ fingerprint: undefined }, "is not trusted"],
