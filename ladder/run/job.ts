@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { type NcclHostLog, parseNcclLog } from "../../parsers/nccl-log.ts";
 import { distinct, groupBy } from "../collections.ts";
 import { query, type Target } from "../gates/gate.ts";
-import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "../gates/rule.ts";
+import { CORRUPTION, TOOL_ERROR } from "../gates/rule.ts";
 import { endingProblem, exitProblem, Sheet } from "../gates/sheet.ts";
 import { nodeEnv } from "../gates/tools.ts";
 import { durationSeconds } from "../inventory/duration.ts";
@@ -15,6 +15,9 @@ import type { NcclTest } from "../nccl/tests.ts";
 import type { Evidence } from "../remote/batch.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { forEach, runOn, type Session, storeEvidence, unreachedSheet } from "./session.ts";
+
+const HUNG_AT_EXIT =
+  "The benchmark finished, and the launcher did not exit. Open MPI 5 does that now and then: run again. If it stays with the same hosts, read their kernel logs.";
 
 /** Hosts taken in turn from each set of leaves, or with only one set, from its two halves. */
 export function interleave<T>(hosts: T[], zoneOf: (host: T) => string | undefined): T[] {
@@ -122,11 +125,10 @@ export async function runJob(
   if (!tabled) addFailure(sheet, ran, logs, (host) => [names.get(host.name) ?? "", host.facts.hostname]);
   const finished = sheet.has(test.check);
   if (finished && (ran.ending !== "exit" || ran.exitCode !== 0) && !sheet.has(CORRUPTION)) {
-    sheet.add(
-      ran.ending === "deadline" ? TOOL_FAULT : TOOL_ERROR,
-      `after its table, ${endingProblem(ran) ?? exitProblem(ran)}`,
-      { part: ran.name },
-    );
+    sheet.add(TOOL_ERROR, `after its table, ${endingProblem(ran) ?? exitProblem(ran)}`, {
+      part: ran.name,
+      note: ran.ending === "deadline" ? HUNG_AT_EXIT : undefined,
+    });
   }
   for (const { host, log } of tabled && !finished ? [] : logs) addPathEvidence(sheet, test, host, log, finished);
   for (const measurement of sheet.measurements.slice(firstOwn)) measurement.from ??= ran.name;

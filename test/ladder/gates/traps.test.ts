@@ -458,3 +458,13 @@ test.concurrent("a driver with no slowdown counter is listed as not tested", asy
     expect.stringMatching(/^Time in slowdown under load on node02:/),
   );
 });
+
+test.concurrent("a launcher that hangs after a whole table is an error, and no fault of the cluster", async () => {
+  const { run, cluster } = await site({ size: 2, deadlines: { launch: "5s" } });
+  const file = join(cluster.hardware.folder, "nccl-test");
+  writeFileSync(file, readFileSync(file, "utf8").replace("[ $status = 99 ] || exit $status", ""));
+  expect(await run("--gate", "nccl-2node")).toMatchObject({
+    code: 3,
+    json: { findings: [{ outcome: "error", remedy: expect.stringContaining("Open MPI 5") }] },
+  });
+});
