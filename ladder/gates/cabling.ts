@@ -57,6 +57,8 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
   };
 }
 
+const MOST_STRAYS = 3;
+
 /**
  * A cable in a foreign switch is a majority of one there. So nodes whose next rail shares a leaf must share this rail's
  * too, unless its leaf is in real use: leaves need not all divide the nodes at the same place.
@@ -68,7 +70,10 @@ const withItsNeighbours: Limit = {
     const most = peers.majority(measurement);
     if (!most || most.value === measurement.value) return true;
     const ports = peers.count({ id: "rail.leaf", like: String(measurement.value), value: null });
-    return { met: ports * 2 > most.count, text: `${most.value}, as on ${most.count} neighbours` };
+    return {
+      met: ports === 1 ? false : ports > MOST_STRAYS || ports * 2 > most.count || "warn",
+      text: `${most.value}, as on ${most.count} neighbours`,
+    };
   },
 };
 

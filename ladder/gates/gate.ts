@@ -40,6 +40,8 @@ interface GateBase {
   tools?(spec: Spec, plan: Plan): ToolName[][];
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */
   recipe?: (setup: Setup) => unknown;
+  /** Ids of measurements that any later reading of the node may hold. One that this gate did not see makes its result stale. */
+  outdatedBy?(spec: Spec): string[];
   rules(spec: Spec, policy: Policy): Rule[];
 }
 

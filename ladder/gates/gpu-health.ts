@@ -1,7 +1,7 @@
 import { parseSmi, type SmiGpu } from "../../parsers/nvidia-smi.ts";
 import { parseSmiFailures, type SmiFailure } from "../../parsers/nvidia-smi-failure.ts";
 import { gpuLabel } from "./facts.ts";
-import { type Measurement, partKey } from "./measurement.ts";
+import type { Measurement } from "./measurement.ts";
 import { BUSY, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
@@ -53,7 +53,7 @@ function slowdownState({ activeClockReasons: active }: SmiGpu): string | null {
 }
 
 /** Many healthy GPUs report none of these. */
-export function fabricTroubles({ fabricSummary, fabricBandwidth, fabricRouteUnhealthy }: SmiGpu): string[] {
+function fabricTroubles({ fabricSummary, fabricBandwidth, fabricRouteUnhealthy }: SmiGpu): string[] {
   return [
     ...(fabricSummary && fabricSummary !== "Healthy" ? [`fabric health ${fabricSummary}`] : []),
     ...(fabricBandwidth && fabricBandwidth !== "Full" ? [`fabric bandwidth ${fabricBandwidth}`] : []),
@@ -70,28 +70,26 @@ export function harmfulStates(gpu: SmiGpu): string[] {
   );
 }
 
-const TROUBLE = "gpu.trouble";
+export const TROUBLE = "gpu.trouble";
+export const FABRIC_STATE = "fabric.state";
+export const FABRIC_READY = "Completed/Success";
 
-/** Every reading of a GPU records these alike. No rule judges them: they only show that the nvidia-smi gate is out of date. */
+export function fabricStateOf(gpu: SmiGpu): string {
+  return [`${gpu.fabricState ?? "N/A"}/${gpu.fabricStatus ?? "N/A"}`, ...fabricTroubles(gpu)].join(", ");
+}
+
+/** Every reading of a GPU records these alike. They are not judged there, and only show that a gate is out of date. */
 export function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string): void {
   const errors = gpu.eccUncorrectableVolatile;
   const all = gpu.lost
     ? [gpu.lost]
     : [...harmfulStates(gpu), ...(errors ? [`${errors} uncorrectable ECC errors`] : [])];
   for (const trouble of all) sheet.add(TROUBLE, trouble, { part });
+  if (gpu.fabricState && fabricStateOf(gpu) !== FABRIC_READY) sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part });
 }
 
 export function addUnreadableGpus(sheet: Sheet): void {
   sheet.add(TROUBLE, "no report from nvidia-smi");
-}
-
-/** A GPU's trouble or an Xid in a reading that is not among the nvidia-smi gate's measurements, `health`. */
-export function unseenTrouble(reading: Measurement[], health: Measurement[]): Measurement | undefined {
-  return reading.find(({ id, value, part, quote }) =>
-    id === TROUBLE
-      ? !health.some((seen) => seen.id === id && seen.value === value && partKey(seen.part) === partKey(part))
-      : id === "new.xid" && quote && !health.some((seen) => seen.quote === quote),
-  );
 }
 
 /** Measures each GPU of `nvidia-smi -q -x`, and returns their addresses. */

@@ -5,7 +5,7 @@ import { gpuCount, type Spec } from "../inventory/plan.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { type Gpu, gpuLabel } from "./facts.ts";
 import { gpuQuery, query, type Target, tool } from "./gate.ts";
-import { fabricTroubles } from "./gpu-health.ts";
+import { FABRIC_READY, FABRIC_STATE, fabricStateOf } from "./gpu-health.ts";
 import { floor, oneOf, type Rule, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 
@@ -50,10 +50,7 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
   if (spec.traits.fabricState) {
     sheet.main("nvidia-smi", (text) => {
       for (const [index, gpu] of parseSmi(text).gpus.entries()) {
-        const state = `${gpu.fabricState ?? "N/A"}/${gpu.fabricStatus ?? "N/A"}`;
-        sheet.add("fabric.state", [state, ...fabricTroubles(gpu)].join(", "), {
-          part: gpuLabel({ index, pci: gpu.pci }),
-        });
+        sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part: gpuLabel({ index, pci: gpu.pci }) });
       }
     });
   }
@@ -88,10 +85,10 @@ export function nvlinkRules(spec: Spec): Rule[] {
       remedy: "Read /var/log/fabricmanager.log, and start nvidia-fabricmanager.",
     },
     {
-      id: "fabric.state",
+      id: FABRIC_STATE,
       title: "NVLink fabric registration",
       parts,
-      limit: fabricState ? oneOf(["Completed/Success"], guide) : null,
+      limit: fabricState ? oneOf([FABRIC_READY], guide) : null,
       remedy: "Read the fabric manager's log, reset the GPUs, and restart it.",
     },
     {

@@ -5,6 +5,7 @@ import { distinct } from "../collections.ts";
 import { gpuCount, railCount } from "../inventory/plan.ts";
 import { type Gpu, portLabel } from "./facts.ts";
 import { gpuQuery, type NodeGate, onBareMetal, query, type Target, tool } from "./gate.ts";
+import { FABRIC_STATE } from "./gpu-health.ts";
 import { pairLabel, pairsBelow } from "./measurement.ts";
 import { hasNvlink, measureNvlink, nvlinkCommands, nvlinkRules, smiLabel } from "./nvlink.ts";
 import { oneOf, ordered } from "./rule.ts";
@@ -97,6 +98,7 @@ export const topo: NodeGate = {
   id: "topo",
   title: "NVLink and topology",
   tools: () => [["nvidia-smi"]],
+  outdatedBy: ({ traits }) => (traits.fabricState ? [FABRIC_STATE] : []),
   recipe: ({ railChoice, spec }) => [railChoice.names, spec.virtual],
 
   commands: (node) => [

@@ -96,7 +96,7 @@ export class Judge {
       const cells = cellsAt(gate, history, circumstances, stoppedAt);
       if (gate.id === "recheck") {
         settleRecheck(cells, gates);
-        holdIfInterrupted(cells, attempts);
+        if (running === undefined) holdIfCutShort(cells, attempts);
       }
       gates.push(standingOf(gate, cells));
     }
@@ -148,12 +148,12 @@ function settleRecheck(cells: Map<string, Cell>, gates: Standing[]): void {
 }
 
 /** A run that was cut short never ends in a pass, even where earlier results cover it all. The next run settles that. */
-function holdIfInterrupted(cells: Map<string, Cell>, attempts: Attempt[]): void {
+function holdIfCutShort(cells: Map<string, Cell>, attempts: Attempt[]): void {
   const last = attempts.findLast(({ kind }) => kind === "run");
   const end = last?.entries.at(-1);
-  if (end?.kind !== "end" || !end.interrupted) return;
+  if (!last || (end?.kind === "end" && !end.interrupted)) return;
   for (const cell of cells.values()) {
     if (verdictOf([cell.status]).startsWith("pass") && cell.status !== "excluded")
-      Object.assign(cell, { status: "pending", reason: `attempt ${end.attempt} was interrupted`, due: true });
+      Object.assign(cell, { status: "pending", reason: `attempt ${last.number} has not run to its end`, due: true });
   }
 }

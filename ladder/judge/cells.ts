@@ -100,7 +100,11 @@ export function cellsAt(
     const findings = (stands ? [...past.result.findings, ...lingeringCorruption(past, circumstances)] : []).filter(
       (check) => check.check === CORRUPTION || (faultsStay && isFault(check) && check.node === past?.node),
     );
-    return { ...settled(findings.length ? "fail" : status, reason, past), findings };
+    const wayOut = `It cannot be measured again while it is left out (${reason}): bring it back, or exclude it.`;
+    return {
+      ...settled(findings.length ? "fail" : status, reason, past),
+      findings: findings.map((check) => ({ ...check, remedy: `${check.remedy} ${wayOut}` })),
+    };
   }
 
   function cellOf({ name, excluded }: PlanNode): Cell {

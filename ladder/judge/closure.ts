@@ -1,8 +1,8 @@
-import { groupBy } from "../collections.ts";
+import { groupBy, without } from "../collections.ts";
 import { recheck } from "../gates/recheck.ts";
 import { activeNodes } from "../inventory/plan.ts";
 import { type Attempt, type Entry, entriesOf } from "../record/entries.ts";
-import { type Check, isUnread, type Judged, stops } from "./check.ts";
+import { isUnread, type Judged, stops } from "./check.ts";
 import type { History } from "./history.ts";
 
 /** How the load on one node was closed by `recheck`. */
@@ -17,8 +17,10 @@ export interface Closure {
   watchOwedSeconds?: number;
 }
 
-function isCaveat(check: Check): boolean {
-  return isUnread(check) || !!check.waiver;
+/** What a recheck could not read, and what was waived. */
+function caveatsOf(result: Judged | undefined): string[] {
+  const own = result?.findings.filter((check) => isUnread(check) || check.waiver) ?? [];
+  return own.map(({ check, part, outcome }) => `${check} ${part} ${outcome}`);
 }
 
 /** `resultOf` gives the recheck of a reading's attempt. */
@@ -29,7 +31,7 @@ function closureOf(
 ): Closure {
   const closure: Closure = {};
   let needsLoad = false;
-  let caveatAt: number | undefined;
+  let last = { attempt: 0, caveats: [] as string[] };
   for (const [index, reading] of readings.entries()) {
     const { attempt, load } = reading;
     const result = resultOf(reading);
@@ -38,11 +40,14 @@ function closureOf(
     closure.open = missing && load ? reading : undefined;
     if ((!result && attempt === running) || (missing && readings[index + 1]?.carried)) continue;
     if (!load && (!result || (needsLoad && !stopped))) continue;
-    const caveat = result?.findings.some(isCaveat) ?? false;
-    if (!result || stopped) closure.spoiled = { attempt, how: missing ? "missing" : "failed" };
-    else if (caveatAt && !caveat) closure.spoiled = { attempt: caveatAt, how: "outdone" };
-    needsLoad = !result || stopped || caveat;
-    caveatAt = caveat && !stopped ? attempt : undefined;
+    const caveats = caveatsOf(result);
+    // Counters that were cleared between two runs say nothing of the first one's load.
+    const uncovered = reading.carried && result?.findings.some(isUnread);
+    if (!result || stopped || uncovered)
+      closure.spoiled = { attempt, how: result?.status === "fail" ? "failed" : "missing" };
+    else if (without(last.caveats, caveats).length) closure.spoiled = { attempt: last.attempt, how: "outdone" };
+    needsLoad = !result || stopped || caveats.length > 0;
+    last = { attempt, caveats };
     // A failure stays in view until a later recheck has something to say.
     closure.counted = result ?? (closure.counted?.status === "fail" ? closure.counted : undefined);
   }

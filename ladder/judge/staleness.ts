@@ -1,7 +1,7 @@
 import { cached } from "../collections.ts";
 import type { Gate, Setup, Target } from "../gates/gate.ts";
-import { unseenTrouble } from "../gates/gpu-health.ts";
 import { recipeOf } from "../gates/ladder.ts";
+import { type Measurement, partKey } from "../gates/measurement.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { type Change, type ChangeKind, describeChange } from "./changes.ts";
@@ -38,6 +38,14 @@ export interface Circumstances {
   failures: Map<string, { gate: string; attempt: number }[]>;
 }
 
+/** A measurement of one of these ids that is not among `seen`. An Xid is told from its like by its line in the log. */
+function unseen(reading: Measurement[], ids: string[], seen: Measurement[]): Measurement | undefined {
+  return reading.find(({ id, value, part, quote }) => {
+    if (!ids.includes(id) || value === null || value === "none") return false;
+    return !seen.some((old) => old.value === value && old.quote === quote && partKey(old.part) === partKey(part));
+  });
+}
+
 /** Tells why a result of this gate no longer counts. A job's result rests on all of its hosts. */
 export function stalenessAt(
   gate: Gate,
@@ -58,22 +66,18 @@ export function stalenessAt(
     if (setup && gate.kind !== "closing" && then[host] !== cached(recipes, setup, () => recipeOf(gate, setup))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    for (const reading of setup && gate.id === "nvidia-smi" ? (readings.get(host) ?? []) : []) {
-      const trouble =
-        reading.seq > seq && unseenTrouble(reading.measurements, targets.get(host)?.earlier(gate.id) ?? []);
-      if (trouble)
-        return { reason: `a later reading showed ${trouble.value}${trouble.part ? ` on ${trouble.part}` : ""}` };
+    const ids = setup && gate.outdatedBy?.(setup.spec);
+    for (const reading of ids ? (readings.get(host) ?? []) : []) {
+      const news =
+        reading.seq > seq && unseen(reading.measurements, ids ?? [], targets.get(host)?.earlier(gate.id) ?? []);
+      if (news) return { reason: `a later reading showed ${news.value}${news.part ? ` on ${news.part}` : ""}` };
     }
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};
     if (!spoiled || attempt > spoiled.attempt || !(gate.load || gate.id === "nvidia-smi")) return undefined;
     if (spoiled.how === "missing") return { reason: `no recheck closed the load of attempt ${spoiled.attempt}` };
     if (spoiled.how === "outdone")
-      return gate.load
-        ? {
-            reason: `the recheck of attempt ${spoiled.attempt} was not clean, and the later one did not cover this load`,
-          }
-        : undefined;
+      return { reason: `the recheck of attempt ${spoiled.attempt} was not clean, and the later one does not cover it` };
     return {
       reason: `the recheck of attempt ${spoiled.attempt} failed`,
       onlyDue: counted?.attempt === spoiled.attempt,

@@ -1,7 +1,7 @@
 import type { Gate } from "../gates/gate.ts";
 import { NEW_BOOT } from "../gates/recheck.ts";
 import { CORRUPTION } from "../gates/rule.ts";
-import type { ChangeKind } from "./changes.ts";
+import type { Change } from "./changes.ts";
 import { type Check, isFault, type Judged, stops } from "./check.ts";
 import type { History } from "./history.ts";
 import type { Circumstances } from "./staleness.ts";
@@ -24,12 +24,12 @@ function suspects({ node }: Past, failure: Judged, fault: Check): string[] {
 function changedSince(
   failure: Judged,
   hosts: string[],
-  kinds: ChangeKind[],
+  counts: (change: Change) => boolean,
   { result }: Past,
   { changes }: Circumstances,
 ): boolean {
   return hosts.some((host) =>
-    changes.get(host)?.some(({ seq, kind }) => seq > failure.seq && seq < result.seq && kinds.includes(kind)),
+    changes.get(host)?.some((change) => change.seq > failure.seq && change.seq < result.seq && counts(change)),
   );
 }
 
@@ -49,15 +49,18 @@ function wentAway({ node, result }: Past, failure: Judged, fault: Check): Check 
   };
 }
 
-/** Corruption stays a failure until a part, firmware or software changes, or this very gate is rerun with a note. */
+/** Corruption stays a failure until a part, firmware or software changes, or this very gate has measured again with a note. */
 export function lingeringCorruption(past: Past, circumstances: Circumstances): Check[] {
-  const { result, earlier } = past;
+  const { gate, result, earlier } = past;
   if (!earlier.length || result.findings.some(({ check }) => check === CORRUPTION)) return [];
-  const noted = [...earlier, result].findLast(({ attempt }) => circumstances.attempts[attempt - 1]?.note);
+  const noted = [...earlier, result].findLast(
+    ({ attempt, status, held }) => circumstances.attempts[attempt - 1]?.note && status !== "error" && !held,
+  );
+  const isRepair = ({ kind, id }: Change): boolean =>
+    kind === "hardware" || (gate.kind === "group" && (id === "nic.firmware" || id === "nic.guid"));
   for (const failure of earlier.filter(({ attempt }) => attempt >= (noted?.attempt ?? 0)).reverse()) {
     const fault = failure.findings.find(({ check }) => check === CORRUPTION);
-    if (!fault || changedSince(failure, suspects(past, failure, fault), ["hardware", "nic"], past, circumstances))
-      continue;
+    if (!fault || changedSince(failure, suspects(past, failure, fault), isRepair, past, circumstances)) continue;
     return [
       {
         ...wentAway(past, failure, fault),
@@ -77,7 +80,8 @@ export function intermittent(past: Past, history: History, circumstances: Circum
     return [];
   // A node that recheck could not reach, and that has restarted since, went down under the load.
   const faultOf = (one: Judged): Check | undefined => {
-    const lost = gate.id === "recheck" && changedSince(one, [node], ["reboot"], past, circumstances);
+    const lost =
+      gate.id === "recheck" && changedSince(one, [node], ({ kind }) => kind === "reboot", past, circumstances);
     const error = lost ? one.findings.find(stops) : undefined;
     return one.findings.find(isFault) ?? (error && { ...error, check: NEW_BOOT });
   };
@@ -85,7 +89,7 @@ export function intermittent(past: Past, history: History, circumstances: Circum
   const fault = failure && faultOf(failure);
   if (!failure || !fault || fault.check === CORRUPTION) return [];
   const hosts = suspects(past, failure, fault);
-  const repairs: ChangeKind[] = ["hardware", "nic", "bmc", "settings"];
+  const isRepair = ({ kind }: Change): boolean => kind !== "link" && (kind !== "reboot" || fault.check !== NEW_BOOT);
   const isExplained =
     circumstances.attempts
       .slice(failure.attempt, result.attempt)
@@ -95,7 +99,7 @@ export function intermittent(past: Past, history: History, circumstances: Circum
           (kind === "review" ||
             hosts.some((host) => circumstances.readings.get(host)?.some(({ attempt }) => attempt === number))),
       ) ||
-    changedSince(failure, hosts, fault.check === NEW_BOOT ? repairs : [...repairs, "reboot"], past, circumstances) ||
+    changedSince(failure, hosts, isRepair, past, circumstances) ||
     failure.recipes[node] !== result.recipes[node] ||
     !history.asJudgedNow(gate, failure.attempt).get(node)?.findings.some(stops);
   return isExplained ? [] : [wentAway(past, failure, fault)];

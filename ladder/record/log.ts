@@ -24,10 +24,11 @@ export class Log {
   /** The next line's text. It must be admitted before another is formatted. */
   format(entry: NewEntry, at: string): string {
     const { kind, measurements = [], ...rest } = entry as NewEntry & { measurements?: Measurement[] };
+    if (!measurements.length) return JSON.stringify({ kind, at, ...(entry as object) });
     const layout = JSON.stringify(measurements.map(({ id, part }) => [id, part]));
     const asLine = cached(this.models, layout, () => this.entries.length + 1);
     const model = this.measurementsOn(asLine);
-    const stored = model?.length ? { ...rest, asLine, except: differences(model, measurements) } : entry;
+    const stored = model ? { ...rest, asLine, except: differences(model, measurements) } : entry;
     return JSON.stringify({ kind, at, ...stored });
   }
 

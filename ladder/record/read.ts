@@ -53,7 +53,7 @@ function parse<S extends TSchema>(text: string, schema: S, complain: Complain): 
   return checked(value, schema, complain);
 }
 
-/** A crash or a full disk leaves half a last line, and a power cut may leave zeros. The record ends before either. */
+/** A crash or a full disk leaves half a last line, and a power cut may leave zeros in it. The record ends before that line. */
 function readLog(whole: Buffer, log: Log, complainOf: (line: number, why: string) => Error): Entry[] {
   const zero = whole.indexOf(0);
   const bytes = zero < 0 ? whole : whole.subarray(0, zero);
@@ -66,6 +66,10 @@ function readLog(whole: Buffer, log: Log, complainOf: (line: number, why: string
     checked(line, schema, complain);
     log.admit(line);
   }
+  if (zero >= 0 && whole.indexOf(10, zero) !== whole.lastIndexOf(10) && whole.includes(10, zero))
+    throw complain(
+      `it has zeros, as after a power cut, and more lines after them (to go on without those, \`truncate -s ${zero}\` the file)`,
+    );
   return log.entries;
 }
 

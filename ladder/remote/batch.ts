@@ -96,7 +96,7 @@ export async function runBatch(
   const start = async (): Promise<void> => {
     // The login shell may be csh or fish, so it gets the simplest of commands, and the script follows on stdin.
     const opened = await connection.open(
-      `sh -c 'eval "$(head -c ${Buffer.byteLength(script)})"'`,
+      `exec sh -c 'eval "$(head -c ${Buffer.byteLength(script)})"'`,
       options.forwardAgent ?? false,
     );
     if (over) return opened.close();
@@ -123,7 +123,7 @@ export async function runBatch(
 
   const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
-  if (frames[0]?.began === undefined && ending !== "interrupted") blameLogin(greeting, ending);
+  if (frames[0]?.began === undefined && ending !== "interrupted" && connection.alive()) blameLogin(greeting, ending);
   return commands.map((command, index) =>
     toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started"),
   );

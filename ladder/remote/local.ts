@@ -64,7 +64,7 @@ export async function connectTcp(host: string, port: number, seconds: number): P
 export function localTransport(env: NodeJS.ProcessEnv, connectSeconds: number): Transport {
   return {
     connect: async () => ({
-      open: (command) => openProcess(["sh", "-c", `exec ${command}`], env),
+      open: (command) => openProcess(["sh", "-c", command], env),
       reach: (host, port) => connectTcp(host, port, connectSeconds),
       alive: () => true,
       close() {},

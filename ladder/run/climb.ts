@@ -14,8 +14,9 @@ import type { AcceptanceRecord } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 import { Cluster } from "../remote/cluster.ts";
 import { checkOpenFiles } from "../remote/open-files.ts";
+import { readCounters, runRecheck, takeOverOpenLoads } from "./counters.ts";
 import { runGroupGate } from "./group-gate.ts";
-import { readCounters, runNodeGate, runRecheck } from "./node-gate.ts";
+import { runNodeGate } from "./node-gate.ts";
 import { describeRequest, type Request } from "./request.ts";
 import { forEach, type Progress, type Session, storeEvidence, storeResult } from "./session.ts";
 import { launcherProblem, missingTools, readNode } from "./survey.ts";
@@ -56,10 +57,11 @@ class Climb {
   async run(): Promise<void> {
     const { session, request } = this;
     session.progress.begin("reading identities and versions", request.nodes.length, "node");
-    await this.survey(request.nodes);
+    const reached = await this.survey(request.nodes);
     if (session.stop.aborted) return;
     this.acceptance = session.judge();
-    this.takeOverOpenLoads();
+    takeOverOpenLoads(session, this.acceptance, reached);
+    if (session.counters.size) this.acceptance = session.judge();
     this.findMissingTools();
     await this.findLauncher();
     for (const gate of request.gates.filter(({ kind }) => kind !== "closing")) {
@@ -93,36 +95,6 @@ class Climb {
       },
     );
     return nodes.filter((node) => this.surveys.get(node)?.reached);
-  }
-
-  /**
-   * Where a run died before its recheck, this one's recheck goes back to that run's reading, so its results count and
-   * its errors show. After a change or a repair the counters may have moved for other reasons, and the load runs again.
-   */
-  private takeOverOpenLoads(): void {
-    const { session, request } = this;
-    const { closures, changes, record } = this.acceptance;
-    for (const node of request.nodes) {
-      const { open } = closures.get(node) ?? {};
-      if (!open || !this.surveys.get(node)?.reached) continue;
-      const repaired = record.attempts.slice(open.attempt).some(({ note }) => note);
-      if (repaired || changes.get(node)?.some(({ seq }) => seq > open.seq)) continue;
-      const { evidence, measurements } = open;
-      const { watchSeconds } = session;
-      session.counters.set(
-        node,
-        session.writer.append({
-          kind: "counters",
-          node,
-          load: true,
-          carried: true,
-          watchSeconds,
-          evidence,
-          measurements,
-        }),
-      );
-    }
-    if (session.counters.size) this.acceptance = session.judge();
   }
 
   private standing({ id }: Gate): Standing {

@@ -11,9 +11,9 @@ import { replayLast, seriesOf } from "../judge/series.ts";
 import { type Unit, unitsOf } from "../judge/units.ts";
 import { nextRound } from "../nccl/search.ts";
 import type { NodeSet } from "../record/entries.ts";
+import { readCounters } from "./counters.ts";
 import { firstLook } from "./first-look.ts";
 import { interleave, launchName, runJob } from "./job.ts";
-import { readCounters } from "./node-gate.ts";
 import { forEach, runOn, type Session, storeResult, wasInterrupted } from "./session.ts";
 
 export interface GroupRequest {

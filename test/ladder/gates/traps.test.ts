@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { cablingRules } from "../../../ladder/gates/cabling.ts";
 import { plainSpec } from "../../../ladder/gates/catalogue.ts";
 import { firmware } from "../../../ladder/gates/firmware.ts";
 import { NCCL_CAUSES } from "../../../ladder/nccl/causes.ts";
@@ -423,6 +424,16 @@ test.concurrent("a rail that is cabled to a switch of its own fails", async () =
   expect((await run("--gate", "ibstat")).json.findings).toMatchObject([
     { check: "rail.stray", node: "node02", part: expect.stringContaining("mlx5_4"), outcome: "fail" },
   ]);
+});
+
+test.each([
+  [1, false],
+  [2, "warn"],
+  [8, true],
+])("a leaf with %i ports beside the 32 of its neighbours' leaf: %s", (ports, met) => {
+  const { limit } = cablingRules({ cabling: {}, cables: null }, 8).find(({ id }) => id === "rail.stray");
+  const peers = { majority: () => ({ value: "usual", count: 32 }), count: () => ports };
+  expect(limit.judge({ value: "other" }, peers)).toMatchObject({ met });
 });
 
 test.concurrent("adapters that NCCL lists by their Data Direct names are the rails", async () => {

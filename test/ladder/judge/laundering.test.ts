@@ -146,7 +146,7 @@ test.concurrent("once sudo works, the load runs again so that recheck can be jud
   expect((await run()).code).toBe(3);
   setFaults();
   expect((await run("--gate", "recheck")).code).toBe(3);
-  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["p2p", "nccl-1node"]);
+  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["nvidia-smi", "p2p", "nccl-1node"]);
   expect((await run()).json).toMatchObject({
     verdict: "pass",
     measured: expect.arrayContaining(["nccl-1node", "recheck"]),
@@ -215,4 +215,21 @@ test.concurrent("what was taken out of the inventory after it was measured is li
     notTested: expect.arrayContaining(["Measured earlier, and since taken out of the inventory: burn, node02."]),
     findings: [{ check: "host.hypervisor", outcome: "warn" }],
   });
+});
+
+test.concurrent("a fabric that a survey finds unhealthy sends the node through topo again", async () => {
+  const { run, patch } = await site({ size: 1 });
+  await run("--gate", "topo");
+  patch("node01", "tools/nvidia-smi", (text) => text.replace("<health>", "<health><summary>Unhealthy</summary>"));
+  expect((await run()).json.findings).toMatchObject([{ gate: "topo", check: "fabric.state", outcome: "fail" }]);
+});
+
+test.concurrent("a recheck with a waiver does not stand in for an earlier one that could not read the log", async () => {
+  const waivers = [{ ...WAIVER, node: "node01", check: "new.rail-errors" }];
+  const { run, setFaults, patch } = await site({ size: 1, faults: ["sudo-denied@node01"], waivers });
+  await run("--gate", "bandwidth");
+  setFaults();
+  const counter = "$SIM_NODE/root/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error";
+  patch("node01", "nccl", (text) => `${text}\necho 5 >"${counter}"`);
+  expect(statuses((await run("--gate", "nccl-1node")).json)).toMatchObject({ bandwidth: "stale", recheck: "waived" });
 });

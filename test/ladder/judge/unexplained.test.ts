@@ -6,10 +6,12 @@ const OTHER_BOOT = "11111111-1111-1111-1111-111111111111";
 const GATE = ["--gate", "nccl-1node"];
 const summary = ({ json }) => json.findings.map(({ outcome, check }) => `${outcome} ${check}`);
 
-test.concurrent("corruption outlives a rerun, a reboot, another gate's note and a skip, but not its own note", async () => {
+test.concurrent("corruption outlives a rerun, a reboot, a module, a note on anything else and a skip, but not its own note", async () => {
   const { run, setFaults, patch, edit } = await site({ size: 1, faults: ["wrong-values@node01"] });
   await run(...GATE);
-  setFaults();
+  setFaults("unreachable@node01");
+  await run(...GATE, "--note", "it did not get there");
+  setFaults("dmabuf-only@node01");
   patch("node01", BOOT_ID, OTHER_BOOT);
   await run("--gate", "ibstat", "--note", "relabelled");
   expect(summary(await run(...GATE))).toEqual(["fail data.corruption"]);

@@ -81,6 +81,13 @@ test.concurrent("an Xid that a killed run's load provoked fails the next run", a
   expect(await place.run()).toMatchObject({ code: 1, json: { findings: [{ check: "new.xid" }] } });
 });
 
+test.concurrent("where a counter was cleared after a killed run, the load runs again", async () => {
+  const place = await killedUnderLoad();
+  place.patch("node01", "root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "0");
+  expect(statuses((await place.run("--gate", "recheck")).json)).toMatchObject({ bandwidth: "stale" });
+  expect((await place.run()).json.verdict).toBe("pass");
+});
+
 test.concurrent("after a power cut that leaves zeros in the log, and a reboot, the load runs again", async () => {
   const place = await killedUnderLoad();
   appendFileSync(join(place.out, "attempts/0001/log.jsonl"), `{"kind":"res${"\0".repeat(100)}]}\n`);
@@ -160,18 +167,25 @@ test.concurrent.for(["SIGINT", "SIGTERM"])(
   },
 );
 
-test.concurrent("an interrupted rerun of a passed acceptance is incomplete, and costs none of its results", async () => {
-  const place = await site({ size: 1 });
-  await place.run();
-  place.setFaults();
-  place.patch("node01", "tools/ibstat", "sleep 60");
-  const { child, done } = spawnRun(place, "--all");
-  await until(() => place.ran("node01").includes("ibstat"));
-  child.kill("SIGINT");
-  expect((await done).json).toMatchObject({ verdict: "incomplete", next: expect.stringContaining("ladder run") });
-  place.setFaults();
-  expect(await place.run()).toMatchObject({ code: 0, json: { measured: [] } });
-});
+test.concurrent.for(["SIGINT", "SIGKILL"])(
+  "a rerun of a passed acceptance that %s cuts short is incomplete, and costs none of its results",
+  async (signal) => {
+    const place = await site({ size: 1 });
+    await place.run();
+    place.setFaults();
+    place.patch("node01", "tools/ibstat", "sleep 60");
+    const { child, done } = spawnRun(place, "--all");
+    await until(() => place.ran("node01").includes("ibstat"));
+    child.kill(signal);
+    await done;
+    expect((await place.status()).json).toMatchObject({
+      verdict: "incomplete",
+      next: expect.stringContaining("ladder run"),
+    });
+    place.setFaults();
+    expect(await place.run()).toMatchObject({ code: 0, json: { measured: [] } });
+  },
+);
 
 test.concurrent("an interrupted watch is incomplete until one as long, or one with a note, runs to its end", async () => {
   const place = await site({ size: 1 });
@@ -290,6 +304,11 @@ describe("a stored folder of format 1", () => {
       "a removed attempt",
       () => rmSync(join(out, "attempts/0002"), { recursive: true }),
       "0002/attempt.json: the record is damaged: it is missing",
+    ],
+    [
+      "zeros ahead of further lines",
+      () => [rmSync(join(out, "evidence.sha256")), rewrite(LOG, (text) => text.replace("ibstat", "\0"))],
+      "truncate -s",
     ],
     [
       "a garbled line",

@@ -1,0 +1,85 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Target } from "../gates/gate.ts";
+import { idleGuard, wasIdle } from "../gates/idle.ts";
+import { counterCommands, growth, measureCounters, recheck } from "../gates/recheck.ts";
+import { Sheet } from "../gates/sheet.ts";
+import type { Acceptance } from "../judge/acceptance.ts";
+import { elapsed } from "../wording.ts";
+import { firstLook } from "./first-look.ts";
+import { forEach, runOn, type Session, storeEvidence, storeResult, wasInterrupted } from "./session.ts";
+
+const OLDEST_READING_MS = 86_400_000;
+
+/**
+ * Reads a node's counters unless this run has them already. Returns a sheet only if that failed, and then the node
+ * must not be loaded: nothing could tell afterwards what the load did.
+ */
+export async function readCounters(session: Session, target: Target, load: boolean): Promise<Sheet | undefined> {
+  if (session.counters.has(target.name)) return undefined;
+  const sheet = await runOn(
+    session,
+    target,
+    [...(load ? [idleGuard(target)] : []), ...counterCommands(target)],
+    session.stop,
+  );
+  if (!sheet.evidence.length || (load && !wasIdle(sheet))) return sheet;
+  measureCounters(sheet, target);
+  const problems = sheet.measurements.filter(({ id }) => id.startsWith("tool."));
+  if (problems.length || session.stop.aborted) return new Sheet(sheet.evidence, problems);
+  const evidence = storeEvidence(session, `counters/${target.name}`, sheet);
+  const { watchSeconds } = session;
+  session.counters.set(
+    target.name,
+    session.writer.append({
+      kind: "counters",
+      node: target.name,
+      load,
+      watchSeconds,
+      evidence,
+      measurements: sheet.measurements,
+    }),
+  );
+  return undefined;
+}
+
+/**
+ * Where a run died before its recheck, this one's recheck goes back to that run's reading, so its results count and its
+ * errors show. After a change, a repair or a day the counters may have moved for other reasons, and the load runs again.
+ */
+export function takeOverOpenLoads(session: Session, { closures, changes, record }: Acceptance, nodes: string[]): void {
+  const { writer, counters, watchSeconds } = session;
+  for (const node of nodes) {
+    const open = closures.get(node)?.open;
+    if (!open) continue;
+    const { evidence, measurements, attempt, seq, at } = open;
+    const touched =
+      record.attempts.slice(attempt).some(({ note }) => note) || changes.get(node)?.some((change) => change.seq > seq);
+    if (touched || Date.now() - Date.parse(at) > OLDEST_READING_MS || measurements.some(({ value }) => value === null))
+      continue;
+    counters.set(
+      node,
+      writer.append({ kind: "counters", node, load: true, carried: true, watchSeconds, evidence, measurements }),
+    );
+  }
+}
+
+/** Closes the run on every node whose counters were read. It does so after Ctrl-C too, so that finished results count. */
+export async function runRecheck(session: Session, acceptance: Acceptance, watchSeconds: number): Promise<void> {
+  const { counters, progress, stop } = session;
+  const began = Date.now();
+  if (watchSeconds) {
+    progress.notice(`Watching for new errors for ${elapsed(watchSeconds * 1000)}.`);
+    await sleep(Math.min(watchSeconds * 1000, 2 ** 31 - 1), undefined, { signal: stop }).catch(() => {});
+  }
+  const watched = stop.aborted ? Math.floor((Date.now() - began) / 1000) : watchSeconds;
+  const fails = firstLook(acceptance, recheck);
+  progress.begin(recheck.id, counters.size, "node");
+  await forEach(session, [...counters.values()], async (before) => {
+    const target = acceptance.targets.get(before.node) as Target;
+    const after = await runOn(session, target, counterCommands(target), session.closing);
+    if (wasInterrupted(after, session.closing)) return;
+    if (after.evidence.length) measureCounters(after, target);
+    const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements));
+    progress.advance(fails(target, storeResult(session, recheck, target, sheet, watchSeconds ? watched : undefined)));
+  });
+}
