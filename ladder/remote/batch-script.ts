@@ -22,24 +22,29 @@ export const GRACE_SECONDS = 5;
  *
  * sshd does not end a command whose connection is gone. So standard input stays open as a lifeline: when it closes,
  * the reader tells this shell, which ends the running command. `timeout` leads each command's process group.
+ *
+ * The braces make the shell read all of it before any runs. It exports nothing in that shell, which serves later batches.
  */
 export function batchScript(commands: Command[], marker: string, env: Record<string, string>): string {
   return [
-    "exec 3<&0 </dev/null",
-    'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin" CUDA_DEVICE_ORDER=PCI_BUS_ID SUDO="sudo -n"',
-    "unset CUDA_VISIBLE_DEVICES",
+    "{",
+    // Hardened images export TMOUT, at which bash's `read` would give up the lifeline.
+    "unset TMOUT CUDA_VISIBLE_DEVICES",
+    'job= hung= stop= undo= sudo="sudo -n"',
+    ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(id -u)" = 0 ] && sudo='] : []),
+    "prepare() {",
+    '  export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin" CUDA_DEVICE_ORDER=PCI_BUS_ID SUDO="$sudo"',
     ...exportLines(env),
-    ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(id -u)" = 0 ] && SUDO='] : []),
-    "job= hung= stop= undo=",
+    "}",
     `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
     'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
-    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; (eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
+    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; (prepare; eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
     '{ read -r _ <&3; kill "$$"; } >/dev/null 2>&1 &',
     "lifeline=$!",
     "run() {",
     '  if [ -n "$stop" ] || { [ "$2" = gpu ] && [ -n "$hung" ]; }; then mark skipped "$1"; return; fi',
     '  undo=$5; mark begin "$1"',
-    `  timeout -k ${GRACE_SECONDS} "$3" sh -c "$4" 3<&- &`,
+    `  { prepare; exec timeout -k ${GRACE_SECONDS} "$3" sh -c "$4"; } 3<&- &`,
     '  job=$!; wait "$job" 2>/dev/null; code=$?; sweep',
     "  case $2$code in gpu124 | gpu137) hung=1 ;; guard[!0]*) stop=1 ;; esac",
     '  mark end "$1" "$code"',
@@ -48,8 +53,9 @@ export function batchScript(commands: Command[], marker: string, env: Record<str
       const text = guard ? `said=$(${script}); code=$?; printf %s "$said"; [ -z "$said" ] && exit "$code"` : script;
       return `run ${index} ${guard ? "guard" : gpu ? "gpu" : "plain"} ${Math.ceil(seconds)} ${quote(text)} ${quote(ifAbandoned)}`;
     }),
-    'kill -s KILL "$lifeline"',
+    'kill -s KILL "$lifeline"; wait "$lifeline" 2>/dev/null; trap - HUP INT TERM PIPE',
     "mark done",
+    "} 3<&0 </dev/null",
     "",
   ].join("\n");
 }

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { lines } from "../../parsers/text.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
-import { type Channel, ConnectError, type Connection } from "./connection.ts";
+import { ConnectError, type Connection } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
+import { RemoteShell } from "./remote-shell.ts";
 
 /** Only `exit` means that the command ran to its own end. */
 export type Ending = "exit" | "deadline" | "too-much-output" | "connection-lost" | "interrupted" | "not-started";
@@ -52,7 +53,7 @@ export async function runBatch(
   const frames: Frame[] = commands.map(() => ({ stdout: [], stderr: [], bytes: 0 }));
   /** What the login printed before the script began: a banner, or why it would not run a command. */
   const greeting: Frame = { stdout: [], stderr: [], bytes: 0 };
-  let channel: Channel | undefined;
+  let shell: RemoteShell | undefined;
   let timer: NodeJS.Timeout | undefined;
   let finish: (ending: Ending) => void = () => {};
   const finished = new Promise<Ending>((resolve) => {
@@ -62,10 +63,10 @@ export async function runBatch(
     clearTimeout(timer);
     timer = setTimeout(() => finish("deadline"), Math.min((seconds + PATIENCE_SECONDS) * 1000, 2 ** 31 - 1));
   };
-  // Closing the lifeline ends the command. The channel stays open a little longer, to see that it has.
+  // The channel stays open a little longer, to see that the command has ended.
   const interrupt = (): void => {
-    if (!channel) finish("interrupted");
-    channel?.stdin.end();
+    if (!shell) finish("interrupted");
+    shell?.interrupt();
     allow(0);
   };
 
@@ -94,32 +95,31 @@ export async function runBatch(
 
   let over = false;
   const start = async (): Promise<void> => {
-    // The login shell may be csh or fish, so it gets the simplest of commands, and the script follows on stdin.
-    const opened = await connection.open(
-      `exec sh -c 'eval "$(head -c ${Buffer.byteLength(script)})"'`,
-      options.forwardAgent ?? false,
-    );
-    if (over) return opened.close();
-    channel = opened;
-    opened.stdout.on("data", (chunk: Buffer) => over || splitters[0]?.push(chunk));
-    opened.stderr.on("data", (chunk: Buffer) => over || splitters[1]?.push(chunk));
-    opened.stdin.write(script);
-    await opened.closed;
+    const taken = await RemoteShell.take(connection, options.forwardAgent ?? false);
+    if (over) return taken.close();
+    shell = taken;
+    shell.run(script, {
+      data: (stream, chunk) => splitters[stream === "stdout" ? 0 : 1]?.push(chunk),
+      closed: () => finish("connection-lost"),
+    });
   };
   allow(commands[0]?.seconds ?? 0);
   options.signal?.addEventListener("abort", interrupt);
   if (options.signal?.aborted) finish("interrupted");
   else {
-    start()
-      .catch((error: Error) => greeting.stderr.push(Buffer.from(error.message)))
-      .finally(() => finish("connection-lost"));
+    start().catch((error: Error) => {
+      greeting.stderr.push(Buffer.from(error.message));
+      finish("connection-lost");
+    });
   }
   const cause = await finished;
   over = true;
   for (const splitter of splitters) splitter.flush();
   clearTimeout(timer);
   options.signal?.removeEventListener("abort", interrupt);
-  channel?.close();
+  // What was killed at its deadline may have left something behind that still writes.
+  if (cause === "exit" && !frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137)) shell?.release();
+  else shell?.close();
 
   const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);

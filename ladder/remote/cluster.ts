@@ -8,6 +8,7 @@ import type { Command } from "./batch-script.ts";
 import { ConnectError, type Connection, type Endpoint, type Transport } from "./connection.ts";
 import { localTransport } from "./local.ts";
 import { opensshTransport } from "./openssh.ts";
+import { RemoteShell } from "./remote-shell.ts";
 import { sshTransport } from "./ssh.ts";
 
 /** Stands for this machine where a launcher's host is due. */
@@ -20,7 +21,7 @@ const LONGEST_RETRY_MS = 4000;
 /** A login that takes longer gives up its place, so that dead nodes do not hold up the queue behind them. */
 const HANDSHAKE_TURN_MS = 2000;
 
-/** sshd allows ten sessions on a connection, and takes a moment to free one. A launcher's host needs one for each job. */
+/** sshd allows ten sessions on a connection, one of which may be idle or still closing. A launcher's host needs one for each job. */
 const SESSIONS_PER_CONNECTION = 8;
 
 /** The names of variables that commands on this machine do not inherit, since they might print them. */
@@ -105,7 +106,10 @@ export class Cluster {
     this.closed = true;
     for (const { connection } of [...this.hosts.values()].flatMap(({ lanes }) => lanes))
       connection?.then(
-        (open) => open.close(),
+        (open) => {
+          RemoteShell.closeIdle(open);
+          open.close();
+        },
         () => {},
       );
     await this.transport.close();

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -88,6 +88,17 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       ]);
     });
 
+    test("one shell serves batch after batch, and none inherits another's variables or stray output", async () => {
+      const made = cluster({ transport });
+      const shell = 'cut -d" " -f4 /proc/$PPID/stat';
+      const [first] = await made.run("n", [command(shell)], { env: { MINE: "first" } });
+      const stray = "setsid sh -c 'sleep 0.5; while echo stray; do sleep 0.05; done' & sleep 0.1";
+      const second = await made.run("n", [command(`${shell}; printf %s "$MINE"`), command(stray)]);
+      expect(second[0].stdout).toBe(first.stdout);
+      await until(() => !isAlive(Number(first.stdout)), 10);
+      expect(await made.run("n", [command("sleep 0.2; echo clean")])).toMatchObject([{ stdout: "clean\n" }]);
+    });
+
     test("decodes characters that span chunks", async () => {
       const [{ stdout }] = await cluster({ transport }).run("n", [command("yes 'é東😀' | head -n 200000")]);
       expect(stdout === "é東😀\n".repeat(200_000)).toBe(true);
@@ -158,6 +169,17 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       await running;
       await until(() => !isAlive(Number(readFileSync(file, "utf8"))), 10);
     });
+  });
+
+  test("where sh is bash and TMOUT is set, a long command is left alone and the shell serves on", async () => {
+    const folder = scratch();
+    symlinkSync("/bin/bash", join(folder, "sh"));
+    const own = await loopbackSshd(`SetEnv TMOUT=1 PATH=${folder}:/usr/bin:/bin`);
+    const made = cluster({ port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts });
+    for (const script of ["sleep 1.5", ":"])
+      expect(await made.run("n", [command(`${script}; printf %.4s "\${BASH_VERSION:+bash}"`)])).toMatchObject([
+        { stdout: "bash", ending: "exit" },
+      ]);
   });
 
   test("a guard that prints or fails keeps later commands from starting", async () => {
