@@ -1,13 +1,12 @@
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { orderOf, type SimulatedCluster, startCluster } from "../fixtures/cluster.ts";
-import { median } from "../ladder/collections.ts";
 import { entriesOf } from "../ladder/record/entries.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { latestReports } from "../ladder/record/revisions.ts";
-import { ladderUsage, report, seconds, type Usage } from "./timing.ts";
+import { ladderUsage, report, type Usage } from "./timing.ts";
 
 /** Runs the controller, as a process of its own, against a simulated cluster that this process serves. */
 async function runOn(
@@ -54,16 +53,6 @@ export async function sleepingGate(folder: string): Promise<void> {
   report("A gate whose tool sleeps 20 s, 256 nodes against 8", detail, many.gate / few.gate, "x", 1.5);
 }
 
-/** The two take turns, so that a slow spell of the machine falls on both. */
-async function statusAgainstBareNode(folder: string): Promise<{ status: number; bare: number }> {
-  const [status, bare]: [number[], number[]] = [[], []];
-  while (status.length < 9) {
-    for (const _ of [1, 2, 3]) bare.push(await seconds(() => execFileSync(process.execPath, ["-e", "0"])));
-    status.push((await ladderUsage("status", folder)).wallSeconds);
-  }
-  return { status: median(status), bare: median(bare) };
-}
-
 export async function wholeLadder(folder: string): Promise<void> {
   const out = (size: number): string => join(folder, `ladder-${size}`);
   await runOn(out(64), 64, []);
@@ -90,14 +79,8 @@ export async function wholeLadder(folder: string): Promise<void> {
     1000,
   );
 
-  const { status, bare } = await statusAgainstBareNode(out(1024));
-  report(
-    "ladder status at 1,024 nodes, against node -e 0",
-    `${status.toFixed(2)} s against ${bare.toFixed(3)} s`,
-    status / bare,
-    "x",
-    100,
-  );
+  const status = ["--import=tsx", join(import.meta.dirname, "status.ts"), out(1024)];
+  if (spawnSync(process.execPath, status, { stdio: "inherit" }).status !== 0) process.exitCode = 1;
 
   const [short, long] = [await ladderUsage("report", out(64)), await ladderUsage("report", out(1024))];
   report(
