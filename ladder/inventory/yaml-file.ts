@@ -25,6 +25,13 @@ export interface YamlFile<T> {
 // Every scalar is read as text, so that 2.10 stays 2.10, and the schema turns it into a number where one is due.
 const ajv = new Ajv({ allErrors: true, coerceTypes: true, useDefaults: true, allowUnionTypes: true, verbose: true });
 
+/** Slips that the library's own words do not explain, by the look of their line. */
+const HINTS: [RegExp, string][] = [
+  [/\u00a0/, "The line has a non-breaking space: type a plain one"],
+  [/^```/, "Remove the ``` lines"],
+  [/[[{].*\w\[/, "Inside [ ] or { }, put a hostlist in quotes"],
+];
+
 const MOST_COMPLAINTS = 50;
 const MOST_EXPANDED = 32e6;
 
@@ -59,10 +66,8 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
 
   for (const { pos, message } of document.errors.slice(0, MOST_COMPLAINTS)) {
     const { line } = lineCounter.linePos(pos[0]);
-    const hint = /[[{].*\w\[/.test(text.split("\n")[line - 1] ?? "")
-      ? ". Inside [ ] or { }, put a hostlist in quotes"
-      : "";
-    complaints.push({ line, message: `not YAML: ${message}${hint}` });
+    const [, hint] = HINTS.find(([pattern]) => pattern.test(text.split("\n")[line - 1] ?? "")) ?? [];
+    complaints.push({ line, message: `not YAML: ${message}${hint ? `. ${hint}` : ""}` });
   }
   refuseIfWrong();
   if (expandedSize(document.contents, new Map()) > MOST_EXPANDED)

@@ -63,9 +63,9 @@ export function lingeringCorruption(past: Past, circumstances: Circumstances): C
     if (!fault || changedSince(failure, suspects(past, failure, fault), isRepair, past, circumstances)) continue;
     return [
       {
-        ...wentAway(past, failure, fault),
-        check: CORRUPTION,
-        outcome: "fail",
+        ...fault,
+        node: past.node,
+        remedy: `${fault.remedy} After the repair, run this gate again with --note.`,
         observed: `${fault.observed} on attempt ${failure.attempt}, with no repair and no note since`,
       },
     ];

@@ -70,6 +70,8 @@ test.each([
   [waiver("node: gpu09, check: rail.rate, expires: 2099-01-01"), "expected one of the inventory's nodes"],
   [waiver("node: gpu01, check: rail.rate, expires: 2099-02-30"), "is no date"],
   ["exclude:\n  - { nodes: 'gpu[01-04]', reason: r }", "every node is excluded"],
+  ["maxAge:\u00a014d", "non-breaking space"],
+  ["```", "Remove the ``` lines"],
   ["maxAge: 14", "expected a duration"],
   ["transport: local", "it takes one node"],
   ["ssh: { user: -oProxyCommand=x }", "expected a login name"],

@@ -187,6 +187,18 @@ test.concurrent.for(["SIGINT", "SIGKILL"])(
   },
 );
 
+test.concurrent("after SIGTERM, a node that hangs at recheck does not hold up the report until its deadline", async () => {
+  const place = await site({ size: 1, deadlines: { query: "1h" } });
+  place.patch("node01", "tools/p2pBandwidthLatencyTest", "sleep 60");
+  const { child, done } = spawnRun(place);
+  await until(() => place.ran("node01").includes("p2pBandwidth"));
+  place.patch("node01", "tools/nvidia-smi", "sleep 3600");
+  child.kill("SIGTERM");
+  expect(await done).toMatchObject({ code: 3, json: { verdict: "incomplete", findings: [] } });
+  place.setFaults();
+  expect((await place.run()).json).toMatchObject({ verdict: "pass", measured: ["p2p", "nccl-1node", "recheck"] });
+});
+
 test.concurrent("an interrupted watch is incomplete until one as long, or one with a note, runs to its end", async () => {
   const place = await site({ size: 1 });
   const { child, done, output } = spawnRun(place, "--watch", "1h");
