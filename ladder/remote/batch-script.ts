@@ -31,11 +31,11 @@ export function batchScript(commands: Command[], marker: string, env: Record<str
     // Hardened images export TMOUT, at which bash's `read` would give up the lifeline.
     "unset TMOUT CUDA_VISIBLE_DEVICES",
     'job= hung= stop= undo= sudo="sudo -n"',
-    ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(id -u)" = 0 ] && sudo='] : []),
     "prepare() {",
     '  export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin" CUDA_DEVICE_ORDER=PCI_BUS_ID SUDO="$sudo"',
     ...exportLines(env),
     "}",
+    ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(prepare; id -u)" = 0 ] && sudo='] : []),
     `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
     'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
     `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; (prepare; eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
