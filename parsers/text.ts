@@ -54,3 +54,8 @@ export function sections(all: string[], heading: RegExp): { head: RegExpExecArra
   }
   return found;
 }
+
+/** The last thing that a program said, short enough for a message. */
+export function lastLine(output: string): string | undefined {
+  return lines(output.slice(-2000)).at(-1)?.slice(0, 200);
+}

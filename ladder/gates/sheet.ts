@@ -1,4 +1,4 @@
-import { lines, Unreadable } from "../../parsers/text.ts";
+import { lastLine, Unreadable } from "../../parsers/text.ts";
 import type { Evidence } from "../remote/batch.ts";
 import type { Measurement } from "./measurement.ts";
 import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
@@ -109,8 +109,8 @@ function adviceKey({ ending, exitCode }: Evidence): string {
 }
 
 function lastWords({ stdout, stderr }: Evidence): string {
-  const said = lines(stderr.slice(-2000)).at(-1) ?? lines(stdout.slice(-2000)).at(-1);
-  return said ? `: ${said.slice(0, 200)}` : "";
+  const said = lastLine(stderr) ?? lastLine(stdout);
+  return said ? `: ${said}` : "";
 }
 
 export function exitProblem(evidence: Evidence): string {

@@ -1,6 +1,7 @@
 import type { Static, TSchema } from "@sinclair/typebox";
 import { Ajv, type ErrorObject } from "ajv";
 import { isAlias, isCollection, isMap, isNode, isPair, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import { some } from "../wording.ts";
 import { DURATION } from "./duration.ts";
@@ -49,7 +50,7 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
     const messages = complaints
       .sort((a, b) => a.line - b.line)
       .map(({ line, message }) => `${path}:${line}: ${message}`);
-    const all = [...new Set(messages)];
+    const all = distinct(messages);
     const more = all.length > MOST_COMPLAINTS ? [`and ${all.length - MOST_COMPLAINTS} more`] : [];
     if (all.length) throw new InputError([...all.slice(0, MOST_COMPLAINTS), ...more].join("\n"));
   };
@@ -64,9 +65,10 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
     });
   };
 
+  const textLines = document.errors.length ? text.split("\n") : [];
   for (const { pos, message } of document.errors.slice(0, MOST_COMPLAINTS)) {
     const { line } = lineCounter.linePos(pos[0]);
-    const [, hint] = HINTS.find(([pattern]) => pattern.test(text.split("\n")[line - 1] ?? "")) ?? [];
+    const [, hint] = HINTS.find(([pattern]) => pattern.test(textLines[line - 1] ?? "")) ?? [];
     complaints.push({ line, message: `not YAML: ${message}${hint ? `. ${hint}` : ""}` });
   }
   refuseIfWrong();

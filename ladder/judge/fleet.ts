@@ -25,7 +25,7 @@ function indexOf(members: Member[]): Index {
       if (value === null) continue;
       const known = index.get(id)?.get(like);
       if (known) known.values.push(value);
-      else index.set(id, (index.get(id) ?? new Map()).set(like, { values: [value] }));
+      else cached(index, id, () => new Map()).set(like, { values: [value] });
     }
   }
   return index;

@@ -159,6 +159,7 @@ function judgeSet(gate: GroupGate, replay: Replay, set: NodeSet, launches: Entry
 
 /** Why a node with no open fault of its own has not passed. */
 function whyHeld(cause: { blamed: string[] } | undefined, charged: Check[]): string {
+  if (!cause && !charged.length) return "not all of its jobs have run";
   if (charged.length && !charged.some(stops)) return "its failure is waived, and the jobs after that one are still due";
   return cause?.blamed.length && !charged.length
     ? `its job failed because of ${toHostlist(cause.blamed)}`
@@ -221,7 +222,7 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
           : unfinished
             ? "pending"
             : "blocked",
-      held: ownFault || passed ? undefined : unfinished ? "not all of its jobs have run" : whyHeld(cause, charged),
+      held: ownFault || passed ? undefined : whyHeld(cause, charged),
       checks: () => [...charged, ...proven()],
       recipes:
         gate.groups === "units"

@@ -55,6 +55,12 @@ export function stalenessAt(
   const oldest = lastRun - durationSeconds(maxAge) * 1000;
   const recipes = new Map<Setup, string>();
 
+  function newsSince(seq: number, host: string, ids: string[] | undefined): Measurement | undefined {
+    if (!ids) return undefined;
+    const later = readings.get(host)?.flatMap((reading) => (reading.seq > seq ? reading.measurements : [])) ?? [];
+    return unseen(later, ids, targets.get(host)?.earlier(gate.id) ?? []);
+  }
+
   function throughHost(host: string, { seq, attempt, recipes: then }: Judged): Stale | undefined {
     const change = changes
       .get(host)
@@ -66,12 +72,8 @@ export function stalenessAt(
     if (setup && gate.kind !== "closing" && then[host] !== cached(recipes, setup, () => recipeOf(gate, setup))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    const ids = setup && gate.outdatedBy?.(setup.spec);
-    for (const reading of ids ? (readings.get(host) ?? []) : []) {
-      const news =
-        reading.seq > seq && unseen(reading.measurements, ids ?? [], targets.get(host)?.earlier(gate.id) ?? []);
-      if (news) return { reason: `a later reading showed ${news.value}${news.part ? ` on ${news.part}` : ""}` };
-    }
+    const news = setup && newsSince(seq, host, gate.outdatedBy?.(setup.spec));
+    if (news) return { reason: `a later reading showed ${news.value}${news.part ? ` on ${news.part}` : ""}` };
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};
     if (!spoiled || attempt > spoiled.attempt || !(gate.load || gate.id === "nvidia-smi")) return undefined;

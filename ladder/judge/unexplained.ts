@@ -6,7 +6,7 @@ import { type Check, isFault, type Judged, stops } from "./check.ts";
 import type { History } from "./history.ts";
 import type { Circumstances } from "./staleness.ts";
 
-export const INTERMITTENT = "history.intermittent";
+const INTERMITTENT = "history.intermittent";
 
 /** One node's results at one gate. */
 export interface Past {

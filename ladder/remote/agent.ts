@@ -1,4 +1,5 @@
 import ssh2, { type IdentityCallback, type ParsedKey } from "ssh2";
+import { distinct } from "../collections.ts";
 
 /** The user's agent, offering the named keys first, or only those. One that cannot be reached simply has no keys. */
 export class ChoosingAgent extends ssh2.OpenSSHAgent {
@@ -16,7 +17,7 @@ export class ChoosingAgent extends ssh2.OpenSSHAgent {
       const named = all.filter((key) =>
         this.named.some((one) => one && !(one instanceof Error) && one.getPublicSSH().equals(key.getPublicSSH())),
       );
-      answer(null, this.only ? named : [...new Set([...named, ...all])]);
+      answer(null, this.only ? named : distinct([...named, ...all]));
     });
   }
 }

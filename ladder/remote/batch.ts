@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { lines } from "../../parsers/text.ts";
+import { lastLine } from "../../parsers/text.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
 import { ConnectError, type Connection } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
@@ -131,14 +131,10 @@ export async function runBatch(
 
 /** Throws if it was the login that kept a batch from answering. A silent end is a lost connection like any other. */
 function blameLogin({ stdout, stderr }: Frame, ending: Ending): void {
-  const said = lines(
-    Buffer.concat([...stdout, ...stderr])
-      .toString()
-      .slice(-2000),
-  ).at(-1);
+  const said = lastLine(Buffer.concat([...stdout, ...stderr]).toString());
   if (!said && ending !== "deadline") return;
   const what = ending === "deadline" ? "started no command in time" : "ended before any command answered";
-  throw new ConnectError("no-command", `the login ${what}${said ? `: ${said.slice(0, 200)}` : ""}`);
+  throw new ConnectError("no-command", `the login ${what}${said ? `: ${said}` : ""}`);
 }
 
 function toEvidence({ name, script, seconds, mostBytes }: Command, frame: Frame, ifUnfinished: Ending): Evidence {

@@ -115,7 +115,8 @@ export class SshLogin {
         "unreachable",
         `unreachable: it accepts the connection, but no SSH login within ${this.seconds} s`,
       );
-    if (level !== "client-authentication" && level !== "agent" && !/authentication failures/.test(message))
+    const tooManyKeys = message.includes("authentication failures");
+    if (level !== "client-authentication" && level !== "agent" && !tooManyKeys)
       return new ConnectError("unreachable", `unreachable: ${message}`, true);
     const hints = distinct(identityFiles).flatMap((path) => {
       const key = this.key(path);
@@ -123,7 +124,7 @@ export class SshLogin {
       if (key instanceof Error) return `${path} is unusable or has a passphrase: add it to your agent`;
       return !key && path === this.settings.identityFile ? `${path} does not exist` : [];
     });
-    if (/authentication failures/.test(message)) hints.push("too many keys were tried: set ssh.identityFile");
+    if (tooManyKeys) hints.push("too many keys were tried: set ssh.identityFile");
     return new ConnectError("login", [`login refused for ${user}`, ...hints].join("; "));
   }
 }

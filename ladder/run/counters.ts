@@ -4,11 +4,20 @@ import { idleGuard, wasIdle } from "../gates/idle.ts";
 import { counterCommands, growth, measureCounters, recheck } from "../gates/recheck.ts";
 import { Sheet } from "../gates/sheet.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
+import type { Entry } from "../record/entries.ts";
 import { elapsed } from "../wording.ts";
 import { firstLook } from "./first-look.ts";
 import { forEach, runOn, type Session, storeEvidence, storeResult, wasInterrupted } from "./session.ts";
 
 const OLDEST_READING_MS = 86_400_000;
+
+/** Stores the reading that this run's recheck will compare with. */
+function keepReading(
+  { writer, counters, watchSeconds }: Session,
+  reading: Pick<Entry<"counters">, "node" | "load" | "carried" | "evidence" | "measurements">,
+): void {
+  counters.set(reading.node, writer.append({ kind: "counters", watchSeconds, ...reading }));
+}
 
 /**
  * Reads a node's counters unless this run has them already. Returns a sheet only if that failed, and then the node
@@ -27,18 +36,7 @@ export async function readCounters(session: Session, target: Target, load: boole
   const problems = sheet.measurements.filter(({ id }) => id.startsWith("tool."));
   if (problems.length || session.stop.aborted) return new Sheet(sheet.evidence, problems);
   const evidence = storeEvidence(session, `counters/${target.name}`, sheet);
-  const { watchSeconds } = session;
-  session.counters.set(
-    target.name,
-    session.writer.append({
-      kind: "counters",
-      node: target.name,
-      load,
-      watchSeconds,
-      evidence,
-      measurements: sheet.measurements,
-    }),
-  );
+  keepReading(session, { node: target.name, load, evidence, measurements: sheet.measurements });
   return undefined;
 }
 
@@ -47,7 +45,6 @@ export async function readCounters(session: Session, target: Target, load: boole
  * errors show. After a change, a repair or a day the counters may have moved for other reasons, and the load runs again.
  */
 export function takeOverOpenLoads(session: Session, { closures, changes, record }: Acceptance, nodes: string[]): void {
-  const { writer, counters, watchSeconds } = session;
   for (const node of nodes) {
     const open = closures.get(node)?.open;
     if (!open) continue;
@@ -56,10 +53,7 @@ export function takeOverOpenLoads(session: Session, { closures, changes, record 
       record.attempts.slice(attempt).some(({ note }) => note) || changes.get(node)?.some((change) => change.seq > seq);
     if (touched || Date.now() - Date.parse(at) > OLDEST_READING_MS || measurements.some(({ value }) => value === null))
       continue;
-    counters.set(
-      node,
-      writer.append({ kind: "counters", node, load: true, carried: true, watchSeconds, evidence, measurements }),
-    );
+    keepReading(session, { node, load: true, carried: true, evidence, measurements });
   }
 }
 

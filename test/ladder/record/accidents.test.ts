@@ -199,7 +199,17 @@ test.concurrent("after SIGTERM, a node that hangs at recheck does not hold up th
   expect((await place.run()).json).toMatchObject({ verdict: "pass", measured: ["p2p", "nccl-1node", "recheck"] });
 });
 
-test.concurrent("an interrupted watch is incomplete until one as long, or one with a note, runs to its end", async () => {
+test.concurrent("an interrupted watch is incomplete until one as long runs to its end", async () => {
+  const place = await site({ size: 1 });
+  const { child, done, output } = spawnRun(place, "--watch", "2s");
+  await until(() => output.stderr.includes("Watching"));
+  child.kill("SIGINT");
+  expect(await done).toMatchObject({ code: 3, json: { next: expect.stringContaining("--watch 2s") } });
+  expect((await place.run()).code).toBe(3);
+  expect(await place.run("--watch", "2s")).toMatchObject({ code: 0, json: { measured: ["recheck"] } });
+});
+
+test.concurrent("a shorter watch settles an interrupted one only with a note", async () => {
   const place = await site({ size: 1 });
   const { child, done, output } = spawnRun(place, "--watch", "1h");
   await until(() => output.stderr.includes("Watching"));
