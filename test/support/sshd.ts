@@ -25,8 +25,11 @@ export async function startSshd(config, lines, prefix = []) {
   return { ...server, logins: () => server.output.stderr.match(/^Accepted /gm)?.length ?? 0 };
 }
 
-/** An sshd on a free loopback port, with its default limits, that lets this user in. */
-export async function loopbackSshd(...lines) {
+/**
+ * An sshd on a free loopback port, with its default limits, that lets this user in. Logins get an empty home, since the
+ * user's own login scripts may be slow, take locks or print.
+ */
+export async function loopbackSshd(lines = [], variables = []) {
   const folder = scratch();
   const [hostKey, rsaHostKey, key] = [
     makeKey(join(folder, "host")),
@@ -40,6 +43,8 @@ export async function loopbackSshd(...lines) {
     `HostKey ${hostKey.path}`,
     `HostKey ${rsaHostKey.path}`,
     `AuthorizedKeysFile ${key.path}.pub`,
+    `SetEnv HOME=${scratch()} ${variables.join(" ")}`,
+    "PermitUserRC no",
   ];
   const server = await startSshd(join(folder, "sshd_config"), [...config, ...lines]);
   const knownHosts = join(folder, "known_hosts");

@@ -125,7 +125,7 @@ test("the password reaches no file, no output and no local command", async () =>
 
 test.skipIf(lacks("sshd", "ssh")).each(["ssh", "openssh"])("with %s it goes through the bastion", async (transport) => {
   const { read, access } = await bmc();
-  const { port, key, knownHosts, output } = await loopbackSshd("LogLevel DEBUG1");
+  const { port, key, knownHosts, output } = await loopbackSshd(["LogLevel DEBUG1"]);
   const ssh = {
     port,
     identityFile: key.path,

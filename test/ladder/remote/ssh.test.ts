@@ -174,7 +174,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
   test("where sh is bash and TMOUT is set, a long command is left alone and the shell serves on", async () => {
     const folder = scratch();
     symlinkSync("/bin/bash", join(folder, "sh"));
-    const own = await loopbackSshd(`SetEnv TMOUT=1 PATH=${folder}:/usr/bin:/bin`);
+    const own = await loopbackSshd([], ["TMOUT=1", `PATH=${folder}:/usr/bin:/bin`]);
     const made = cluster({ port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts });
     for (const script of ["sleep 1.5", ":"])
       expect(await made.run("n", [command(`${script}; printf %.4s "\${BASH_VERSION:+bash}"`)])).toMatchObject([
@@ -278,7 +278,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
     });
 
     test("a bastion that forwards nothing, and a login that runs nothing, are named", async () => {
-      const shut = await loopbackSshd("AllowTcpForwarding no", "ForceCommand echo account expired");
+      const shut = await loopbackSshd(["AllowTcpForwarding no", "ForceCommand echo account expired"]);
       const access = { transport, identityFile: shut.key.path, knownHosts: shut.knownHosts };
       await expect(cluster({ ...access, jump: `127.0.0.1:${shut.port}` }).connect("n")).rejects.toThrow(
         "the bastion does not forward",
@@ -379,7 +379,7 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
   });
 
   test("after kill -9 of the controller, no login of openssh is left", async () => {
-    const own = await loopbackSshd("ForceCommand cat >/dev/null");
+    const own = await loopbackSshd(["ForceCommand cat >/dev/null"]);
     const ssh = { port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts, config: "none" };
     const inventory = { cluster: "c", profile: "hgx-h100", nodes: ["127.0.0.1"], transport: "openssh", ssh };
     const { child } = startLadder(["run", "-i", saved("i.yaml", JSON.stringify(inventory)), "--out", scratch()]);
@@ -395,10 +395,10 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
   });
 
   test("a server without elliptic curves is not asked for the slow group exchange", async () => {
-    const old = await loopbackSshd(
+    const old = await loopbackSshd([
       "KexAlgorithms diffie-hellman-group-exchange-sha256,diffie-hellman-group14-sha256",
       "LogLevel DEBUG1",
-    );
+    ]);
     await cluster({ port: old.port, identityFile: old.key.path, knownHosts: old.knownHosts }).connect("n");
     await until(() => old.output.stderr.includes("kex: algorithm:"));
     expect(old.output.stderr).toContain("kex: algorithm: diffie-hellman-group14-sha256");
