@@ -74,8 +74,12 @@ export const TROUBLE = "gpu.trouble";
 export const FABRIC_STATE = "fabric.state";
 export const FABRIC_READY = "Completed/Success";
 
+export function registrationOf({ fabricState, fabricStatus }: SmiGpu): string {
+  return `${fabricState ?? "N/A"}/${fabricStatus ?? "N/A"}`;
+}
+
 export function fabricStateOf(gpu: SmiGpu): string {
-  return [`${gpu.fabricState ?? "N/A"}/${gpu.fabricStatus ?? "N/A"}`, ...fabricTroubles(gpu)].join(", ");
+  return [registrationOf(gpu), ...fabricTroubles(gpu)].join(", ");
 }
 
 /** Every reading of a GPU records these alike. They are not judged there, and only show that a gate is out of date. */

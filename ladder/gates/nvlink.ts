@@ -23,14 +23,25 @@ function services({ traits }: Spec): string[] {
   return [...(traits.fabricManager ? ["nv-fabricmanager"] : []), ...(traits.nvlsm ? ["nvlsm"] : [])];
 }
 
+/** By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters. */
+export function serviceCommands(node: Target): Command[] {
+  return node.spec.traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : [];
+}
+
+export function readServices(sheet: Sheet, spec: Spec, each: (service: string, running: boolean) => void): void {
+  const read = (text: string): void => {
+    for (const service of services(spec)) each(service, text.includes(` ${service.slice(0, 15)}`));
+  };
+  if (spec.traits.fabricManager) sheet.main("pgrep", read, [0, 1]);
+}
+
 export function nvlinkCommands(node: Target): Command[] {
   const { traits } = node.spec;
   const smi = tool(node, "nvidia-smi");
   return [
     ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -s`)] : []),
     ...(traits.fabricState ? [gpuQuery(node, "nvidia-smi", `${smi} -q -x`)] : []),
-    // By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters.
-    ...(traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : []),
+    ...serviceCommands(node),
     ...(traits.multiNodeNvlink ? [query(node, "imex", "nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N")] : []),
   ];
 }
@@ -54,16 +65,9 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
       }
     });
   }
-  if (spec.traits.fabricManager) {
-    sheet.main(
-      "pgrep",
-      (text) => {
-        for (const part of services(spec))
-          sheet.add("fabric.service", text.includes(` ${part.slice(0, 15)}`) ? "running" : "not running", { part });
-      },
-      [0, 1],
-    );
-  }
+  readServices(sheet, spec, (part, running) =>
+    sheet.add("fabric.service", running ? "running" : "not running", { part }),
+  );
   if (spec.traits.multiNodeNvlink) sheet.main("imex", (text) => sheet.add("fabric.imex", parseImexState(text)), "any");
 }
 

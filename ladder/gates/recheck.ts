@@ -7,9 +7,9 @@ import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
-import { addSmiFailures, addTroubles, harmfulStates } from "./gpu-health.ts";
+import { addSmiFailures, addTroubles, FABRIC_READY, harmfulStates, registrationOf } from "./gpu-health.ts";
 import { type Measurement, partKey } from "./measurement.ts";
-import { hasNvlink, smiLabel } from "./nvlink.ts";
+import { hasNvlink, readServices, serviceCommands, smiLabel } from "./nvlink.ts";
 import { atMost, equalsDue, none, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 import { addXids, KERNEL_LOG_SCRIPT, tallyXids, xidLimit } from "./xid.ts";
@@ -25,6 +25,11 @@ const PORT_COUNTERS: Record<string, Record<string, number>> = {
   },
 };
 
+/** The checks that hold states and not counts. A state is new unless the reading before the load had it. */
+const STATES = ["new.gpu-state", "new.fabric-service"];
+
+export const WAS_CLEARED = "the counter was cleared during the run";
+
 /** The same commands are run before the load and after it. */
 export function counterCommands(node: Target): Command[] {
   const smi = tool(node, "nvidia-smi");
@@ -37,6 +42,7 @@ grep -sH '' "$@"; exit 0`;
     query(node, "boot id", 'cat "$LADDER_ROOT/proc/sys/kernel/random/boot_id"'),
     query(node, "kernel log", KERNEL_LOG_SCRIPT),
     query(node, "port counters", ports),
+    ...serviceCommands(node),
     gpuQuery(node, "nvidia-smi", `${smi} -q -x`),
     ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -e`)] : []),
   ];
@@ -76,6 +82,9 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       }
     }
   });
+  readServices(sheet, node.spec, (part, running) => {
+    if (!running) sheet.add("new.fabric-service", "not running", { part });
+  });
   sheet.main("nvidia-smi", (text) => {
     if (!addSmiFailures(sheet, text)) return;
     const found = parseSmi(text).gpus;
@@ -87,6 +96,8 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       if (!now) continue;
       addTroubles(sheet, now, part);
       for (const harm of harmfulStates(now)) sheet.add("new.gpu-state", harm, { part });
+      if (node.spec.traits.fabricState && registrationOf(now) !== FABRIC_READY)
+        sheet.add("new.gpu-state", `fabric ${registrationOf(now)}`, { part });
       sheet.add("new.ecc-errors", now.eccUncorrectableVolatile, { part });
       if (now.slowdownUs !== null) sheet.add("new.slowdown", now.slowdownUs / 1000, { part });
     }
@@ -114,13 +125,11 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
         : now.quote && !oldLines.has(now.quote)
           ? now
           : [];
-    if (now.id === "new.gpu-state")
+    if (STATES.includes(now.id))
       return before.some((old) => key(old) === key(now) && old.value === now.value) ? [] : now;
     const then = earlier.get(key(now))?.value ?? null;
     if (then === null) return unread("it could not be read before the load");
-    return Number(now.value) < Number(then)
-      ? unread("the counter was cleared during the run")
-      : { ...now, value: Number(now.value) - Number(then) };
+    return Number(now.value) < Number(then) ? unread(WAS_CLEARED) : { ...now, value: Number(now.value) - Number(then) };
   });
   const quiet = after.some(({ id }) => id === "new.xid") && !grown.some(({ id }) => id === "new.xid");
   return quiet ? [...grown, { id: "new.xid", value: "none", from: "kernel log" }] : grown;
@@ -166,10 +175,17 @@ export const recheck: ClosingGate = {
       },
       {
         id: "new.gpu-state",
-        title: "New memory repair, recovery action, slowdown or degraded link",
+        title: "New memory repair, recovery action, slowdown, degraded link or lost NVLink fabric",
         parts: 0,
         limit: none(origin),
-        remedy: `Reset the GPU, or for a slowdown check cooling and power, or reseat a narrow link. Replace it if the state returns. ${again}`,
+        remedy: `Reset the GPU, or for a slowdown check cooling and power, or reseat a narrow link, or read the fabric manager's log. Replace it if the state returns. ${again}`,
+      },
+      {
+        id: "new.fabric-service",
+        title: "Fabric manager process that ended",
+        parts: 0,
+        limit: spec.traits.fabricManager ? none(origin) : null,
+        remedy: `Read /var/log/fabricmanager.log for why it ended, and start it. ${again}`,
       },
       {
         id: "new.slowdown",

@@ -1,6 +1,7 @@
 import { cached, distinct, groupBy } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
 import { ladderOf } from "../gates/ladder.ts";
+import { WAS_CLEARED } from "../gates/recheck.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type AcceptanceRecord, type Attempt, entriesOf } from "../record/entries.ts";
 import { type Cell, cellsAt } from "./cells.ts";
@@ -138,12 +139,15 @@ function settleRecheck(cells: Map<string, Cell>, gates: Standing[]): void {
       .filter(({ status }) => status !== "skipped" && status !== "not-applicable");
     if (!own.length && !cell.result && cell.due)
       Object.assign(cell, { status: "not-applicable", reason: "no gate applies load", due: false });
-    // What could not be read around the load, and can be now, can only be judged by loading the node again.
+    // What was cleared under the load, or could not be read then and can be now, can only be judged by loading the node again.
     const since = health?.cells.get(node);
     const readableNow =
       since?.result && since.result.attempt > (cell.result?.attempt ?? 0) && !since.findings.some(isUnread);
-    for (const load of readableNow && cell.findings.some(isUnread) ? own : [])
-      load.due ||= (load.result?.attempt ?? 0) <= (cell.result?.attempt ?? 0);
+    const unread = cell.findings.filter(isUnread);
+    if (!unread.some(({ remedy }) => readableNow || remedy.includes(WAS_CLEARED))) continue;
+    // The new load will spoil nvidia-smi's result together with the old one's.
+    for (const again of since?.result ? [since, ...own] : own)
+      again.due ||= (again.result?.attempt ?? 0) <= (cell.result?.attempt ?? 0);
   }
 }
 
