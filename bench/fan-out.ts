@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { query } from "../ladder/gates/gate.ts";
 import { loadInventory } from "../ladder/inventory/load.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { Cluster } from "../ladder/remote/cluster.ts";
@@ -45,7 +46,7 @@ async function ladder(): Promise<void> {
     const cluster = new Cluster(inventory.plan);
     for (let round = 0; round < ROUNDS; round++) {
       const answers = hosts.map(async (node) => {
-        const commands = await cluster.run(node, [{ name: "echo", script: "echo ok", seconds: 120 }]);
+        const commands = await cluster.run(node, [query(inventory, "echo", "echo ok")]);
         const evidence = writer.storeEvidence(`round-${round}/${node}`, commands);
         writer.append({ kind: "result", gate: `round-${round}`, node, recipe: "", ms: 0, evidence, measurements: [] });
         return commands[0]?.stdout;

@@ -67,7 +67,7 @@ export interface ClosingGate extends GateBase {
 export type Gate = NodeGate | GroupGate | ClosingGate;
 
 export function query({ plan }: Pick<Target, "plan">, name: string, script: string): Command {
-  return { name, script, seconds: durationSeconds(plan.deadlines.query) };
+  return { name, script, seconds: durationSeconds(plan.deadlines.query), leavesNothing: true };
 }
 
 export function gpuQuery(target: Pick<Target, "plan">, name: string, script: string): Command {

@@ -9,6 +9,8 @@ export interface Command {
   gpu?: boolean;
   /** If it fails or prints anything, no later command is started. */
   guard?: boolean;
+  /** It is known to leave no process behind. After any other the shell is replaced, lest one write into the next batch. */
+  leavesNothing?: boolean;
   mostBytes?: number;
   /** Shell text that ends what the command started outside its process group, should the connection close on it. */
   ifAbandoned?: string;
@@ -38,13 +40,15 @@ export function batchScript(commands: Command[], marker: string, env: Record<str
     ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(prepare; id -u)" = 0 ] && sudo='] : []),
     `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
     'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
-    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || { kill "$job"; wait "$job"; sweep; }; (prepare; eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
+    // Until `timeout` has made its group, nothing has started, and the child may still have this shell's trap for TERM.
+    'halt() { job=$!; if kill -s 0 -- "-$job"; then kill "$job"; else kill -s KILL "$job"; fi; wait "$job"; sweep; } 2>/dev/null',
+    `trap 'trap "" HUP INT TERM PIPE; [ -z "$job" ] || halt; (prepare; eval "$undo") >/dev/null 2>&1; kill -s KILL "$lifeline"; exit 1' HUP INT TERM PIPE`,
     '{ read -r _ <&3; kill "$$"; } >/dev/null 2>&1 &',
     "lifeline=$!",
     "run() {",
     '  if [ -n "$stop" ] || { [ "$2" = gpu ] && [ -n "$hung" ]; }; then mark skipped "$1"; return; fi',
     '  undo=$5; mark begin "$1"',
-    `  { prepare; exec timeout -k ${GRACE_SECONDS} "$3" sh -c "$4"; } 3<&- &`,
+    `  job=next; { prepare; exec timeout -k ${GRACE_SECONDS} "$3" sh -c "$4"; } 3<&- &`,
     '  job=$!; wait "$job" 2>/dev/null; code=$?; sweep',
     "  case $2$code in gpu124 | gpu137) hung=1 ;; guard[!0]*) stop=1 ;; esac",
     '  mark end "$1" "$code"',

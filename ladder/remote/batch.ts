@@ -117,8 +117,9 @@ export async function runBatch(
   for (const splitter of splitters) splitter.flush();
   clearTimeout(timer);
   options.signal?.removeEventListener("abort", interrupt);
-  // What was killed at its deadline may have left something behind that still writes.
-  if (cause === "exit" && !frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137)) shell?.release();
+  // What was killed at its deadline may have left something behind too.
+  const killed = frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137);
+  if (cause === "exit" && !killed && commands.every(({ leavesNothing }) => leavesNothing)) shell?.release();
   else shell?.close();
 
   const ending = options.signal?.aborted ? "interrupted" : cause;

@@ -9,7 +9,7 @@ export function checkOpenFiles({ transport, ssh }: Pick<Plan, "transport" | "ssh
   if (!existsSync("/proc/self/limits")) return;
   const limit = Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1]);
   // A socket for the node and one for its BMC, or the pipes of ssh processes. A bastion's one socket carries them all.
-  const perNode = transport === "openssh" ? 7 : ssh.jump ? 0 : 2;
+  const perNode = transport === "openssh" ? 8 : ssh.jump ? 0 : 2;
   const needed = FOR_THE_PROGRAM + perNode * nodes;
   if (limit < needed)
     throw new InputError(

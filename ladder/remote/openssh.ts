@@ -1,4 +1,5 @@
 import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
 import { cached } from "../collections.ts";
@@ -17,6 +18,8 @@ const FAILURES: [RegExp, ConnectFailure, string][] = [
 
 /** Ends every shared login once its input closes, which it also does when the controller is killed. */
 const JANITOR = `read -r _; for socket in "$0"/*; do [ -S "$socket" ] && ssh -F none -S "$socket" -O exit any; done >/dev/null 2>&1; rm -rf "$0"`;
+
+const NOT_BY_PROXY = "a BMC is not reached through a ProxyCommand, so give the bastion as ssh.jump";
 
 /** A shared login. */
 interface Master {
@@ -127,16 +130,25 @@ export function opensshTransport(
       const through = jumps.length ? await bastion(jumps) : undefined;
       // The master only permits forwarding; each session decides for itself.
       const master = await startMaster(endpoint, route.knownHostsFiles, through, ["-o", "BatchMode=yes", "-A"]);
+      // A master that is killed leaves its socket's file behind, but not its clients' connections.
+      const watch = connect(master.socket)
+        .on("error", () => {})
+        .resume()
+        .unref();
       return {
         open: (command, forwardAgent): Promise<Channel> =>
           openProcess([...master.ssh, "-T", forwardAgent ? "-A" : "-a", "--", master.destination, command], env),
         async reach(host, port) {
-          if (!jumps.length) return connectTcp(host, port, seconds);
+          if (!jumps.length) {
+            return connectTcp(host, port, seconds).catch((error: Error) => {
+              throw route.proxyCommand ? new Error(`${error.message}; ${NOT_BY_PROXY}`) : error;
+            });
+          }
           const channel = await openProcess(tunnel(await bastion(jumps), `[${host}]:${port}`), env);
           return Duplex.from({ readable: channel.stdout, writable: channel.stdin }).on("close", channel.close);
         },
-        alive: () => existsSync(master.socket),
-        close() {},
+        alive: () => !watch.destroyed && existsSync(master.socket),
+        close: () => watch.destroy(),
       };
     },
     async close() {

@@ -17,7 +17,7 @@ import type { Command } from "../remote/batch-script.ts";
 import { forEach, runOn, type Session, storeEvidence, unreachedSheet } from "./session.ts";
 
 const HUNG_AT_EXIT =
-  "The benchmark finished, and the launcher did not exit. Open MPI 5 does that now and then: run again. If it stays with the same hosts, read their kernel logs.";
+  "The benchmark finished, and the launcher did not exit. Run again. If it stays with the same hosts, read their kernel logs.";
 
 /** Hosts taken in turn from each set of leaves, or with only one set, from its two halves. */
 export function interleave<T>(hosts: T[], zoneOf: (host: T) => string | undefined): T[] {

@@ -11,6 +11,7 @@ import { sha256 } from "../record/manifest.ts";
 import type { Cluster } from "../remote/cluster.ts";
 import { ConnectError } from "../remote/connection.ts";
 import { openProcess } from "../remote/local.ts";
+import { openSession } from "../remote/remote-shell.ts";
 import { quote } from "../remote/shell.ts";
 
 interface Bundle {
@@ -89,11 +90,10 @@ export class ToolsFolders {
     signal?: AbortSignal,
   ): Promise<string | undefined> {
     const encoded = Buffer.from(script).toString("base64");
-    const channel = await (await cluster.connect(node))
-      .open(`sh -c 'eval "$(echo ${encoded} | base64 -d)"'`, false)
-      .catch((error: Error) => {
-        throw new ConnectError("unreachable", `unreachable: ${error.message}`);
-      });
+    const command = `sh -c 'eval "$(echo ${encoded} | base64 -d)"'`;
+    const channel = await openSession(await cluster.connect(node), command, false).catch((error: Error) => {
+      throw new ConnectError("unreachable", `unreachable: ${error.message}`);
+    });
     const tar = await openProcess(["tar", "-c", "-f", "-", "-h", "-C", folder, "."], process.env);
     let said = "";
     for (const stream of [channel.stderr, tar.stderr]) {

@@ -476,6 +476,19 @@ test.concurrent("a launcher that hangs after a whole table is an error, and no f
   writeFileSync(file, readFileSync(file, "utf8").replace("[ $status = 99 ] || exit $status", ""));
   expect(await run("--gate", "nccl-2node")).toMatchObject({
     code: 3,
-    json: { findings: [{ outcome: "error", remedy: expect.stringContaining("Open MPI 5") }] },
+    json: { findings: [{ outcome: "error", remedy: expect.stringContaining("did not exit") }] },
+  });
+});
+
+test.concurrent("what one site check leaves running cannot answer for the next", async () => {
+  const number = { pattern: "([\\d.]+) TFLOPS", unit: "TFLOPS", min: 600 };
+  const siteChecks = [
+    { id: "warm", after: "p2p", command: "timeout 4 sh -c 'sleep 1; echo 700 TFLOPS' & sleep 0.2" },
+    { id: "gemm", after: "warm", command: "sleep 2; echo no GPU found", number },
+  ];
+  const { run } = await site({ size: 1, siteChecks });
+  expect(await run("--gate", "warm,gemm")).toMatchObject({
+    code: 3,
+    json: { findings: [{ gate: "gemm", outcome: "error" }] },
   });
 });

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { beforeAll, describe, expect, test, vi } from "vitest";
@@ -9,11 +9,12 @@ import { listen } from "../../../fixtures/listen.ts";
 import { Cluster } from "../../../ladder/remote/cluster.ts";
 import { FrameSplitter } from "../../../ladder/remote/frames.ts";
 import { quote } from "../../../ladder/remote/shell.ts";
+import { ToolsFolders } from "../../../ladder/run/tools-folder.ts";
 import { atEnd, isAlive, saved, scratch, start, startLadder, until } from "../../support/cli.ts";
-import { lacks } from "../../support/needs.ts";
+import { lacks, which } from "../../support/needs.ts";
 import { loopbackSshd, makeKey } from "../../support/sshd.ts";
 
-const command = (script, more = {}) => ({ name: "test", script, seconds: 20, ...more });
+const command = (script, more = {}) => ({ name: "test", script, seconds: 20, leavesNothing: true, ...more });
 
 /** A command that ignores TERM and has a child, and a way to learn the child's id. */
 function stubborn(more) {
@@ -99,6 +100,15 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       expect(await made.run("n", [command("sleep 0.2; echo clean")])).toMatchObject([{ stdout: "clean\n" }]);
     });
 
+    test("what a command may have left running cannot write into the next batch", async () => {
+      const made = cluster({ transport });
+      const stray = "setsid sh -c 'sleep 0.4; echo stray; echo stray >&2' & sleep 0.1";
+      await made.run("n", [command(stray, { leavesNothing: false })]);
+      expect(await made.run("n", [command("sleep 0.6; echo clean")])).toMatchObject([
+        { stdout: "clean\n", stderr: "" },
+      ]);
+    });
+
     test("decodes characters that span chunks", async () => {
       const [{ stdout }] = await cluster({ transport }).run("n", [command("yes 'é東😀' | head -n 200000")]);
       expect(stdout === "é東😀\n".repeat(200_000)).toBe(true);
@@ -180,6 +190,18 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       expect(await made.run("n", [command(`${script}; printf %.4s "\${BASH_VERSION:+bash}"`)])).toMatchObject([
         { stdout: "bash", ending: "exit" },
       ]);
+  });
+
+  test("an interrupt stops a command that is only just starting, and cannot hear TERM yet", async () => {
+    const folder = scratch();
+    const late = `#!/bin/sh\ntrap : TERM; : >${folder}/forked; sleep 0.5; exec ${which("timeout")} "$@"`;
+    writeFileSync(join(folder, "timeout"), late, { mode: 0o755 });
+    const interrupt = new AbortController();
+    const options = { signal: interrupt.signal, env: { PATH: `${folder}:/usr/bin:/bin` } };
+    const running = cluster().run("n", [command(`sleep 3; : >${folder}/ran`)], options);
+    await until(() => existsSync(join(folder, "forked")));
+    interrupt.abort();
+    expect([(await running)[0].ending, existsSync(join(folder, "ran"))]).toEqual(["interrupted", false]);
   });
 
   test("a guard that prints or fails keeps later commands from starting", async () => {
@@ -288,6 +310,27 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
       );
     });
 
+    test("where sshd allows one session, the kept shell makes way for a copy, an agent and another shell", async () => {
+      const own = await loopbackSshd(["MaxSessions 1"]);
+      const made = cluster({ transport, port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts });
+      const folders = new ToolsFolders({
+        specs: {},
+        workFolder: scratch(),
+        deadlines: { query: "20s", benchmark: "20s" },
+      });
+      const copy = await folders.stage(made, "n", dirname(saved("tool", "copied")));
+      for (const [leavesNothing, forwardAgent] of [
+        [false, false],
+        [true, false],
+        [true, transport === "openssh"],
+        [true, false],
+      ]) {
+        expect(await made.run("n", [command(`cat ${copy}/tool`, { leavesNothing })], { forwardAgent })).toMatchObject([
+          { stdout: "copied" },
+        ]);
+      }
+    });
+
     test("unknown, changed, refused and unreachable are four messages", async () => {
       const stranger = makeKey(join(scratch(), "id"));
       const closed = await listen(() => {});
@@ -387,6 +430,28 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
     await sleep(500);
     child.kill("SIGKILL");
     await until(() => own.output.stderr.includes("Disconnected from user"), 20);
+  });
+
+  test("a shared login of openssh that is killed is made again", async () => {
+    const record = saved("ssh", `#!/bin/sh\nprintf '%s\\n' "$@" >>"$0.words"; exec ${which("ssh")} "$@"`);
+    chmodSync(record, 0o755);
+    vi.stubEnv("PATH", `${dirname(record)}:${process.env.PATH}`);
+    const made = cluster({ transport: "openssh" });
+    vi.unstubAllEnvs();
+    const first = await made.connect("n");
+    const [, socket] = /^-S\n(.*)$/m.exec(readFileSync(`${record}.words`, "utf8"));
+    const { stderr } = await start(["ssh", "-F", "none", "-S", socket, "-O", "check", "any"]).done;
+    process.kill(Number(/pid=(\d+)/.exec(stderr)[1]), "SIGKILL");
+    await until(() => !first.alive(), 10);
+    expect(await made.run("n", [command("echo ok")])).toMatchObject([{ stdout: "ok\n" }]);
+  });
+
+  test("a BMC that cannot be reached past a ProxyCommand is told how", async () => {
+    const closed = await listen(() => {});
+    closed.close();
+    const config = saved("config", "ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3; kill $!'");
+    const { reach } = await cluster({ transport: "openssh", config }).connect("n");
+    await expect(reach("127.0.0.1", closed.port)).rejects.toThrow(/connection refused.*ssh.jump/);
   });
 
   test("a key with a passphrase is named as the cause", async () => {
