@@ -4,6 +4,7 @@ import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
 import { ConnectError, type Connection } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
 import { RemoteShell } from "./remote-shell.ts";
+import { throwIfRefused } from "./sessions.ts";
 
 /** Only `exit` means that the command ran to its own end. */
 export type Ending = "exit" | "deadline" | "too-much-output" | "connection-lost" | "interrupted" | "not-started";
@@ -132,7 +133,9 @@ export async function runBatch(
 
 /** Throws if it was the login that kept a batch from answering. A silent end is a lost connection like any other. */
 function blameLogin({ stdout, stderr }: Frame, ending: Ending): void {
-  const said = lastLine(Buffer.concat([...stdout, ...stderr]).toString());
+  const text = Buffer.concat([...stdout, ...stderr]).toString();
+  if (ending === "connection-lost") throwIfRefused(text);
+  const said = lastLine(text);
   if (!said && ending !== "deadline") return;
   const what = ending === "deadline" ? "started no command in time" : "ended before any command answered";
   throw new ConnectError("no-command", `the login ${what}${said ? `: ${said}` : ""}`);

@@ -9,6 +9,7 @@ import { ConnectError, type Connection, type Endpoint, type Transport } from "./
 import { localTransport } from "./local.ts";
 import { opensshTransport } from "./openssh.ts";
 import { RemoteShell } from "./remote-shell.ts";
+import { withSession } from "./sessions.ts";
 import { sshTransport } from "./ssh.ts";
 
 /** Stands for this machine where a launcher's host is due. */
@@ -96,7 +97,7 @@ export class Cluster {
     lane.sessions++;
     try {
       const connection = await this.connect(name, options.signal, index);
-      return await runBatch(connection, commands, { env: this.access.env, ...options });
+      return await withSession(() => runBatch(connection, commands, { env: this.access.env, ...options }));
     } finally {
       lane.sessions--;
     }

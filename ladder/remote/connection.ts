@@ -32,7 +32,15 @@ export interface Transport {
 }
 
 export type ConnectFailure =
-  "unknown-key" | "changed-key" | "login" | "unreachable" | "no-forwarding" | "no-command" | "setup" | "tools";
+  | "unknown-key"
+  | "changed-key"
+  | "login"
+  | "unreachable"
+  | "no-forwarding"
+  | "no-session"
+  | "no-command"
+  | "setup"
+  | "tools";
 
 const ADVICE: Record<ConnectFailure, string> = {
   "unknown-key": "Add the key to known_hosts, or set ssh.hostKeys to accept-new for freshly imaged nodes.",
@@ -42,6 +50,7 @@ const ADVICE: Record<ConnectFailure, string> = {
     "Check the user and the key. Certificates need `transport: openssh`, and a bastion's second factor needs a terminal too.",
   unreachable: "Check that the node is powered on, that sshd runs, and its address and port.",
   "no-forwarding": "Allow TCP forwarding for this user on the bastion, or run the ladder there.",
+  "no-session": "Raise MaxSessions in its sshd_config. A launcher's host needs the default of 10.",
   "no-command":
     "See that `ssh NODE true` returns at once. Look at login scripts, the home folder's mount, and sshd's limits.",
   tools: "Check the space and the permissions of `workFolder` on the node.",

@@ -35,6 +35,8 @@ export async function openProcess(words: string[], env: NodeJS.ProcessEnv): Prom
     closed: new Promise((resolve) => child.once("close", () => resolve()).once("error", () => resolve())),
     close() {
       for (const stream of [stdin, stdout, stderr]) stream.destroy();
+      // An ssh would otherwise hold its session for as long as anything on the host has the output open.
+      child.kill();
       child.unref();
     },
   };

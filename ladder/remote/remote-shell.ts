@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Channel, Connection } from "./connection.ts";
 
 export interface ShellListener {
@@ -9,19 +8,6 @@ export interface ShellListener {
 /** The one shell that each connection keeps waiting. */
 const idle = new WeakMap<Connection, RemoteShell>();
 
-/** Settles when the shell that a connection closed last has given up its session. */
-const leaving = new WeakMap<Connection, Promise<void>>();
-
-/** A shell exits at once when its input ends. Its channel stays open for as long as a leftover process holds it. */
-const LEAVING_MS = 1000;
-
-/** Opens a session once the waiting shell has given up its own, since a hardened sshd may allow only one. */
-export async function openSession(connection: Connection, command: string, forwardAgent: boolean): Promise<Channel> {
-  RemoteShell.closeIdle(connection);
-  await leaving.get(connection);
-  return connection.open(command, forwardAgent);
-}
-
 /**
  * A POSIX shell on a host, reading batches from its input. It is kept from one to the next, which spares each gate a
  * new session and the user's login scripts.
@@ -29,7 +15,6 @@ export async function openSession(connection: Connection, command: string, forwa
 export class RemoteShell {
   private listener?: ShellListener;
   private usable = true;
-  private closing = false;
 
   private constructor(
     private readonly connection: Connection,
@@ -51,8 +36,9 @@ export class RemoteShell {
       idle.delete(connection);
       return waiting;
     }
+    waiting?.close();
     // The login shell may be csh or fish, so it gets the simplest of commands.
-    return new RemoteShell(connection, await openSession(connection, "exec sh -s", forwardAgent), forwardAgent);
+    return new RemoteShell(connection, await connection.open("exec sh -s", forwardAgent), forwardAgent);
   }
 
   static closeIdle(connection: Connection): void {
@@ -80,10 +66,7 @@ export class RemoteShell {
 
   close(): void {
     this.listener = undefined;
-    if (this.closing) return;
-    this.closing = true;
-    this.interrupt();
-    const gone = Promise.race([this.channel.closed, sleep(LEAVING_MS, undefined, { ref: false })]);
-    leaving.set(this.connection, gone.then(this.channel.close));
+    this.usable = false;
+    this.channel.close();
   }
 }

@@ -11,7 +11,8 @@ import { sha256 } from "../record/manifest.ts";
 import type { Cluster } from "../remote/cluster.ts";
 import { ConnectError } from "../remote/connection.ts";
 import { openProcess } from "../remote/local.ts";
-import { openSession } from "../remote/remote-shell.ts";
+import { RemoteShell } from "../remote/remote-shell.ts";
+import { throwIfRefused, withSession } from "../remote/sessions.ts";
 import { quote } from "../remote/shell.ts";
 
 interface Bundle {
@@ -72,7 +73,7 @@ export class ToolsFolders {
       if (found.path || signal?.aborted) return found;
       const unpack = `${enter} && new=$(mktemp -d new.XXXXXX) && trap 'rm -rf "$new"' EXIT && tar -x --no-same-owner -f - -C "$new" && chmod 700 "$new" &&
 { (cd ${name} && ${intact}) >/dev/null 2>&1 || { rm -rf ${name} && mv -T "$new" ${name}; }; }`;
-      const said = await this.send(cluster, node, folder, unpack, signal);
+      const said = await withSession(() => this.send(cluster, node, folder, unpack, signal));
       return { ...(await check()), ...(said && { said }) };
     };
     const { path, said } = await check().then((found) => (found.path ? found : this.uploads(copy)));
@@ -90,10 +91,14 @@ export class ToolsFolders {
     signal?: AbortSignal,
   ): Promise<string | undefined> {
     const encoded = Buffer.from(script).toString("base64");
-    const command = `sh -c 'eval "$(echo ${encoded} | base64 -d)"'`;
-    const channel = await openSession(await cluster.connect(node), command, false).catch((error: Error) => {
-      throw new ConnectError("unreachable", `unreachable: ${error.message}`);
-    });
+    const connection = await cluster.connect(node);
+    RemoteShell.closeIdle(connection);
+    const channel = await connection
+      .open(`sh -c 'eval "$(echo ${encoded} | base64 -d)"'`, false)
+      .catch((error: Error) => {
+        throwIfRefused(error.message);
+        throw new ConnectError("unreachable", `unreachable: ${error.message}`);
+      });
     const tar = await openProcess(["tar", "-c", "-f", "-", "-h", "-C", folder, "."], process.env);
     let said = "";
     for (const stream of [channel.stderr, tar.stderr]) {
@@ -110,6 +115,7 @@ export class ToolsFolders {
     await Promise.race([channel.closed, new Promise((resolve) => deadline.addEventListener("abort", resolve))]);
     channel.close();
     tar.close();
+    throwIfRefused(said);
     return lines(said).at(-1);
   }
 }

@@ -144,7 +144,7 @@ test.concurrent("too low a limit on open files is named before any node is conta
   });
   const run = [process.execPath, BIN, "run", "-i", inventory, "--out", out];
   const { code, stderr } = await start(["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh", ...run]).done;
-  expect([code, stderr, ran("node01")]).toEqual([2, expect.stringContaining("ulimit -n 1500"), ""]);
+  expect([code, stderr, ran("node01")]).toEqual([2, expect.stringContaining("ulimit -n 1700"), ""]);
 });
 
 test.concurrent.for(["SIGINT", "SIGTERM"])(

@@ -204,6 +204,14 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
     expect([(await running)[0].ending, existsSync(join(folder, "ran"))]).toEqual(["interrupted", false]);
   });
 
+  test.concurrent.each(["ssh", "openssh"])("with %s, an sshd that opens no session is named", async (transport) => {
+    const own = await loopbackSshd(["MaxSessions 0"]);
+    const made = cluster({ transport, port: own.port, identityFile: own.key.path, knownHosts: own.knownHosts });
+    await expect(made.run("n", [command(":")])).rejects.toMatchObject({
+      advice: expect.stringContaining("MaxSessions"),
+    });
+  });
+
   test("a guard that prints or fails keeps later commands from starting", async () => {
     for (const [script, ending] of [
       ["echo busy", "not-started"],
@@ -319,16 +327,12 @@ describe.skipIf(lacks("sshd", "ssh"))("over a real sshd", () => {
         deadlines: { query: "20s", benchmark: "20s" },
       });
       const copy = await folders.stage(made, "n", dirname(saved("tool", "copied")));
-      for (const [leavesNothing, forwardAgent] of [
-        [false, false],
-        [true, false],
-        [true, transport === "openssh"],
-        [true, false],
-      ]) {
-        expect(await made.run("n", [command(`cat ${copy}/tool`, { leavesNothing })], { forwardAgent })).toMatchObject([
-          { stdout: "copied" },
-        ]);
-      }
+      const read = async (script, leavesNothing, forwardAgent) =>
+        (await made.run("n", [command(script, { leavesNothing })], { forwardAgent }))[0].stdout;
+      expect(await read(`cat ${copy}/tool`, true, transport === "openssh")).toBe("copied");
+      for (let round = 0; round < 20; round++) expect(await read("printf ok", false)).toBe("ok");
+      await read("setsid sleep 10 & sleep 0.1", false);
+      expect(await read("printf ok", false)).toBe("ok");
     });
 
     test("unknown, changed, refused and unreachable are four messages", async () => {
