@@ -69,6 +69,7 @@ export const firmware: NodeGate = {
   kind: "node",
   id: "firmware",
   title: "Firmware and software",
+  outdatedBy: ["redfish.health"],
   commands: surveyCommands,
   measure: measureSurvey,
   recipe: ({ spec, hasBmc }) => [spec.virtual, spec.traits.fabricManager, hasBmc],

@@ -41,7 +41,7 @@ interface GateBase {
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */
   recipe?: (setup: Setup) => unknown;
   /** Ids of measurements that any later reading of the node may hold. One that this gate did not see makes its result stale. */
-  outdatedBy?(spec: Spec): string[];
+  outdatedBy?: string[];
   rules(spec: Spec, policy: Policy): Rule[];
 }
 

@@ -1,5 +1,6 @@
 import { parseSmi, type SmiGpu } from "../../parsers/nvidia-smi.ts";
 import { parseSmiFailures, type SmiFailure } from "../../parsers/nvidia-smi-failure.ts";
+import type { Spec } from "../inventory/plan.ts";
 import { gpuLabel } from "./facts.ts";
 import type { Measurement } from "./measurement.ts";
 import { BUSY, TOOL_ERROR, TOOL_FAULT } from "./rule.ts";
@@ -19,9 +20,21 @@ const CAUSES: Record<SmiFailure["kind"], string> = {
 
 const HARMFUL_SLOWDOWNS = ["hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown"];
 
+export const TROUBLE = "gpu.trouble";
+export const SETTINGS = "gpu.settings";
+export const FABRIC_STATE = "fabric.state";
+export const FABRIC_READY = "Completed/Success";
+
+/** Records nvidia-smi's complaints without judging them, as `addTroubles` does a GPU's state. */
+export function addComplaints(sheet: Sheet, text: string): SmiFailure[] {
+  const failures = parseSmiFailures(text);
+  for (const { message } of failures) sheet.add(TROUBLE, message);
+  return failures;
+}
+
 /** Adds what nvidia-smi said in place of a report or beside one, and tells whether a report is there too. */
 export function addSmiFailures(sheet: Sheet, text: string): boolean {
-  const failures = parseSmiFailures(text);
+  const failures = addComplaints(sheet, text);
   for (const { kind, message, pci } of failures) {
     sheet.add(kind === "no-permission" ? TOOL_ERROR : TOOL_FAULT, message, {
       part: pci ? `GPU ${pci}` : undefined,
@@ -70,9 +83,23 @@ export function harmfulStates(gpu: SmiGpu): string[] {
   );
 }
 
-export const TROUBLE = "gpu.trouble";
-export const FABRIC_STATE = "fabric.state";
-export const FABRIC_READY = "Completed/Success";
+function powerLimitPercent({ powerLimitW, defaultPowerLimitW }: SmiGpu): number | null {
+  return powerLimitW && defaultPowerLimitW && Math.round((1000 * powerLimitW) / defaultPowerLimitW) / 10;
+}
+
+/** What can be set without a reboot, as one value that names only the unusual. */
+function settingsOf(gpu: SmiGpu): string {
+  const power = powerLimitPercent(gpu);
+  const settings = [
+    ["persistence", gpu.persistence, "Enabled"],
+    ["compute mode", gpu.computeMode, "Default"],
+    ["MIG", withPending(gpu.migMode, gpu.migPending), "Disabled"],
+    ["ECC", withPending(gpu.eccMode, gpu.eccPending), "Enabled"],
+    ["power limit", power && `${power}%`, "100%"],
+  ];
+  const unusual = settings.flatMap(([name, value, usual]) => (value && value !== usual ? `${name} ${value}` : []));
+  return unusual.join(", ") || "the usual settings";
+}
 
 export function registrationOf({ fabricState, fabricStatus }: SmiGpu): string {
   return `${fabricState ?? "N/A"}/${fabricStatus ?? "N/A"}`;
@@ -83,13 +110,15 @@ export function fabricStateOf(gpu: SmiGpu): string {
 }
 
 /** Every reading of a GPU records these alike. They are not judged there, and only show that a gate is out of date. */
-export function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string): void {
+export function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string, traits: Partial<Spec["traits"]> = {}): void {
   const errors = gpu.eccUncorrectableVolatile;
   const all = gpu.lost
     ? [gpu.lost]
     : [...harmfulStates(gpu), ...(errors ? [`${errors} uncorrectable ECC errors`] : [])];
   for (const trouble of all) sheet.add(TROUBLE, trouble, { part });
-  if (gpu.fabricState && fabricStateOf(gpu) !== FABRIC_READY) sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part });
+  if (gpu.lost) return;
+  sheet.add(SETTINGS, settingsOf(gpu), { part });
+  if (traits.fabricState && fabricStateOf(gpu) !== FABRIC_READY) sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part });
 }
 
 export function addUnreadableGpus(sheet: Sheet): void {
@@ -119,8 +148,7 @@ export function measureGpus(sheet: Sheet, text: string): string[] {
       "pcie-gen": gpu.pcieGenMax,
       "pcie-width": gpu.pcieWidth,
       "temperature-margin": gpu.tempMarginC,
-      "power-limit":
-        gpu.powerLimitW && gpu.defaultPowerLimitW && Math.round((1000 * gpu.powerLimitW) / gpu.defaultPowerLimitW) / 10,
+      "power-limit": powerLimitPercent(gpu),
       slowdown: slowdownState(gpu),
     };
     for (const [name, value] of Object.entries(values)) sheet.add(`gpu.${name}`, value, { part });

@@ -1,6 +1,6 @@
 import { parseImexState } from "../../parsers/imex.ts";
 import { parseSmi } from "../../parsers/nvidia-smi.ts";
-import { parseNvlinkStatus } from "../../parsers/nvlink.ts";
+import { type NvlinkGpu, parseNvlinkStatus } from "../../parsers/nvlink.ts";
 import { gpuCount, type Spec } from "../inventory/plan.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { type Gpu, gpuLabel } from "./facts.ts";
@@ -23,34 +23,53 @@ function services({ traits }: Spec): string[] {
   return [...(traits.fabricManager ? ["nv-fabricmanager"] : []), ...(traits.nvlsm ? ["nvlsm"] : [])];
 }
 
-/** By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters. */
-export function serviceCommands(node: Target): Command[] {
-  return node.spec.traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : [];
+export const LINK_COUNT = "nvlink.count";
+export const FABRIC_SERVICE = "fabric.service";
+
+/** Every reading of a node runs these. `smi` is shell text that starts nvidia-smi. */
+export function fabricCommands(node: Pick<Target, "plan" | "spec">, smi: string): Command[] {
+  return [
+    ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -s`)] : []),
+    // By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters.
+    ...(node.spec.traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : []),
+  ];
 }
 
-export function readServices(sheet: Sheet, spec: Spec, each: (service: string, running: boolean) => void): void {
-  const read = (text: string): void => {
-    for (const service of services(spec)) each(service, text.includes(` ${service.slice(0, 15)}`));
-  };
-  if (spec.traits.fabricManager) sheet.main("pgrep", read, [0, 1]);
+function addLinkCount(sheet: Sheet, { index, activeGBps }: NvlinkGpu, gpus: Gpu[]): void {
+  sheet.add(LINK_COUNT, activeGBps.length, { part: smiLabel(gpus, index), quote: `GPU ${index}:` });
+}
+
+function addServices(sheet: Sheet, text: string, spec: Spec): void {
+  for (const part of services(spec))
+    sheet.add(FABRIC_SERVICE, text.includes(` ${part.slice(0, 15)}`) ? "running" : "not running", { part });
+}
+
+/** Records links and services as topo does, so that a later reading shows when topo is out of date. */
+export function recordFabric(sheet: Sheet, spec: Spec, gpus: Gpu[]): void {
+  if (hasNvlink(spec)) {
+    sheet.side("nvlink", [LINK_COUNT], (text) => {
+      for (const gpu of parseNvlinkStatus(text)) addLinkCount(sheet, gpu, gpus);
+    });
+  }
+  if (spec.traits.fabricManager) sheet.side("pgrep", [FABRIC_SERVICE], (text) => addServices(sheet, text, spec));
 }
 
 export function nvlinkCommands(node: Target): Command[] {
   const { traits } = node.spec;
   const smi = tool(node, "nvidia-smi");
   return [
-    ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -s`)] : []),
+    ...fabricCommands(node, smi),
     ...(traits.fabricState ? [gpuQuery(node, "nvidia-smi", `${smi} -q -x`)] : []),
-    ...serviceCommands(node),
     ...(traits.multiNodeNvlink ? [query(node, "imex", "nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N")] : []),
   ];
 }
 
 export function measureLinks(sheet: Sheet, text: string, gpus: Gpu[]): void {
-  for (const { index, activeGBps, message } of parseNvlinkStatus(text)) {
+  for (const gpu of parseNvlinkStatus(text)) {
+    const { index, activeGBps, message } = gpu;
     const part = smiLabel(gpus, index);
     if (message && /inactive/i.test(message)) sheet.add(TOOL_FAULT, message, { part, note: LINK_REMEDY });
-    sheet.add("nvlink.count", activeGBps.length, { part, quote: `GPU ${index}:` });
+    addLinkCount(sheet, gpu, gpus);
     if (activeGBps.length) sheet.add("nvlink.rate", Math.min(...activeGBps), { part });
   }
 }
@@ -65,9 +84,7 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
       }
     });
   }
-  readServices(sheet, spec, (part, running) =>
-    sheet.add("fabric.service", running ? "running" : "not running", { part }),
-  );
+  if (spec.traits.fabricManager) sheet.main("pgrep", (text) => addServices(sheet, text, spec), [0, 1]);
   if (spec.traits.multiNodeNvlink) sheet.main("imex", (text) => sheet.add("fabric.imex", parseImexState(text)), "any");
 }
 
@@ -82,7 +99,7 @@ export function nvlinkRules(spec: Spec): Rule[] {
     { ...floor(spec, "nvlink.count", "links"), title: "Active NVLinks", parts, headline: true, remedy: LINK_REMEDY },
     { ...floor(spec, "nvlink.rate", "GB/s"), title: "Slowest NVLink", parts, remedy: LINK_REMEDY },
     {
-      id: "fabric.service",
+      id: FABRIC_SERVICE,
       title: "Fabric manager process",
       parts: services(spec).length,
       limit: fabricManager ? oneOf(["running"], guide) : null,

@@ -7,9 +7,9 @@ import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
-import { addSmiFailures, addTroubles, FABRIC_READY, harmfulStates, registrationOf } from "./gpu-health.ts";
+import { addSmiFailures, addTroubles, FABRIC_READY, harmfulStates, registrationOf, SETTINGS } from "./gpu-health.ts";
 import { type Measurement, partKey } from "./measurement.ts";
-import { hasNvlink, readServices, serviceCommands, smiLabel } from "./nvlink.ts";
+import { FABRIC_SERVICE, fabricCommands, hasNvlink, LINK_COUNT, recordFabric, smiLabel } from "./nvlink.ts";
 import { atMost, equalsDue, none, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 import { addXids, KERNEL_LOG_SCRIPT, tallyXids, xidLimit } from "./xid.ts";
@@ -25,8 +25,12 @@ const PORT_COUNTERS: Record<string, Record<string, number>> = {
   },
 };
 
-/** The checks that hold states and not counts. A state is new unless the reading before the load had it. */
-const STATES = ["new.gpu-state", "new.fabric-service"];
+/** What a reading records under an earlier gate's id and must not change under load, with the check that it then fails. */
+const STEADY: Record<string, string> = {
+  [SETTINGS]: "new.gpu-settings",
+  [LINK_COUNT]: "new.nvlink-count",
+  [FABRIC_SERVICE]: "new.fabric-service",
+};
 
 export const WAS_CLEARED = "the counter was cleared during the run";
 
@@ -42,9 +46,9 @@ grep -sH '' "$@"; exit 0`;
     query(node, "boot id", 'cat "$LADDER_ROOT/proc/sys/kernel/random/boot_id"'),
     query(node, "kernel log", KERNEL_LOG_SCRIPT),
     query(node, "port counters", ports),
-    ...serviceCommands(node),
     gpuQuery(node, "nvidia-smi", `${smi} -q -x`),
-    ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -e`)] : []),
+    ...fabricCommands(node, smi),
+    ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink errors", `${smi} nvlink -e`)] : []),
   ];
 }
 
@@ -82,9 +86,6 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       }
     }
   });
-  readServices(sheet, node.spec, (part, running) => {
-    if (!running) sheet.add("new.fabric-service", "not running", { part });
-  });
   sheet.main("nvidia-smi", (text) => {
     if (!addSmiFailures(sheet, text)) return;
     const found = parseSmi(text).gpus;
@@ -94,7 +95,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       const state = now ? now.lost : "the GPU is gone";
       if (state) sheet.add(TOOL_FAULT, state, { part, note: "Read the kernel log, and reset or replace the GPU." });
       if (!now) continue;
-      addTroubles(sheet, now, part);
+      addTroubles(sheet, now, part, node.spec.traits);
       for (const harm of harmfulStates(now)) sheet.add("new.gpu-state", harm, { part });
       if (node.spec.traits.fabricState && registrationOf(now) !== FABRIC_READY)
         sheet.add("new.gpu-state", `fabric ${registrationOf(now)}`, { part });
@@ -102,8 +103,9 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       if (now.slowdownUs !== null) sheet.add("new.slowdown", now.slowdownUs / 1000, { part });
     }
   });
+  recordFabric(sheet, node.spec, gpus);
   if (!hasNvlink(node.spec)) return;
-  sheet.side("nvlink", ["new.nvlink-errors"], (text) => {
+  sheet.side("nvlink errors", ["new.nvlink-errors"], (text) => {
     for (const [index, errors] of parseNvlinkErrors(text))
       sheet.add("new.nvlink-errors", errors, { part: smiLabel(gpus, index) });
   });
@@ -117,18 +119,20 @@ export function growth(before: Measurement[], after: Measurement[]): Measurement
   // An Xid's last line has a timestamp, so it differs if the Xid came again, even where the log has wrapped since.
   const oldLines = new Set(before.map(({ quote }) => quote));
   const grown = after.flatMap((now): Measurement | Measurement[] => {
-    if (!now.id.startsWith("new.") || now.id === NEW_BOOT || now.value === null) return now;
-    const unread = (note: string): Measurement => ({ ...now, value: null, note });
+    const id = STEADY[now.id] ?? now.id;
+    if (!id.startsWith("new.") || id === NEW_BOOT || now.value === null) return { ...now, id };
+    const unread = (note: string): Measurement => ({ ...now, id, value: null, note });
     if (now.id === "new.xid")
       return !logWasRead
         ? unread("the log could not be read before the load")
         : now.quote && !oldLines.has(now.quote)
           ? now
           : [];
-    if (STATES.includes(now.id))
+    if (now.id === "new.gpu-state")
       return before.some((old) => key(old) === key(now) && old.value === now.value) ? [] : now;
     const then = earlier.get(key(now))?.value ?? null;
     if (then === null) return unread("it could not be read before the load");
+    if (id !== now.id) return then === now.value ? [] : { ...now, id, value: `from ${then} to ${now.value}` };
     return Number(now.value) < Number(then) ? unread(WAS_CLEARED) : { ...now, value: Number(now.value) - Number(then) };
   });
   const quiet = after.some(({ id }) => id === "new.xid") && !grown.some(({ id }) => id === "new.xid");
@@ -181,9 +185,25 @@ export const recheck: ClosingGate = {
         remedy: `Reset the GPU, or for a slowdown check cooling and power, or reseat a narrow link, or read the fabric manager's log. Replace it if the state returns. ${again}`,
       },
       {
-        id: "new.fabric-service",
-        title: "Fabric manager process that ended",
+        id: "new.gpu-settings",
+        title: "Change of a GPU's modes or power limit",
         parts: 0,
+        limit: none(origin),
+        remedy: `Find what changed it, and set it back. A BMC caps power when a supply fails. ${again}`,
+      },
+      {
+        id: "new.nvlink-count",
+        title: "Change in the number of active NVLinks",
+        parts: 0,
+        side: true,
+        limit: hasNvlink(spec) ? none(origin) : null,
+        remedy: `Reset the GPUs, and have the board replaced if a link drops again. ${again}`,
+      },
+      {
+        id: "new.fabric-service",
+        title: "Change of the fabric manager process",
+        parts: 0,
+        side: true,
         limit: spec.traits.fabricManager ? none(origin) : null,
         remedy: `Read /var/log/fabricmanager.log for why it ended, and start it. ${again}`,
       },

@@ -1,15 +1,15 @@
 import { cached, distinct, groupBy } from "../collections.ts";
 import type { Gate, Target } from "../gates/gate.ts";
 import { ladderOf } from "../gates/ladder.ts";
-import { WAS_CLEARED } from "../gates/recheck.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type AcceptanceRecord, type Attempt, entriesOf } from "../record/entries.ts";
 import { type Cell, cellsAt } from "./cells.ts";
 import { type Change, changesOf } from "./changes.ts";
-import { type Check, isUnread, type Status, statusOf, stops, type Verdict, verdictOf, worstStatus } from "./check.ts";
+import { type Check, type Status, statusOf, stops, type Verdict, verdictOf, worstStatus } from "./check.ts";
 import { type Closure, closuresOf } from "./closure.ts";
 import type { Comparison } from "./compare.ts";
 import { History } from "./history.ts";
+import { settleRecheck } from "./settle-recheck.ts";
 import type { Circumstances } from "./staleness.ts";
 import { setupsOf, targetsOf } from "./targets.ts";
 
@@ -126,28 +126,6 @@ export class Judge {
         if (status === "fail") cached(failures, node, () => []).push({ gate: gate.id, attempt });
       }
     }
-  }
-}
-
-/** Recheck only has a meaning together with the load gates before it. */
-function settleRecheck(cells: Map<string, Cell>, gates: Standing[]): void {
-  const loads = gates.filter(({ gate }) => gate.load);
-  const health = gates.find(({ gate }) => gate.id === "nvidia-smi");
-  for (const [node, cell] of cells) {
-    const own = loads
-      .flatMap((standing) => standing.cells.get(node) ?? [])
-      .filter(({ status }) => status !== "skipped" && status !== "not-applicable");
-    if (!own.length && !cell.result && cell.due)
-      Object.assign(cell, { status: "not-applicable", reason: "no gate applies load", due: false });
-    // What was cleared under the load, or could not be read then and can be now, can only be judged by loading the node again.
-    const since = health?.cells.get(node);
-    const readableNow =
-      since?.result && since.result.attempt > (cell.result?.attempt ?? 0) && !since.findings.some(isUnread);
-    const unread = cell.findings.filter(isUnread);
-    if (!unread.some(({ remedy }) => readableNow || remedy.includes(WAS_CLEARED))) continue;
-    // The new load will spoil nvidia-smi's result together with the old one's.
-    for (const again of since?.result ? [since, ...own] : own)
-      again.due ||= (again.result?.attempt ?? 0) <= (cell.result?.attempt ?? 0);
   }
 }
 

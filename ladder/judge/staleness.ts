@@ -46,6 +46,16 @@ function unseen(reading: Measurement[], ids: string[], seen: Measurement[]): Mea
   });
 }
 
+/** For the values that say nothing by themselves. */
+const NEWS_WORDS: Record<string, string> = {
+  "nvlink.count": " active NVLinks",
+  "gpu.uplink-width": " PCIe lanes above it",
+};
+
+function describeNews({ id, value, part }: Measurement): string {
+  return `${value}${NEWS_WORDS[id] ?? ""}${part ? ` for ${part}` : ""}`;
+}
+
 /** Tells why a result of this gate no longer counts. A job's result rests on all of its hosts. */
 export function stalenessAt(
   gate: Gate,
@@ -72,8 +82,8 @@ export function stalenessAt(
     if (setup && gate.kind !== "closing" && then[host] !== cached(recipes, setup, () => recipeOf(gate, setup))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    const news = setup && newsSince(seq, host, gate.outdatedBy?.(setup.spec));
-    if (news) return { reason: `a later reading showed ${news.value}${news.part ? ` on ${news.part}` : ""}` };
+    const news = newsSince(seq, host, gate.outdatedBy);
+    if (news) return { reason: `a later reading showed ${describeNews(news)}` };
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};
     if (!spoiled || attempt > spoiled.attempt || !(gate.load || gate.id === "nvidia-smi")) return undefined;

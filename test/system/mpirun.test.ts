@@ -37,7 +37,10 @@ describe.skipIf(lacks("namespaces", "sshd", "mpirun", "ip", "visudo", "browser",
       ]);
       for (const { name } of hosts.nodes) {
         expect(hosts.ran(name)).toMatch(/^ibstat/m);
-        expect(hosts.ran(name)).not.toMatch(/topo|nvlink|deviceQuery|bandwidthTest|p2pBandwidth|all_reduce_perf/);
+        // The survey, before any gate, counts the NVLinks once.
+        expect(hosts.ran(name).replace("nvidia-smi nvlink -s", "")).not.toMatch(
+          /topo|nvlink|deviceQuery|bandwidthTest|p2pBandwidth|all_reduce_perf/,
+        );
       }
     });
 

@@ -1,7 +1,8 @@
-import { cpSync, mkdirSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, beforeEach, expect, test } from "vitest";
-import { gatesThatAre, ladder, scratch, site } from "../../support/cli.ts";
+import { makeCertificate, redfishOf, serveHttps } from "../../../fixtures/bmc-server.ts";
+import { atEnd, gatesThatAre, ladder, scratch, site } from "../../support/cli.ts";
 
 const ALL = [
   "firmware",
@@ -74,6 +75,51 @@ test.each([
 ])("a change of %s", async (_, alter, expected) => {
   change(alter);
   expect(stale(await reread())).toEqual(expected);
+});
+
+test.each([
+  ...["ecc-off", "mig-enabled", "power-capped", "persistence-off", "compute-mode"].map((fault) => [
+    fault,
+    "nvidia-smi",
+  ]),
+  ["nic-pcie-x8", "ibstat"],
+  ["nvlink-down", "topo"],
+  ["fabric-manager-dead", "topo"],
+])("a later reading of %s makes %s stale", async (fault, gate) => {
+  place.setFaults(`${fault}@node01`);
+  expect(stale(await reread())).toEqual([[gate], [], []]);
+});
+
+test.each([
+  [
+    "a corrupt infoROM",
+    "nvidia-smi",
+    (script) => `echo 'WARNING: infoROM is corrupted at gpu 0000:18:00.0'\n${script}`,
+  ],
+  ["no fabric state", "topo", (script) => script.replace(/>(Completed|Success)</g, ">N/A<")],
+])("a later reading of %s makes %s stale", async (_, gate, patch) => {
+  place.patch("node01", "tools/nvidia-smi", patch);
+  expect(stale(await reread())).toEqual([[gate], [], []]);
+});
+
+test("a later reading of no verbs device file makes ibstat stale", async () => {
+  rmSync(join(place.cluster.hardware.nodeFolder("node01"), "root/dev/infiniband"), { recursive: true });
+  expect(stale(await reread())).toEqual([["ibstat"], [], []]);
+});
+
+test("a later reading of a part that the BMC calls critical fails the next plain run", async () => {
+  const certificate = await makeCertificate();
+  const answer = redfishOf(() => place.cluster.hardware.model("node01"));
+  const bmc = await serveHttps(certificate, (request, response) => {
+    const end = response.end.bind(response);
+    response.end = (text) => end(request.url.endsWith("PSU_1") ? text.replace('"OK"', '"Critical"') : text);
+    answer(request, response);
+  });
+  atEnd(bmc.close);
+  const [first, ...others] = original.nodes;
+  const own = { address: `127.0.0.1:${bmc.port}`, fingerprint: certificate.fingerprint };
+  place.edit({ nodes: [{ ...first, bmc: own }, ...others] });
+  expect(await run()).toMatchObject({ code: 1, json: { findings: [{ check: "redfish.health", node: "node01" }] } });
 });
 
 test("a change that was undone still counts, and one made while it was unreadable too", async () => {
