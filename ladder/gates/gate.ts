@@ -42,6 +42,8 @@ interface GateBase {
   recipe?: (setup: Setup) => unknown;
   /** Ids of measurements that any later reading of the node may hold. One that this gate did not see makes its result stale. */
   outdatedBy?: string[];
+  /** Ids of its checks whose values every reading of the node records again. A changed one is held to the same limit. */
+  steady?: string[];
   rules(spec: Spec, policy: Policy): Rule[];
 }
 

@@ -21,7 +21,6 @@ const CAUSES: Record<SmiFailure["kind"], string> = {
 const HARMFUL_SLOWDOWNS = ["hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown"];
 
 export const TROUBLE = "gpu.trouble";
-export const SETTINGS = "gpu.settings";
 export const FABRIC_STATE = "fabric.state";
 export const FABRIC_READY = "Completed/Success";
 
@@ -87,18 +86,25 @@ function powerLimitPercent({ powerLimitW, defaultPowerLimitW }: SmiGpu): number 
   return powerLimitW && defaultPowerLimitW && Math.round((1000 * powerLimitW) / defaultPowerLimitW) / 10;
 }
 
-/** What can be set without a reboot, as one value that names only the unusual. */
-function settingsOf(gpu: SmiGpu): string {
-  const power = powerLimitPercent(gpu);
-  const settings = [
-    ["persistence", gpu.persistence, "Enabled"],
-    ["compute mode", gpu.computeMode, "Default"],
-    ["MIG", withPending(gpu.migMode, gpu.migPending), "Disabled"],
-    ["ECC", withPending(gpu.eccMode, gpu.eccPending), "Enabled"],
-    ["power limit", power && `${power}%`, "100%"],
-  ];
-  const unusual = settings.flatMap(([name, value, usual]) => (value && value !== usual ? `${name} ${value}` : []));
-  return unusual.join(", ") || "the usual settings";
+/** What can change without a reboot, though no load should change it. */
+export const SETTING_IDS = [
+  "gpu.persistence",
+  "gpu.compute-mode",
+  "gpu.mig",
+  "gpu.ecc-mode",
+  "gpu.pcie-gen",
+  "gpu.power-limit",
+] as const;
+
+function settingsOf(gpu: SmiGpu): Record<(typeof SETTING_IDS)[number], Measurement["value"]> {
+  return {
+    "gpu.persistence": gpu.persistence,
+    "gpu.compute-mode": gpu.computeMode,
+    "gpu.mig": withPending(gpu.migMode, gpu.migPending),
+    "gpu.ecc-mode": withPending(gpu.eccMode, gpu.eccPending),
+    "gpu.pcie-gen": gpu.pcieGenMax,
+    "gpu.power-limit": powerLimitPercent(gpu),
+  };
 }
 
 export function registrationOf({ fabricState, fabricStatus }: SmiGpu): string {
@@ -110,14 +116,19 @@ export function fabricStateOf(gpu: SmiGpu): string {
 }
 
 /** Every reading of a GPU records these alike. They are not judged there, and only show that a gate is out of date. */
-export function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string, traits: Partial<Spec["traits"]> = {}): void {
+function addTroubles(sheet: Sheet, gpu: SmiGpu, part: string): void {
   const errors = gpu.eccUncorrectableVolatile;
   const all = gpu.lost
     ? [gpu.lost]
     : [...harmfulStates(gpu), ...(errors ? [`${errors} uncorrectable ECC errors`] : [])];
   for (const trouble of all) sheet.add(TROUBLE, trouble, { part });
+}
+
+/** What a reading outside the gates keeps of a GPU. */
+export function recordGpu(sheet: Sheet, gpu: SmiGpu, part: string, traits: Spec["traits"]): void {
+  addTroubles(sheet, gpu, part);
   if (gpu.lost) return;
-  sheet.add(SETTINGS, settingsOf(gpu), { part });
+  sheet.addKnown(settingsOf(gpu), part);
   if (traits.fabricState && fabricStateOf(gpu) !== FABRIC_READY) sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part });
 }
 
@@ -139,19 +150,14 @@ export function measureGpus(sheet: Sheet, text: string): string[] {
     const values: Record<string, Measurement["value"]> = {
       model: gpu.name,
       memory: gpu.memoryTotalMiB,
-      persistence: gpu.persistence,
-      "compute-mode": gpu.computeMode,
-      mig: withPending(gpu.migMode, gpu.migPending),
-      "ecc-mode": withPending(gpu.eccMode, gpu.eccPending),
       "ecc-errors": gpu.eccUncorrectableVolatile,
       "memory-repair": repairState(gpu),
-      "pcie-gen": gpu.pcieGenMax,
       "pcie-width": gpu.pcieWidth,
       "temperature-margin": gpu.tempMarginC,
-      "power-limit": powerLimitPercent(gpu),
       slowdown: slowdownState(gpu),
     };
     for (const [name, value] of Object.entries(values)) sheet.add(`gpu.${name}`, value, { part });
+    for (const [id, value] of Object.entries(settingsOf(gpu))) sheet.add(id, value, { part });
     if (gpu.recoveryAction && gpu.recoveryAction !== "None") sheet.add("gpu.recovery", gpu.recoveryAction, { part });
     if (gpu.computeProcesses?.length) sheet.add(BUSY, gpu.computeProcesses.join(", "), { part });
   }

@@ -3,12 +3,20 @@ import { parseNeighbours } from "../../parsers/smpquery.ts";
 import { lines } from "../../parsers/text.ts";
 import { railCount } from "../inventory/plan.ts";
 import { CABLING_IDS, cablingRules, measureCabling } from "./cabling.ts";
-import { portLabel } from "./facts.ts";
+import { type Port, portLabel } from "./facts.ts";
 import { type NodeGate, onBareMetal, query, type Target, tool } from "./gate.ts";
 import { DECLARE_RAILS, findRails, railLabel } from "./rails.ts";
 import { equalsDue, floor, oneOf, type Rule, TOOL_ERROR } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
-import { ADAPTERS_SCRIPT, type Adapter, LEAVES_SCRIPT, PCI_SCRIPT, readAdapters, readPci } from "./sysfs.ts";
+import {
+  ADAPTERS_SCRIPT,
+  type Adapter,
+  LEAVES_SCRIPT,
+  PCI_SCRIPT,
+  type PciDevice,
+  readAdapters,
+  readPci,
+} from "./sysfs.ts";
 
 const STATE_CAUSES: Record<string, string> = {
   "Initializing/LinkUp":
@@ -24,6 +32,18 @@ export function measurePort(sheet: Sheet, part: string, port: IbPort, linkLayer:
   if (port.state === "Active") sheet.add("rail.rate", port.rateGbps, { part, quote: `CA '${port.ca}'` });
   else sheet.moot(["rail.rate"], part);
   sheet.add("rail.link-layer", port.linkLayer, { part, due: linkLayer ?? port.linkLayer });
+}
+
+export function addDeviceFile(sheet: Sheet, port: Port, adapters: Adapter[]): void {
+  const hasVerbs = adapters.find(({ name }) => name === port.adapter)?.hasVerbs;
+  sheet.add("rail.device-file", hasVerbs ? "present" : "missing", { part: portLabel(port), from: "adapters" });
+}
+
+export const PCIE_IDS = ["rail.pcie-width", "rail.pcie-gen"];
+
+export function pcieLinkOf(port: Port, devices: PciDevice[]): Record<string, number | null> {
+  const device = devices.find(({ pci }) => pci === port.pci);
+  return { "rail.pcie-width": device?.width ?? null, "rail.pcie-gen": device?.gen ?? null };
 }
 
 function measureRails(sheet: Sheet, node: Target, adapters: Adapter[]): void {
@@ -60,17 +80,13 @@ function measureRails(sheet: Sheet, node: Target, adapters: Adapter[]): void {
     },
     "any",
   );
-  for (const port of ports) {
-    const hasVerbs = adapters.find(({ name }) => name === port.adapter)?.hasVerbs;
-    sheet.add("rail.device-file", hasVerbs ? "present" : "missing", { part: portLabel(port), from: "adapters" });
-  }
+  for (const port of ports) addDeviceFile(sheet, port, adapters);
   onBareMetal(sheet, node, [...PCIE_IDS, ...CABLING_IDS], () => {
     sheet.side("pci", PCIE_IDS, (text) => {
       const devices = readPci(text);
       for (const port of ports) {
-        const device = devices.find(({ pci }) => pci === port.pci);
-        sheet.add("rail.pcie-width", device?.width ?? null, { part: portLabel(port) });
-        sheet.add("rail.pcie-gen", device?.gen ?? null, { part: portLabel(port) });
+        for (const [id, value] of Object.entries(pcieLinkOf(port, devices)))
+          sheet.add(id, value, { part: portLabel(port) });
       }
     });
     if (node.spec.virtual) return;
@@ -80,8 +96,6 @@ function measureRails(sheet: Sheet, node: Target, adapters: Adapter[]): void {
   });
 }
 
-const PCIE_IDS = ["rail.pcie-width", "rail.pcie-gen"];
-
 /** Only the rails are judged: storage, unused and NVSwitch bridge ports may be in any state. */
 export const ibstat: NodeGate = {
   kind: "node",
@@ -89,6 +103,7 @@ export const ibstat: NodeGate = {
   title: "Network rails",
   tools: (spec) => (railCount(spec) === 0 ? [] : [["ibstat"]]),
   recipe: ({ railChoice }) => railChoice,
+  steady: ["rail.device-file", ...PCIE_IDS],
 
   commands: (node) => [
     query(node, "ibstat", tool(node, "ibstat")),

@@ -15,6 +15,8 @@ export interface Measurement {
   note?: string;
   /** It has no value because another check on this part fails, as a rail that is down has no rate. */
   moot?: true;
+  /** It has no value for a reason that another load may not meet. */
+  transient?: true;
   /** The lines of output that show it. */
   quote?: string;
   /** The name of the command that it came from. */

@@ -1,7 +1,7 @@
 import { gpuCount } from "../inventory/plan.ts";
 import { gpuLabel } from "./facts.ts";
 import { gpuQuery, type NodeGate, onBareMetal, query, tool } from "./gate.ts";
-import { measureGpus, SETTINGS, TROUBLE } from "./gpu-health.ts";
+import { measureGpus, SETTING_IDS, TROUBLE } from "./gpu-health.ts";
 import { atMost, floor, none, oneOf, ordered } from "./rule.ts";
 import { PCI_SCRIPT, readPci } from "./sysfs.ts";
 import { addXids, KERNEL_LOG_SCRIPT, tallyXids, xidLimit } from "./xid.ts";
@@ -14,7 +14,8 @@ export const nvidiaSmi: NodeGate = {
   id: "nvidia-smi",
   title: "GPU health",
   tools: () => [["nvidia-smi"]],
-  outdatedBy: [TROUBLE, SETTINGS, "gpu.uplink-width", "new.xid"],
+  outdatedBy: [TROUBLE, "new.xid"],
+  steady: [...SETTING_IDS, "gpu.uplink-width"],
 
   commands: (node) => [
     query(node, "pci", PCI_SCRIPT),

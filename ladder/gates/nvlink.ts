@@ -1,6 +1,7 @@
 import { parseImexState } from "../../parsers/imex.ts";
 import { parseSmi } from "../../parsers/nvidia-smi.ts";
 import { type NvlinkGpu, parseNvlinkStatus } from "../../parsers/nvlink.ts";
+import { unreadable } from "../../parsers/text.ts";
 import { gpuCount, type Spec } from "../inventory/plan.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { type Gpu, gpuLabel } from "./facts.ts";
@@ -23,8 +24,13 @@ function services({ traits }: Spec): string[] {
   return [...(traits.fabricManager ? ["nv-fabricmanager"] : []), ...(traits.nvlsm ? ["nvlsm"] : [])];
 }
 
-export const LINK_COUNT = "nvlink.count";
-export const FABRIC_SERVICE = "fabric.service";
+const LINK_IDS = ["nvlink.count", "nvlink.rate"];
+const FABRIC_SERVICE = "fabric.service";
+const IMEX = "fabric.imex";
+export const FABRIC_IDS = [...LINK_IDS, FABRIC_SERVICE, IMEX];
+
+/** pgrep exits 1 where it finds nothing. */
+const PGREP_EXITS = [0, 1];
 
 /** Every reading of a node runs these. `smi` is shell text that starts nvidia-smi. */
 export function fabricCommands(node: Pick<Target, "plan" | "spec">, smi: string): Command[] {
@@ -32,11 +38,16 @@ export function fabricCommands(node: Pick<Target, "plan" | "spec">, smi: string)
     ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink", `${smi} nvlink -s`)] : []),
     // By process and not by unit: under the GPU Operator there is no unit. The kernel cuts names at 15 letters.
     ...(node.spec.traits.fabricManager ? [query(node, "pgrep", "pgrep -l '^(nv-fabricmanage|nvlsm)'")] : []),
+    ...(node.spec.traits.multiNodeNvlink
+      ? [query(node, "imex", "nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N")]
+      : []),
   ];
 }
 
-function addLinkCount(sheet: Sheet, { index, activeGBps }: NvlinkGpu, gpus: Gpu[]): void {
-  sheet.add(LINK_COUNT, activeGBps.length, { part: smiLabel(gpus, index), quote: `GPU ${index}:` });
+function addLinks(sheet: Sheet, { index, activeGBps }: NvlinkGpu, gpus: Gpu[]): void {
+  const part = smiLabel(gpus, index);
+  sheet.add("nvlink.count", activeGBps.length, { part, quote: `GPU ${index}:` });
+  if (activeGBps.length) sheet.add("nvlink.rate", Math.min(...activeGBps), { part });
 }
 
 function addServices(sheet: Sheet, text: string, spec: Spec): void {
@@ -44,33 +55,34 @@ function addServices(sheet: Sheet, text: string, spec: Spec): void {
     sheet.add(FABRIC_SERVICE, text.includes(` ${part.slice(0, 15)}`) ? "running" : "not running", { part });
 }
 
-/** Records links and services as topo does, so that a later reading shows when topo is out of date. */
+/** Records links and services as topo does, but as side facts. */
 export function recordFabric(sheet: Sheet, spec: Spec, gpus: Gpu[]): void {
   if (hasNvlink(spec)) {
-    sheet.side("nvlink", [LINK_COUNT], (text) => {
-      for (const gpu of parseNvlinkStatus(text)) addLinkCount(sheet, gpu, gpus);
+    sheet.side("nvlink", LINK_IDS, (text) => {
+      for (const gpu of parseNvlinkStatus(text)) addLinks(sheet, gpu, gpus);
     });
   }
-  if (spec.traits.fabricManager) sheet.side("pgrep", [FABRIC_SERVICE], (text) => addServices(sheet, text, spec));
+  if (spec.traits.fabricManager) {
+    sheet.side("pgrep", [FABRIC_SERVICE], (text, { exitCode }) => {
+      if (!PGREP_EXITS.includes(exitCode ?? -1)) throw unreadable("the list of processes", text);
+      addServices(sheet, text, spec);
+    });
+  }
+  if (spec.traits.multiNodeNvlink) sheet.side("imex", [IMEX], (text) => sheet.add(IMEX, parseImexState(text)));
 }
 
 export function nvlinkCommands(node: Target): Command[] {
   const { traits } = node.spec;
   const smi = tool(node, "nvidia-smi");
-  return [
-    ...fabricCommands(node, smi),
-    ...(traits.fabricState ? [gpuQuery(node, "nvidia-smi", `${smi} -q -x`)] : []),
-    ...(traits.multiNodeNvlink ? [query(node, "imex", "nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N")] : []),
-  ];
+  return [...fabricCommands(node, smi), ...(traits.fabricState ? [gpuQuery(node, "nvidia-smi", `${smi} -q -x`)] : [])];
 }
 
 export function measureLinks(sheet: Sheet, text: string, gpus: Gpu[]): void {
   for (const gpu of parseNvlinkStatus(text)) {
-    const { index, activeGBps, message } = gpu;
+    const { index, message } = gpu;
     const part = smiLabel(gpus, index);
     if (message && /inactive/i.test(message)) sheet.add(TOOL_FAULT, message, { part, note: LINK_REMEDY });
-    addLinkCount(sheet, gpu, gpus);
-    if (activeGBps.length) sheet.add("nvlink.rate", Math.min(...activeGBps), { part });
+    addLinks(sheet, gpu, gpus);
   }
 }
 
@@ -84,8 +96,8 @@ export function measureNvlink(sheet: Sheet, { spec, facts }: Target): void {
       }
     });
   }
-  if (spec.traits.fabricManager) sheet.main("pgrep", (text) => addServices(sheet, text, spec), [0, 1]);
-  if (spec.traits.multiNodeNvlink) sheet.main("imex", (text) => sheet.add("fabric.imex", parseImexState(text)), "any");
+  if (spec.traits.fabricManager) sheet.main("pgrep", (text) => addServices(sheet, text, spec), PGREP_EXITS);
+  if (spec.traits.multiNodeNvlink) sheet.main("imex", (text) => sheet.add(IMEX, parseImexState(text)), "any");
 }
 
 const LINK_REMEDY =
@@ -113,7 +125,7 @@ export function nvlinkRules(spec: Spec): Rule[] {
       remedy: "Read the fabric manager's log, reset the GPUs, and restart it.",
     },
     {
-      id: "fabric.imex",
+      id: IMEX,
       title: "IMEX domain",
       limit: multiNodeNvlink ? oneOf(["UP"], "NCCL troubleshooting guide") : null,
       remedy:

@@ -7,11 +7,15 @@ import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
-import { addSmiFailures, addTroubles, FABRIC_READY, harmfulStates, registrationOf, SETTINGS } from "./gpu-health.ts";
-import { type Measurement, partKey } from "./measurement.ts";
-import { FABRIC_SERVICE, fabricCommands, hasNvlink, LINK_COUNT, recordFabric, smiLabel } from "./nvlink.ts";
-import { atMost, equalsDue, none, TOOL_FAULT } from "./rule.ts";
+import { addSmiFailures, FABRIC_READY, harmfulStates, recordGpu, registrationOf } from "./gpu-health.ts";
+import { changedId, NEW_BOOT } from "./growth.ts";
+import { ibstat } from "./ibstat.ts";
+import { nvidiaSmi } from "./nvidia-smi.ts";
+import { hasNvlink, smiLabel } from "./nvlink.ts";
+import { atMost, equalsDue, NO_LIMIT, none, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
+import { recordSteady, steadyCommands } from "./steady.ts";
+import { topo } from "./topo.ts";
 import { addXids, KERNEL_LOG_SCRIPT, tallyXids, xidLimit } from "./xid.ts";
 
 /** Port counters by the check that they feed, with the value at which each sticks. Congestion counters are no damage. */
@@ -25,14 +29,8 @@ const PORT_COUNTERS: Record<string, Record<string, number>> = {
   },
 };
 
-/** What a reading records under an earlier gate's id and must not change under load, with the check that it then fails. */
-const STEADY: Record<string, string> = {
-  [SETTINGS]: "new.gpu-settings",
-  [LINK_COUNT]: "new.nvlink-count",
-  [FABRIC_SERVICE]: "new.fabric-service",
-};
-
-export const WAS_CLEARED = "the counter was cleared during the run";
+const STEADY_GATES = [nvidiaSmi, ibstat, topo];
+export const STEADY_IDS = STEADY_GATES.flatMap(({ steady = [] }) => steady);
 
 /** The same commands are run before the load and after it. */
 export function counterCommands(node: Target): Command[] {
@@ -47,7 +45,7 @@ grep -sH '' "$@"; exit 0`;
     query(node, "kernel log", KERNEL_LOG_SCRIPT),
     query(node, "port counters", ports),
     gpuQuery(node, "nvidia-smi", `${smi} -q -x`),
-    ...fabricCommands(node, smi),
+    ...steadyCommands(node, smi),
     ...(hasNvlink(node.spec) ? [gpuQuery(node, "nvlink errors", `${smi} nvlink -e`)] : []),
   ];
 }
@@ -55,6 +53,7 @@ grep -sH '' "$@"; exit 0`;
 /** The counters as they stand, each under the id of the check that its growth feeds. */
 export function measureCounters(sheet: Sheet, node: Target): void {
   const { gpus } = node.facts;
+  const ports = node.rails.flatMap(({ port }) => port ?? []);
   sheet.main("boot id", (text) => {
     const id = /^[0-9a-f-]{36}$/m.exec(text)?.[0];
     if (!id) throw unreadable("the boot id", text);
@@ -65,7 +64,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
   });
   sheet.side("port counters", Object.keys(PORT_COUNTERS), (text) => {
     const files = parseFiles(text);
-    for (const port of node.rails.flatMap((rail) => rail.port ?? [])) {
+    for (const port of ports) {
       const at = `${port.adapter}/ports/${port.number}`;
       if (port.active && firstLine(files, `${at}/state`) !== "4: ACTIVE") {
         sheet.add(TOOL_FAULT, "the rail is no longer active", {
@@ -95,7 +94,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       const state = now ? now.lost : "the GPU is gone";
       if (state) sheet.add(TOOL_FAULT, state, { part, note: "Read the kernel log, and reset or replace the GPU." });
       if (!now) continue;
-      addTroubles(sheet, now, part, node.spec.traits);
+      recordGpu(sheet, now, part, node.spec.traits);
       for (const harm of harmfulStates(now)) sheet.add("new.gpu-state", harm, { part });
       if (node.spec.traits.fabricState && registrationOf(now) !== FABRIC_READY)
         sheet.add("new.gpu-state", `fabric ${registrationOf(now)}`, { part });
@@ -103,7 +102,7 @@ export function measureCounters(sheet: Sheet, node: Target): void {
       if (now.slowdownUs !== null) sheet.add("new.slowdown", now.slowdownUs / 1000, { part });
     }
   });
-  recordFabric(sheet, node.spec, gpus);
+  recordSteady(sheet, node, ports);
   if (!hasNvlink(node.spec)) return;
   sheet.side("nvlink errors", ["new.nvlink-errors"], (text) => {
     for (const [index, errors] of parseNvlinkErrors(text))
@@ -111,35 +110,6 @@ export function measureCounters(sheet: Sheet, node: Target): void {
   });
 }
 
-/** What grew between two readings. A counter that fell was cleared in between, and then says nothing. */
-export function growth(before: Measurement[], after: Measurement[]): Measurement[] {
-  const key = ({ id, part }: Measurement): string => `${id} ${partKey(part)}`;
-  const earlier = new Map(before.map((measurement) => [key(measurement), measurement]));
-  const logWasRead = before.some(({ id, value }) => id === "new.xid" && value !== null);
-  // An Xid's last line has a timestamp, so it differs if the Xid came again, even where the log has wrapped since.
-  const oldLines = new Set(before.map(({ quote }) => quote));
-  const grown = after.flatMap((now): Measurement | Measurement[] => {
-    const id = STEADY[now.id] ?? now.id;
-    if (!id.startsWith("new.") || id === NEW_BOOT || now.value === null) return { ...now, id };
-    const unread = (note: string): Measurement => ({ ...now, id, value: null, note });
-    if (now.id === "new.xid")
-      return !logWasRead
-        ? unread("the log could not be read before the load")
-        : now.quote && !oldLines.has(now.quote)
-          ? now
-          : [];
-    if (now.id === "new.gpu-state")
-      return before.some((old) => key(old) === key(now) && old.value === now.value) ? [] : now;
-    const then = earlier.get(key(now))?.value ?? null;
-    if (then === null) return unread("it could not be read before the load");
-    if (id !== now.id) return then === now.value ? [] : { ...now, id, value: `from ${then} to ${now.value}` };
-    return Number(now.value) < Number(then) ? unread(WAS_CLEARED) : { ...now, value: Number(now.value) - Number(then) };
-  });
-  const quiet = after.some(({ id }) => id === "new.xid") && !grown.some(({ id }) => id === "new.xid");
-  return quiet ? [...grown, { id: "new.xid", value: "none", from: "kernel log" }] : grown;
-}
-
-export const NEW_BOOT = "new.boot";
 export const UNFINISHED_WATCH = "watch.unfinished";
 
 export const recheck: ClosingGate = {
@@ -185,29 +155,6 @@ export const recheck: ClosingGate = {
         remedy: `Reset the GPU, or for a slowdown check cooling and power, or reseat a narrow link, or read the fabric manager's log. Replace it if the state returns. ${again}`,
       },
       {
-        id: "new.gpu-settings",
-        title: "Change of a GPU's modes or power limit",
-        parts: 0,
-        limit: none(origin),
-        remedy: `Find what changed it, and set it back. A BMC caps power when a supply fails. ${again}`,
-      },
-      {
-        id: "new.nvlink-count",
-        title: "Change in the number of active NVLinks",
-        parts: 0,
-        side: true,
-        limit: hasNvlink(spec) ? none(origin) : null,
-        remedy: `Reset the GPUs, and have the board replaced if a link drops again. ${again}`,
-      },
-      {
-        id: "new.fabric-service",
-        title: "Change of the fabric manager process",
-        parts: 0,
-        side: true,
-        limit: spec.traits.fabricManager ? none(origin) : null,
-        remedy: `Read /var/log/fabricmanager.log for why it ended, and start it. ${again}`,
-      },
-      {
         id: "new.slowdown",
         title: "Time in thermal or power-brake slowdown",
         unit: "ms",
@@ -240,6 +187,18 @@ export const recheck: ClosingGate = {
         limit: zero,
         remedy: cable,
       },
+      ...STEADY_GATES.flatMap((gate) => gate.rules(spec, policy))
+        .filter(({ id }) => STEADY_IDS.includes(id))
+        .map(({ id, title, unit, limit, bareMetal, remedy }) => ({
+          id: changedId(id),
+          title: `${title} (changed under load)`,
+          unit,
+          limit: limit?.text === NO_LIMIT ? none(origin) : limit,
+          bareMetal,
+          parts: 0,
+          side: true,
+          remedy: `${remedy} ${again}`,
+        })),
       {
         id: UNFINISHED_WATCH,
         title: "Unfinished watch",

@@ -22,6 +22,11 @@ export class Sheet {
     this.measurements.push({ id, value: kept, from: this.from, ...details });
   }
 
+  /** For values whose absence is another gate's to judge. */
+  addKnown(values: Record<string, Measurement["value"]>, part: string): void {
+    for (const [id, value] of Object.entries(values)) if (value !== null) this.add(id, value, { part });
+  }
+
   moot(ids: string[], part: string): void {
     for (const id of ids) this.add(id, null, { part, moot: true });
   }

@@ -7,15 +7,7 @@ import { type Gpu, portLabel } from "./facts.ts";
 import { gpuQuery, type NodeGate, onBareMetal, query, type Target, tool } from "./gate.ts";
 import { FABRIC_STATE } from "./gpu-health.ts";
 import { pairLabel, pairsBelow } from "./measurement.ts";
-import {
-  FABRIC_SERVICE,
-  hasNvlink,
-  LINK_COUNT,
-  measureNvlink,
-  nvlinkCommands,
-  nvlinkRules,
-  smiLabel,
-} from "./nvlink.ts";
+import { FABRIC_IDS, hasNvlink, measureNvlink, nvlinkCommands, nvlinkRules, smiLabel } from "./nvlink.ts";
 import { oneOf, ordered } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 import { PCI_SCRIPT, type PciDevice, readPci } from "./sysfs.ts";
@@ -106,7 +98,8 @@ export const topo: NodeGate = {
   id: "topo",
   title: "NVLink and topology",
   tools: () => [["nvidia-smi"]],
-  outdatedBy: [FABRIC_STATE, FABRIC_SERVICE, LINK_COUNT],
+  outdatedBy: [FABRIC_STATE],
+  steady: FABRIC_IDS,
   recipe: ({ railChoice, spec }) => [railChoice.names, spec.virtual],
 
   commands: (node) => [

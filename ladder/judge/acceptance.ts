@@ -86,6 +86,7 @@ export class Judge {
       readings,
       setups: setupsOf(plan, known.targets),
       maxAge: plan.maxAge,
+      exceptions: history.terms.exceptions,
       failures: new Map(),
     };
     const gates: Standing[] = [];

@@ -22,6 +22,7 @@ interface Ruled {
 
 const MEASURE_AGAIN = "Read the evidence for why it is missing, and run the gate again.";
 const MAKE_READABLE = "Make it readable (`ladder doctor` says how), or skip this check in the inventory.";
+const LOAD_AGAIN = "The next run applies the load again.";
 const NO_SUCH_PART =
   "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
 
@@ -56,6 +57,8 @@ function toCheck(
 function unread(rule: Rule, subject: Subject, measurement: Measurement, why: string): Check {
   const { text = "", origin = "" } = rule.limit ?? {};
   const ruled = { outcome: rule.side ? "unjudged" : "error", limit: text, origin } as const;
+  if (measurement.transient)
+    return { ...toCheck(rule, subject, measurement, ruled, `${why} ${LOAD_AGAIN}`), transient: true };
   return toCheck(rule, subject, measurement, ruled, `${why} ${rule.side ? MAKE_READABLE : MEASURE_AGAIN}`);
 }
 

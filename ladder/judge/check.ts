@@ -24,6 +24,8 @@ export interface Check {
   waiver?: Waiver;
   /** The rule was due a measurement and got none. */
   absent?: true;
+  /** It could not be judged around this load, and may be around the next. */
+  transient?: true;
   evidence?: string;
   command?: string;
   quote?: string;

@@ -1,5 +1,6 @@
 import { pciAddress } from "../../parsers/pci.ts";
 import { groupBy } from "../collections.ts";
+import { changedId } from "../gates/growth.ts";
 import { UNWAIVABLE } from "../gates/ladder.ts";
 import type { Plan, Skip } from "../inventory/plan.ts";
 import type { Waiver } from "../inventory/schema.ts";
@@ -47,11 +48,12 @@ export class Exceptions {
     return this.skips.find((skip) => skip.gate === gate && !skip.check && (skip.only?.has(node) ?? true))?.reason;
   }
 
-  /** Whether a check is skipped on all of these nodes. */
+  /** Whether a check is skipped on all of these nodes. A skip also covers recheck's second look at the same value. */
   skipsCheck(gate: string, check: string, nodes: string[]): boolean {
     return this.skips.some(
       ({ only, ...skip }) =>
-        skip.check === check && (skip.gate ?? gate) === gate && (!only || nodes.every((node) => only.has(node))),
+        ((skip.check === check && (skip.gate ?? gate) === gate) || changedId(skip.check ?? "") === check) &&
+        (!only || nodes.every((node) => only.has(node))),
     );
   }
 

@@ -109,7 +109,7 @@ export function suggestedLines({ findings }: Acceptance): string[] {
     ...(virtual ? ["virtual: true"] : []),
     ...(unlimited.length ? ["thresholds:", ...unlimited] : []),
     ...(plugins.length ? ["nccl:", `  rdmaPlugins: ${JSON.stringify(plugins)} # only if they are RDMA`] : []),
-    ...skipLines(unjudged.filter((check) => isUnread(check) && !(virtual && check.bareMetal))),
+    ...skipLines(unjudged.filter((check) => isUnread(check) && !check.transient && !(virtual && check.bareMetal))),
   ];
 }
 

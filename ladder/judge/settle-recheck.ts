@@ -1,5 +1,4 @@
 import { cached } from "../collections.ts";
-import { WAS_CLEARED } from "../gates/recheck.ts";
 import type { Standing } from "./acceptance.ts";
 import type { Cell } from "./cells.ts";
 import { isUnread } from "./check.ts";
@@ -8,10 +7,10 @@ function applies({ status }: Cell): boolean {
   return status !== "skipped" && status !== "not-applicable";
 }
 
-/** What was cleared under the load, or could not be read then and can be now, is judged only by loading the node again. */
+/** What only one of two readings has, or what could not be read then and can be now, is judged only by loading the node again. */
 function needsNewLoad({ findings, result }: Cell, health: Cell | undefined): boolean {
   const readableNow = (health?.result?.attempt ?? 0) > (result?.attempt ?? 0) && !health?.findings.some(isUnread);
-  return findings.some((check) => isUnread(check) && (readableNow || check.remedy.includes(WAS_CLEARED)));
+  return findings.some((check) => isUnread(check) && (readableNow || check.transient));
 }
 
 /** Recheck only has a meaning together with the load gates before it. */

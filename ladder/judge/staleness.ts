@@ -1,12 +1,13 @@
 import { cached } from "../collections.ts";
 import type { Gate, Setup, Target } from "../gates/gate.ts";
 import { recipeOf } from "../gates/ladder.ts";
-import { type Measurement, partKey } from "../gates/measurement.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { type Change, type ChangeKind, describeChange } from "./changes.ts";
 import type { Judged } from "./check.ts";
 import type { Closure } from "./closure.ts";
+import type { Exceptions } from "./exceptions.ts";
+import { newsFor } from "./later-readings.ts";
 
 /** The gates of its own node that each kind of change makes stale. Hardware changes reach them all. */
 const REACH: Record<Exclude<ChangeKind, "hardware">, string[]> = {
@@ -28,6 +29,7 @@ export interface Stale {
 export interface Circumstances {
   attempts: Attempt[];
   maxAge: string;
+  exceptions: Exceptions;
   /** Each node's surveys and readings of its counters. */
   readings: Map<string, Entry<"survey" | "counters">[]>;
   targets: Map<string, Target>;
@@ -38,38 +40,14 @@ export interface Circumstances {
   failures: Map<string, { gate: string; attempt: number }[]>;
 }
 
-/** A measurement of one of these ids that is not among `seen`. An Xid is told from its like by its line in the log. */
-function unseen(reading: Measurement[], ids: string[], seen: Measurement[]): Measurement | undefined {
-  return reading.find(({ id, value, part, quote }) => {
-    if (!ids.includes(id) || value === null || value === "none") return false;
-    return !seen.some((old) => old.value === value && old.quote === quote && partKey(old.part) === partKey(part));
-  });
-}
-
-/** For the values that say nothing by themselves. */
-const NEWS_WORDS: Record<string, string> = {
-  "nvlink.count": " active NVLinks",
-  "gpu.uplink-width": " PCIe lanes above it",
-};
-
-function describeNews({ id, value, part }: Measurement): string {
-  return `${value}${NEWS_WORDS[id] ?? ""}${part ? ` for ${part}` : ""}`;
-}
-
 /** Tells why a result of this gate no longer counts. A job's result rests on all of its hosts. */
 export function stalenessAt(
   gate: Gate,
-  { attempts, maxAge, readings, targets, setups, changes, closures, failures }: Circumstances,
+  { attempts, maxAge, exceptions, readings, targets, setups, changes, closures, failures }: Circumstances,
 ): (node: string, judged: Judged) => Stale | undefined {
   const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
   const oldest = lastRun - durationSeconds(maxAge) * 1000;
   const recipes = new Map<Setup, string>();
-
-  function newsSince(seq: number, host: string, ids: string[] | undefined): Measurement | undefined {
-    if (!ids) return undefined;
-    const later = readings.get(host)?.flatMap((reading) => (reading.seq > seq ? reading.measurements : [])) ?? [];
-    return unseen(later, ids, targets.get(host)?.earlier(gate.id) ?? []);
-  }
 
   function throughHost(host: string, { seq, attempt, recipes: then }: Judged): Stale | undefined {
     const change = changes
@@ -82,8 +60,9 @@ export function stalenessAt(
     if (setup && gate.kind !== "closing" && then[host] !== cached(recipes, setup, () => recipeOf(gate, setup))) {
       return { reason: "the gate's program, arguments, environment or rails changed" };
     }
-    const news = newsSince(seq, host, gate.outdatedBy);
-    if (news) return { reason: `a later reading showed ${describeNews(news)}` };
+    const target = targets.get(host);
+    const news = target && newsFor(gate, target, seq, readings.get(host) ?? [], exceptions);
+    if (news) return { reason: `a later reading showed ${news}` };
     // nvidia-smi is among these so that an Xid from the spoiled run is judged, and not taken for the new starting point.
     const { spoiled, counted } = closures.get(host) ?? {};
     if (!spoiled || attempt > spoiled.attempt || !(gate.load || gate.id === "nvidia-smi")) return undefined;

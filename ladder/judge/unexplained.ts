@@ -1,5 +1,5 @@
 import type { Gate } from "../gates/gate.ts";
-import { NEW_BOOT } from "../gates/recheck.ts";
+import { NEW_BOOT } from "../gates/growth.ts";
 import { CORRUPTION } from "../gates/rule.ts";
 import type { Change } from "./changes.ts";
 import { type Check, isFault, type Judged, stops } from "./check.ts";

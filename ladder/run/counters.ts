@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Target } from "../gates/gate.ts";
+import { growth } from "../gates/growth.ts";
 import { idleGuard, wasIdle } from "../gates/idle.ts";
-import { counterCommands, growth, measureCounters, recheck } from "../gates/recheck.ts";
+import { counterCommands, measureCounters, recheck, STEADY_IDS } from "../gates/recheck.ts";
 import { Sheet } from "../gates/sheet.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import type { Entry } from "../record/entries.ts";
@@ -73,7 +74,7 @@ export async function runRecheck(session: Session, acceptance: Acceptance, watch
     const after = await runOn(session, target, counterCommands(target), session.closing);
     if (wasInterrupted(after, session.closing)) return;
     if (after.evidence.length) measureCounters(after, target);
-    const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements));
+    const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements, STEADY_IDS));
     progress.advance(fails(target, storeResult(session, recheck, target, sheet, watchSeconds ? watched : undefined)));
   });
 }

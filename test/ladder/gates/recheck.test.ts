@@ -7,19 +7,61 @@ function afterLoad(change, more) {
   return site({ size: 1, siteChecks: [{ id: "event", after: "bandwidth", command }], ...more });
 }
 
+const PCI = "../root/sys/bus/pci/devices";
+const powerLimit = (watts) => `sed -i 's/<current_power_limit>700.00 W/<current_power_limit>${watts}/' nvidia-smi`;
+/** Makes `nvidia-smi nvlink -s` list one GPU and then exit with this code. */
+const oneGpuOnly = (code) =>
+  `sed -i '1i [ "$*" = "nvlink -s" ] && { echo "GPU 0: H100"; seq -f "Link %g: 26.562 GB/s" 18; exit ${code}; }' nvidia-smi`;
+const LOAD = ["--gate", "bandwidth,event"];
+
 test.concurrent.each([
   ["sed -i 's/Completed/In Progress/' nvidia-smi", "new.gpu-state", "fabric In Progress/Success"],
-  ["echo 'exit 1' >pgrep", "new.fabric-service", "from running to not running"],
-  ["sed -i 's/Link 16: [0-9.]* GB.s/Link 16: <inactive>/' nvidia-smi", "new.nvlink-count", "from 18 to 17"],
-  [
-    "sed -i 's/<current_power_limit>700/<current_power_limit>350/' nvidia-smi",
-    "new.gpu-settings",
-    "from the usual settings to power limit 50%",
-  ],
-])("what breaks under load fails recheck: %s", async (change, check, observed) => {
+  ["echo 'exit 1' >pgrep", "changed.fabric.service", "not running"],
+  ["sed -i 's/Link 16: [0-9.]* GB.s/Link 16: <inactive>/' nvidia-smi", "changed.nvlink.count", 17],
+  ["sed -i 's/Link 16: [0-9.]* GB.s/Link 16: 13.281 GB\\/s/' nvidia-smi", "changed.nvlink.rate", 13.281],
+  [powerLimit("350 W"), "changed.gpu.power-limit", 50],
+  [`echo 8 >${PCI}/0000:15:01.0/current_link_width`, "changed.gpu.uplink-width", 8],
+  [`echo 8 >${PCI}/0000:19:00.0/current_link_width`, "changed.rail.pcie-width", 8],
+  [`echo '16.0 GT/s PCIe' >${PCI}/0000:19:00.0/current_link_speed`, "changed.rail.pcie-gen", 4],
+  ["rm -r ../root/dev/infiniband", "changed.rail.device-file", "missing"],
+  ["sed -i 's/State: UP/State: DOWN/' nvidia-imex-ctl", "changed.fabric.imex", "DOWN", "gb200-nvl72"],
+])("what breaks under load fails recheck: %s", async (change, check, observed, profile = "hgx-h100") => {
+  const { run } = await afterLoad(change, { profile });
+  const { code, json } = await run(...LOAD);
+  const first = json.findings.find(({ gate }) => gate === "recheck");
+  expect([code, first]).toMatchObject([1, { check, observed, outcome: "fail" }]);
+});
+
+test.concurrent.each([
+  [oneGpuOnly(255), "changed.nvlink.count"],
+  [oneGpuOnly(0), "changed.nvlink.count"],
+  ["echo 'exit 3' >pgrep", "changed.fabric.service"],
+  [powerLimit("N\\/A"), "changed.gpu.power-limit"],
+])("what cannot be read after the load is neither clean nor a change: %s", async (change, check) => {
   const { run } = await afterLoad(change);
-  const { code, json } = await run("--gate", "bandwidth,event");
-  expect([code, json.findings[0]]).toMatchObject([1, { gate: "recheck", check, observed, outcome: "fail" }]);
+  const { code, json } = await run(...LOAD);
+  expect([code, json.findings[0]]).toMatchObject([3, { check, observed: null, outcome: "unjudged" }]);
+});
+
+test.concurrent.each([
+  ["within its limit", { thresholds: { "gpu.power-limit": 90 } }],
+  ["whose check is skipped", { skip: [{ check: "gpu.power-limit", reason: "it floats" }] }],
+])("a change %s fails nothing, and makes nothing stale", async (_, terms) => {
+  const { run } = await afterLoad(powerLimit("690 W"), terms);
+  expect(await run()).toMatchObject({ code: 0, json: { findings: [] } });
+  expect(await run()).toMatchObject({ code: 0, json: { measured: [] } });
+});
+
+test.concurrent.each([
+  ["before", 3],
+  ["after", 4],
+])("after one failed reading %s the load, one plain run settles it", async (_, call) => {
+  const { run, patch } = await site({ size: 1 });
+  const once = `if [ "$*" = "nvlink -s" ]; then echo >>"$SIM_NODE/calls"; [ $(wc -l <"$SIM_NODE/calls") = ${call} ] && exit 255; fi`;
+  patch("node01", "tools/nvidia-smi", (script) => `${once}\n${script}`);
+  const { code, json } = await run();
+  expect([code, json.findings[0].check, json.suggestedInventory]).toEqual([3, "changed.nvlink.count", undefined]);
+  expect(await run()).toMatchObject({ code: 0, json: { measured: expect.arrayContaining(["bandwidth"]) } });
 });
 
 test.concurrent("a fabric manager that died under load is not forgotten by the next run", async () => {
@@ -30,9 +72,13 @@ test.concurrent("a fabric manager that died under load is not forgotten by the n
 });
 
 test.concurrent("a state that an earlier gate excuses is neither new under load nor a reason to measure again", async () => {
-  const skip = ["fabric.service", "gpu.power-limit"].map((check) => ({ check, reason: "as agreed" }));
-  const { run } = await site({ size: 1, faults: ["fabric-manager-dead", "power-capped"], skip });
-  expect(await run()).toMatchObject({ code: 0, json: { findings: [] } });
+  const skip = [{ check: "fabric.service", reason: "as agreed" }];
+  const waivers = [
+    { node: "node01", check: "gpu.power-limit", reason: "agreed", approver: "The customer", expires: "2099-01-01" },
+  ];
+  const { run, patch } = await site({ size: 1, faults: ["power-capped@node01"], skip, waivers });
+  patch("node01", "tools/pgrep", "exit 1");
+  expect(await run()).toMatchObject({ code: 0, json: { findings: [{ check: "gpu.power-limit", observed: 57.1 }] } });
   expect(await run()).toMatchObject({ code: 0, json: { measured: [] } });
 });
 

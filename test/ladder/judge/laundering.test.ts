@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { growth } from "../../../ladder/gates/recheck.ts";
+import { growth } from "../../../ladder/gates/growth.ts";
 import { gatesThatAre, ladder, site, statuses } from "../../support/cli.ts";
 
 const WAIVER = { reason: "agreed", approver: "The customer", expires: "2099-01-01" };
@@ -179,7 +179,7 @@ test.concurrent.for([
 
 test("a GPU state counts at recheck if it came under load, and not if it was there before", () => {
   const state = (value) => ({ id: "new.gpu-state", part: "GPU 5 (0000:ab:00.0)", value });
-  expect(growth([state("remap pending")], [state("remap pending"), state("Reset")])).toEqual([state("Reset")]);
+  expect(growth([state("remap pending")], [state("remap pending"), state("Reset")], [])).toEqual([state("Reset")]);
 });
 
 test.concurrent("a waiver does not cover a multi-node job that crashed", async () => {

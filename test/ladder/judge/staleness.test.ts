@@ -96,10 +96,28 @@ test.each([
     "nvidia-smi",
     (script) => `echo 'WARNING: infoROM is corrupted at gpu 0000:18:00.0'\n${script}`,
   ],
+  ["a slow NVLink", "topo", (script) => script.replace(/(Link 16:) [\d.]+/, "$1 13.281")],
   ["no fabric state", "topo", (script) => script.replace(/>(Completed|Success)</g, ">N/A<")],
 ])("a later reading of %s makes %s stale", async (_, gate, patch) => {
   place.patch("node01", "tools/nvidia-smi", patch);
   expect(stale(await reread())).toEqual([[gate], [], []]);
+});
+
+test("a root port's width is not taken for another value of its GPU that equals it", async () => {
+  const a100 = await site({ size: 1, profile: "hgx-a100" });
+  expect((await a100.run()).code).toBe(0);
+  a100.patch("node01", "root/sys/bus/pci/devices/0000:15:01.0/current_link_width", "4\n");
+  expect(await a100.run()).toMatchObject({ code: 1, json: { findings: [{ check: "gpu.uplink-width", observed: 4 }] } });
+});
+
+test("a PCI listing that cannot be read is no change", async () => {
+  rmSync(join(place.cluster.hardware.nodeFolder("node01"), "root/sys/bus/pci/devices"), { recursive: true });
+  expect(stale(await reread())).toEqual([[], [], []]);
+});
+
+test("GPUs that only have other numbers leave topo as it is", async () => {
+  place.setFaults("gpu-order-shuffled@node01");
+  expect(stale(await reread())[0]).not.toContain("topo");
 });
 
 test("a later reading of no verbs device file makes ibstat stale", async () => {

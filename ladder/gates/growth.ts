@@ -1,0 +1,65 @@
+import { type Measurement, partKey } from "./measurement.ts";
+
+export const NEW_BOOT = "new.boot";
+
+/** The recheck's check for a steady value of an earlier gate. */
+export function changedId(id: string): string {
+  return `changed.${id}`;
+}
+
+function keyOf({ id, part }: Measurement): string {
+  return `${id} ${partKey(part)}`;
+}
+
+/** Only one of the two readings has it, so a new load with two new readings may settle it. */
+function unsettled(measurement: Measurement, note = measurement.note): Measurement {
+  return { ...measurement, value: null, note, transient: true };
+}
+
+const UNREAD_BEFORE = "the reading before the load lacks it";
+
+/** A counter that fell was cleared in between, and then says nothing. */
+function countedSince(then: Measurement | undefined, now: Measurement): Measurement {
+  if (!then) return unsettled(now, UNREAD_BEFORE);
+  const value = Number(now.value) - Number(then.value);
+  return value < 0 ? unsettled(now, "the counter was cleared during the run") : { ...now, value };
+}
+
+/** An Xid's last line has a timestamp, so it differs if the Xid came again, even where the log has wrapped since. */
+function newXids(before: Measurement[], after: Measurement[]): Measurement[] {
+  if (!after.length) return [];
+  if (!before.length) return after.map((now) => unsettled(now, UNREAD_BEFORE));
+  const fresh = after.filter(({ quote }) => quote && !before.some((old) => old.quote === quote));
+  return fresh.length ? fresh : [{ id: "new.xid", value: "none", from: "kernel log" }];
+}
+
+/** Values that a command gave before the load and left out after it. One that gave nothing at all has its own finding. */
+function vanished(before: Measurement[], after: Measurement[]): Measurement[] {
+  const answered = new Set(after.flatMap(({ value, from }) => (value === null ? [] : from)));
+  const keys = new Set(after.map(keyOf));
+  return before
+    .filter((old) => answered.has(old.from) && !keys.has(keyOf(old)) && !keys.has(keyOf({ ...old, part: "" })))
+    .map((old) => ({ ...unsettled(old, "the reading after the load lacks it"), moot: true }));
+}
+
+/** What is new in the second of two readings: counters' growth, new events, and the `steady` values that changed. */
+export function growth(before: Measurement[], after: Measurement[], steady: string[]): Measurement[] {
+  const known = before.filter(({ value }) => value !== null);
+  const earlier = new Map(known.map((old) => [keyOf(old), old]));
+  const isSteady = ({ id }: Measurement): boolean => steady.includes(id);
+  const isXid = ({ id, value }: Measurement): boolean => id === "new.xid" && value !== null;
+  const grown = after.flatMap((now): Measurement | Measurement[] => {
+    const then = earlier.get(keyOf(now));
+    if (now.value === null) return then || (!now.part && known.some(({ id }) => id === now.id)) ? unsettled(now) : now;
+    if (isSteady(now)) return !then ? unsettled(now, UNREAD_BEFORE) : then.value === now.value ? [] : now;
+    if (!now.id.startsWith("new.") || now.id === NEW_BOOT) return now;
+    if (now.id === "new.gpu-state")
+      return known.some((old) => keyOf(old) === keyOf(now) && old.value === now.value) ? [] : now;
+    return isXid(now) ? [] : countedSince(then, now);
+  });
+  return [
+    ...grown,
+    ...vanished(known.filter(isSteady), after.filter(isSteady)),
+    ...newXids(known.filter(isXid), after.filter(isXid)),
+  ].map((one) => (isSteady(one) ? { ...one, id: changedId(one.id) } : one));
+}
