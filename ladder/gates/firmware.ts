@@ -2,6 +2,7 @@ import type { Spec } from "../inventory/plan.ts";
 import { driverForToolkit } from "./cuda-driver.ts";
 import type { NodeGate } from "./gate.ts";
 import { equalsDue, type Limit, oneOf, ordered, type Rule } from "./rule.ts";
+import { BMC_HEALTH } from "./survey/redfish.ts";
 import { measureSurvey, surveyCommands } from "./survey/survey.ts";
 import { agreed } from "./version-limit.ts";
 
@@ -69,7 +70,7 @@ export const firmware: NodeGate = {
   kind: "node",
   id: "firmware",
   title: "Firmware and software",
-  outdatedBy: ["redfish.health"],
+  outdatedBy: [BMC_HEALTH],
   commands: surveyCommands,
   measure: measureSurvey,
   recipe: ({ spec, hasBmc }) => [spec.virtual, spec.traits.fabricManager, hasBmc],
@@ -108,7 +109,7 @@ export const firmware: NodeGate = {
       remedy: "Compare this BMC's firmware inventory with another node's.",
     },
     {
-      id: "redfish.health",
+      id: BMC_HEALTH,
       title: "Unhealthy part behind the BMC",
       limit: bmcHealth,
       parts: 0,

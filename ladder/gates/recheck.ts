@@ -6,6 +6,7 @@ import { gpuCount, railCount } from "../inventory/plan.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";
 import { gpuLabel, portLabel } from "./facts.ts";
+import { firmware } from "./firmware.ts";
 import { type ClosingGate, gpuQuery, query, type Target, tool } from "./gate.ts";
 import { addSmiFailures, FABRIC_READY, harmfulStates, recordGpu, registrationOf } from "./gpu-health.ts";
 import { changedId, NEW_BOOT } from "./growth.ts";
@@ -15,6 +16,7 @@ import { hasNvlink, smiLabel } from "./nvlink.ts";
 import { atMost, equalsDue, NO_LIMIT, none, TOOL_FAULT } from "./rule.ts";
 import type { Sheet } from "./sheet.ts";
 import { recordSteady, steadyCommands } from "./steady.ts";
+import { BMC_HEALTH } from "./survey/redfish.ts";
 import { topo } from "./topo.ts";
 import { addXids, KERNEL_LOG_SCRIPT, tallyXids, xidLimit } from "./xid.ts";
 
@@ -187,8 +189,9 @@ export const recheck: ClosingGate = {
         limit: zero,
         remedy: cable,
       },
-      ...STEADY_GATES.flatMap((gate) => gate.rules(spec, policy))
-        .filter(({ id }) => STEADY_IDS.includes(id))
+      ...[firmware, ...STEADY_GATES]
+        .flatMap((gate) => gate.rules(spec, policy))
+        .filter(({ id }) => id === BMC_HEALTH || STEADY_IDS.includes(id))
         .map(({ id, title, unit, limit, bareMetal, remedy }) => ({
           id: changedId(id),
           title: `${title} (changed under load)`,

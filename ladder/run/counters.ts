@@ -4,11 +4,14 @@ import { growth } from "../gates/growth.ts";
 import { idleGuard, wasIdle } from "../gates/idle.ts";
 import { counterCommands, measureCounters, recheck, STEADY_IDS } from "../gates/recheck.ts";
 import { Sheet } from "../gates/sheet.ts";
+import { newlyUnhealthy } from "../gates/survey/redfish.ts";
+import type { PlanNode } from "../inventory/plan.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
-import type { Entry } from "../record/entries.ts";
+import { type Entry, entriesOf } from "../record/entries.ts";
 import { elapsed } from "../wording.ts";
 import { firstLook } from "./first-look.ts";
 import { forEach, runOn, type Session, storeEvidence, storeResult, wasInterrupted } from "./session.ts";
+import { readBmc } from "./survey.ts";
 
 const OLDEST_READING_MS = 86_400_000;
 
@@ -68,6 +71,8 @@ export async function runRecheck(session: Session, acceptance: Acceptance, watch
   }
   const watched = stop.aborted ? Math.floor((Date.now() - began) / 1000) : watchSeconds;
   const fails = firstLook(acceptance, recheck);
+  const nodes = new Map(acceptance.plan.nodes.map((node) => [node.name, node]));
+  const surveys = new Map(entriesOf(acceptance.record.attempts, "survey").map((survey) => [survey.node, survey]));
   progress.begin(recheck.id, counters.size, "node");
   await forEach(session, [...counters.values()], async (before) => {
     const target = acceptance.targets.get(before.node) as Target;
@@ -75,6 +80,12 @@ export async function runRecheck(session: Session, acceptance: Acceptance, watch
     if (wasInterrupted(after, session.closing)) return;
     if (after.evidence.length) measureCounters(after, target);
     const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements, STEADY_IDS));
+    const redfish =
+      after.evidence.length && !stop.aborted && (await readBmc(session, nodes.get(target.name) as PlanNode));
+    if (redfish) {
+      sheet.evidence.push(redfish);
+      sheet.measurements.push(...newlyUnhealthy(surveys.get(target.name)?.measurements ?? [], redfish));
+    }
     progress.advance(fails(target, storeResult(session, recheck, target, sheet, watchSeconds ? watched : undefined)));
   });
 }

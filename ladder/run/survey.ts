@@ -7,6 +7,8 @@ import { measureSurvey, noFacts, surveyCommands } from "../gates/survey/survey.t
 import { LOCATE, locate } from "../gates/tools.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { type PlanNode, specOf } from "../inventory/plan.ts";
+import type { Evidence } from "../remote/batch.ts";
+import type { Connection } from "../remote/connection.ts";
 import { readFirmwareInventory } from "../remote/redfish.ts";
 import { runOn, type Session, unreachedSheet } from "./session.ts";
 import type { ToolsFolders } from "./tools-folder.ts";
@@ -15,6 +17,16 @@ export interface Reading {
   sheet: Sheet;
   /** Absent where the node could not be read. */
   facts?: Facts;
+}
+
+/** Reads a node's BMC if it has one, by the way that leads to the node. */
+export async function readBmc(
+  { plan, cluster, stop }: Pick<Session, "plan" | "cluster" | "stop">,
+  node: PlanNode,
+): Promise<Evidence | undefined> {
+  if (!node.bmc || specOf(plan, node).virtual) return undefined;
+  const reach: Connection["reach"] = async (host, port) => (await cluster.connect(node.name, stop)).reach(host, port);
+  return readFirmwareInventory(node.bmc, reach, durationSeconds(plan.deadlines.query), stop);
 }
 
 /** Reads one node's identity, versions and tools, and its BMC beside it. */
@@ -26,13 +38,11 @@ export async function readNode(
   const { plan, cluster, stop } = session;
   const spec = specOf(plan, node);
   try {
-    const { reach } = await cluster.connect(node.name, stop);
+    await cluster.connect(node.name, stop);
     const toolsFolder = spec.tools.folder && (await folders.stage(cluster, node.name, spec.tools.folder, stop));
     const [sheet, redfish] = await Promise.all([
       runOn(session, { name: node.name, facts: { ...noFacts(), toolsFolder } }, surveyCommands({ plan, spec }), stop),
-      node.bmc && !spec.virtual
-        ? readFirmwareInventory(node.bmc, reach, durationSeconds(plan.deadlines.query), stop)
-        : undefined,
+      readBmc(session, node),
     ]);
     if (!sheet.evidence.length) return { sheet };
     if (redfish) sheet.evidence.push(redfish);

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { bmcWithPsu } from "../../support/bmc.ts";
 import { site } from "../../support/cli.ts";
 
 /** A site where this command changes node01's tools after the first load, and before recheck. */
@@ -90,4 +91,24 @@ test.concurrent("after a counter was cleared under load, one plain run applies t
     json: { findings: [{ check: "new.link-downs", outcome: "unjudged" }] },
   });
   expect(await run()).toMatchObject({ code: 0, json: { measured: expect.arrayContaining(["bandwidth", "p2p"]) } });
+});
+
+test.concurrent.each([
+  ["OK", "Critical", 1, [["changed.redfish.health", "fail"]]],
+  [
+    "Warning",
+    "Critical",
+    1,
+    [
+      ["redfish.health", "warn"],
+      ["changed.redfish.health", "fail"],
+    ],
+  ],
+  ["Warning", "Warning", 0, [["redfish.health", "warn"]]],
+])("a power supply that is %s before the load and %s after it", async (before, after, exit, expected) => {
+  const place = await site({ size: 1 });
+  const health = () => (place.ran("node01").includes("bandwidthTest") ? after : before);
+  place.edit({ nodes: [{ ...place.settings.nodes[0], bmc: await bmcWithPsu(place, health) }] });
+  const { code, json } = await place.run();
+  expect([code, json.findings.map(({ check, outcome }) => [check, outcome]).sort()]).toEqual([exit, expected.sort()]);
 });

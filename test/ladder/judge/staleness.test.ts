@@ -1,8 +1,8 @@
 import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, beforeEach, expect, test } from "vitest";
-import { makeCertificate, redfishOf, serveHttps } from "../../../fixtures/bmc-server.ts";
-import { atEnd, gatesThatAre, ladder, scratch, site } from "../../support/cli.ts";
+import { bmcWithPsu } from "../../support/bmc.ts";
+import { gatesThatAre, ladder, scratch, site } from "../../support/cli.ts";
 
 const ALL = [
   "firmware",
@@ -126,17 +126,8 @@ test("a later reading of no verbs device file makes ibstat stale", async () => {
 });
 
 test("a later reading of a part that the BMC calls critical fails the next plain run", async () => {
-  const certificate = await makeCertificate();
-  const answer = redfishOf(() => place.cluster.hardware.model("node01"));
-  const bmc = await serveHttps(certificate, (request, response) => {
-    const end = response.end.bind(response);
-    response.end = (text) => end(request.url.endsWith("PSU_1") ? text.replace('"OK"', '"Critical"') : text);
-    answer(request, response);
-  });
-  atEnd(bmc.close);
   const [first, ...others] = original.nodes;
-  const own = { address: `127.0.0.1:${bmc.port}`, fingerprint: certificate.fingerprint };
-  place.edit({ nodes: [{ ...first, bmc: own }, ...others] });
+  place.edit({ nodes: [{ ...first, bmc: await bmcWithPsu(place, () => "Critical") }, ...others] });
   expect(await run()).toMatchObject({ code: 1, json: { findings: [{ check: "redfish.health", node: "node01" }] } });
 });
 
