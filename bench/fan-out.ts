@@ -1,7 +1,7 @@
 // Run by main.ts, in network and mount namespaces of its own.
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { query } from "../ladder/gates/gate.ts";
@@ -34,8 +34,11 @@ function expectAll(answers: number): void {
   if (answers !== HOSTS) throw new Error(`${answers} of ${HOSTS} hosts answered`);
 }
 
+/** Runs `echo ok` once on every host. */
+type Round = () => Promise<void>;
+
 /** The controller's own path for a node gate: checked host keys, a framed batch, and evidence and a result on disk. */
-async function ladder(): Promise<void> {
+async function withLadder(work: (round: Round) => Promise<void>): Promise<void> {
   const ssh = { user: "ops", identityFile: file("id"), knownHosts: file("known_hosts"), config: "none" };
   const inventory = loadInventory(
     file("inventory.yaml"),
@@ -44,7 +47,9 @@ async function ladder(): Promise<void> {
   await withRecord(file("acceptance"), "bench", async (record) => {
     const writer = new AttemptWriter(record, inventory, { kind: "run", request: "" });
     const cluster = new Cluster(inventory.plan);
-    for (let round = 0; round < ROUNDS; round++) {
+    let round = 0;
+    await work(async () => {
+      round++;
       const answers = hosts.map(async (node) => {
         const commands = await cluster.run(node, [query(inventory, "echo", "echo ok")]);
         const evidence = writer.storeEvidence(`round-${round}/${node}`, commands);
@@ -52,14 +57,14 @@ async function ladder(): Promise<void> {
         return commands[0]?.stdout;
       });
       expectAll((await Promise.all(answers)).filter((answer) => answer === "ok\n").length);
-    }
+    });
     await cluster.close();
     writer.end(false);
   });
 }
 
-/** pdsh or clush, once for each round, over OpenSSH's shared connections and its faster key exchange. */
-async function rival(name: string, words: (options: string) => string[]): Promise<number> {
+/** pdsh or clush, over OpenSSH's shared connections and its faster key exchange. */
+function rival(name: string, words: (options: string) => string[]): Round {
   mkdirSync(file(name));
   const settings = [
     "User=ops",
@@ -71,24 +76,33 @@ async function rival(name: string, words: (options: string) => string[]): Promis
     "ControlPersist=600",
   ];
   const options = `-F none ${settings.map((setting) => `-o${setting}`).join(" ")}`;
-  const time = await seconds(async () => {
-    for (let round = 0; round < ROUNDS; round++) {
-      const { stdout } = await output([...words(options), "-f", FANOUT, "-w", hosts.join(), "echo", "ok"], {
-        ...process.env,
-        PDSH_SSH_ARGS_APPEND: options,
-      });
-      expectAll(stdout.match(/: ok$/gm)?.length ?? 0);
-    }
-  });
-  for (const host of hosts)
-    execFileSync("ssh", ["-F", "none", "-S", `${file(name)}/${host}`, "-O", "exit", host], { stdio: "ignore" });
-  return time;
+  return async () => {
+    const { stdout } = await output([...words(options), "-f", FANOUT, "-w", hosts.join(), "echo", "ok"], {
+      ...process.env,
+      PDSH_SSH_ARGS_APPEND: options,
+    });
+    expectAll(stdout.match(/: ok$/gm)?.length ?? 0);
+  };
 }
 
+const rivals = {
+  pdsh: rival("pdsh", () => ["pdsh", "-R", "ssh"]),
+  clush: rival("clush", (options) => ["clush", "--nostdin", `--options=${options.replaceAll("%", "%%")}`]),
+};
+
 try {
-  const ours = await seconds(ladder);
-  const pdsh = await rival("pdsh", () => ["pdsh", "-R", "ssh"]);
-  const clush = await rival("clush", (options) => ["clush", "--nostdin", `--options=${options.replaceAll("%", "%%")}`]);
+  let [pdsh, clush] = [0, 0];
+  // They take turns round by round, since a shared machine's speed drifts from one minute to the next.
+  const whole = await seconds(() =>
+    withLadder(async (ladder) => {
+      for (let round = 0; round < ROUNDS; round++) {
+        await ladder();
+        pdsh += await seconds(rivals.pdsh);
+        clush += await seconds(rivals.clush);
+      }
+    }),
+  );
+  const ours = whole - pdsh - clush;
   const detail = `${ours.toFixed(1)} s, pdsh ${pdsh.toFixed(1)} s, clush ${clush.toFixed(1)} s`;
   report(
     `${ROUNDS} rounds on ${HOSTS} sshd endpoints, against the faster rival`,
@@ -98,5 +112,9 @@ try {
     0.5,
   );
 } finally {
+  for (const name of Object.keys(rivals)) {
+    for (const socket of readdirSync(file(name)))
+      spawnSync("ssh", ["-F", "none", "-S", join(file(name), socket), "-O", "exit", "any"]);
+  }
   sshd.kill();
 }

@@ -76,13 +76,13 @@ export async function runRecheck(session: Session, acceptance: Acceptance, watch
   progress.begin(recheck.id, counters.size, "node");
   await forEach(session, [...counters.values()], async (before) => {
     const target = acceptance.targets.get(before.node) as Target;
+    // The BMC goes first: it is slow, and every node's far longer output would have to wait for it in memory.
+    const redfish = !stop.aborted && (await readBmc(session, nodes.get(target.name) as PlanNode));
     const after = await runOn(session, target, counterCommands(target), session.closing);
     if (wasInterrupted(after, session.closing)) return;
     if (after.evidence.length) measureCounters(after, target);
     const sheet = new Sheet(after.evidence, growth(before.measurements, after.measurements, STEADY_IDS));
-    const redfish =
-      after.evidence.length && !stop.aborted && (await readBmc(session, nodes.get(target.name) as PlanNode));
-    if (redfish) {
+    if (redfish && after.evidence.length) {
       sheet.evidence.push(redfish);
       sheet.measurements.push(...newlyUnhealthy(surveys.get(target.name)?.measurements ?? [], redfish));
     }
