@@ -147,17 +147,17 @@ export function measureGpus(sheet: Sheet, text: string): string[] {
       sheet.add(TOOL_FAULT, gpu.lost, { part, note: LOST });
       continue;
     }
-    const values: Record<string, Measurement["value"]> = {
-      model: gpu.name,
-      memory: gpu.memoryTotalMiB,
-      "ecc-errors": gpu.eccUncorrectableVolatile,
-      "memory-repair": repairState(gpu),
-      "pcie-width": gpu.pcieWidth,
-      "temperature-margin": gpu.tempMarginC,
-      slowdown: slowdownState(gpu),
+    const values = {
+      "gpu.model": gpu.name,
+      "gpu.memory": gpu.memoryTotalMiB,
+      "gpu.ecc-errors": gpu.eccUncorrectableVolatile,
+      "gpu.memory-repair": repairState(gpu),
+      "gpu.pcie-width": gpu.pcieWidth,
+      "gpu.temperature-margin": gpu.tempMarginC,
+      "gpu.slowdown": slowdownState(gpu),
+      ...settingsOf(gpu),
     };
-    for (const [name, value] of Object.entries(values)) sheet.add(`gpu.${name}`, value, { part });
-    for (const [id, value] of Object.entries(settingsOf(gpu))) sheet.add(id, value, { part });
+    sheet.addAll(values, part);
     if (gpu.recoveryAction && gpu.recoveryAction !== "None") sheet.add("gpu.recovery", gpu.recoveryAction, { part });
     if (gpu.computeProcesses?.length) sheet.add(BUSY, gpu.computeProcesses.join(", "), { part });
   }

@@ -25,6 +25,11 @@ function countedSince(then: Measurement | undefined, now: Measurement): Measurem
   return value < 0 ? unsettled(now, "the counter was cleared during the run") : { ...now, value };
 }
 
+function changedSince(then: Measurement | undefined, now: Measurement): Measurement[] {
+  if (!then) return [unsettled(now, UNREAD_BEFORE)];
+  return then.value === now.value ? [] : [now];
+}
+
 /** An Xid's last line has a timestamp, so it differs if the Xid came again, even where the log has wrapped since. */
 function newXids(before: Measurement[], after: Measurement[]): Measurement[] {
   if (!after.length) return [];
@@ -38,7 +43,7 @@ function vanished(before: Measurement[], after: Measurement[]): Measurement[] {
   const answered = new Set(after.flatMap(({ value, from }) => (value === null ? [] : from)));
   const keys = new Set(after.map(keyOf));
   return before
-    .filter((old) => answered.has(old.from) && !keys.has(keyOf(old)) && !keys.has(keyOf({ ...old, part: "" })))
+    .filter((old) => answered.has(old.from) && !keys.has(keyOf(old)))
     .map((old) => ({ ...unsettled(old, "the reading after the load lacks it"), moot: true }));
 }
 
@@ -50,8 +55,12 @@ export function growth(before: Measurement[], after: Measurement[], steady: stri
   const isXid = ({ id, value }: Measurement): boolean => id === "new.xid" && value !== null;
   const grown = after.flatMap((now): Measurement | Measurement[] => {
     const then = earlier.get(keyOf(now));
-    if (now.value === null) return then || (!now.part && known.some(({ id }) => id === now.id)) ? unsettled(now) : now;
-    if (isSteady(now)) return !then ? unsettled(now, UNREAD_BEFORE) : then.value === now.value ? [] : now;
+    if (now.value === null) {
+      // With no part, it stands for all parts: the command itself failed.
+      const wasRead = now.part ? then : known.some(({ id }) => id === now.id);
+      return wasRead ? unsettled(now) : now;
+    }
+    if (isSteady(now)) return changedSince(then, now);
     if (!now.id.startsWith("new.") || now.id === NEW_BOOT) return now;
     if (now.id === "new.gpu-state")
       return known.some((old) => keyOf(old) === keyOf(now) && old.value === now.value) ? [] : now;

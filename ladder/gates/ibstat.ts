@@ -84,10 +84,7 @@ function measureRails(sheet: Sheet, node: Target, adapters: Adapter[]): void {
   onBareMetal(sheet, node, [...PCIE_IDS, ...CABLING_IDS], () => {
     sheet.side("pci", PCIE_IDS, (text) => {
       const devices = readPci(text);
-      for (const port of ports) {
-        for (const [id, value] of Object.entries(pcieLinkOf(port, devices)))
-          sheet.add(id, value, { part: portLabel(port) });
-      }
+      for (const port of ports) sheet.addAll(pcieLinkOf(port, devices), portLabel(port));
     });
     if (node.spec.virtual) return;
     sheet.side("smpquery", CABLING_IDS, (text, { stderr }) => {

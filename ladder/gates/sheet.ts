@@ -22,6 +22,10 @@ export class Sheet {
     this.measurements.push({ id, value: kept, from: this.from, ...details });
   }
 
+  addAll(values: Record<string, Measurement["value"]>, part: string): void {
+    for (const [id, value] of Object.entries(values)) this.add(id, value, { part });
+  }
+
   /** For values whose absence is another gate's to judge. */
   addKnown(values: Record<string, Measurement["value"]>, part: string): void {
     for (const [id, value] of Object.entries(values)) if (value !== null) this.add(id, value, { part });
