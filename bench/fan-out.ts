@@ -4,10 +4,10 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { query } from "../ladder/gates/gate.ts";
-import { loadInventory } from "../ladder/inventory/load.ts";
+import { query } from "../ladder/probes/target.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { Cluster } from "../ladder/remote/cluster.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { output, report, seconds } from "./timing.ts";
 
 const HOSTS = 512;

@@ -36,19 +36,13 @@ export async function sleepingGate(folder: string): Promise<void> {
       }
     });
     const { attempts } = readRecord(out);
-    const [surveyed = 0, finished = 0] = (["survey", "result"] as const).map((kind) =>
+    const [surveyed = 0, finished = 0] = (["reading", "result"] as const).map((kind) =>
       Date.parse(entriesOf(attempts, kind).at(-1)?.at ?? ""),
     );
     return { gate: (finished - surveyed) / 1000, run: wallSeconds, roundTrips };
   };
   const [few, many] = [await measure(8), await measure(256)];
-  report(
-    "Round trips per node in a node gate",
-    "after the one that reads the node's identity",
-    many.roundTrips - 1,
-    "",
-    2,
-  );
+  report("Round trips per node in a node gate", "after the two that read the node", many.roundTrips - 2, "", 2);
   const detail = `${many.gate.toFixed(1)} s against ${few.gate.toFixed(1)} s; the whole runs took ${many.run.toFixed(1)} s and ${few.run.toFixed(1)} s`;
   report("A gate whose tool sleeps 20 s, 256 nodes against 8", detail, many.gate / few.gate, "x", 1.5);
 }

@@ -1,10 +1,10 @@
 import { InputError } from "../ladder/input-error.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
-import { compare as compareSnapshots } from "../ladder/judge/compare.ts";
-import { judgeRecord } from "../ladder/judge/judge.ts";
-import { snapshotOf } from "../ladder/judge/snapshot.ts";
+import { judgeRecord } from "../ladder/judge/acceptance.ts";
+import { compare as compareSnapshots, faultsBesideSpeeds, snapshotOf } from "../ladder/judge/compare.ts";
 import { readRecord } from "../ladder/record/read.ts";
-import { printComparison } from "./summary.ts";
+import { findingJson } from "../reports/exports/json.ts";
+import { printComparison, printFindings } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
 const ENDINGS = {
@@ -19,8 +19,14 @@ export function compare(
   after: string,
   flags: { nodes?: string; tolerance?: string; json?: boolean },
 ): number {
-  const then = snapshotOf(judgeRecord(readRecord(before)));
-  const now = judgeRecord(readRecord(after));
+  const [earlier, later] = [readRecord(before), readRecord(after)];
+  // A copy that has been run on since is a later state of the same acceptance, and can be compared.
+  if (earlier.header.id === later.header.id && earlier.attempts.length >= later.attempts.length)
+    throw new InputError(
+      `${before} and ${after} are the same acceptance. Name the earlier one first, and then a later one.`,
+    );
+  const then = snapshotOf(judgeRecord(earlier));
+  const now = judgeRecord(later);
   const tolerance =
     flags.tolerance === undefined
       ? now.plan.regressionTolerance
@@ -29,14 +35,22 @@ export function compare(
     throw new InputError(`--tolerance: expected a percentage such as 5, found "${flags.tolerance}"`);
   const only = flags.nodes === undefined ? undefined : selectNodes(flags.nodes, now.plan.nodes).map(({ name }) => name);
   const comparison = compareSnapshots(then, snapshotOf(now), tolerance, only);
-  const [code, style, words] = ENDINGS[comparison.verdict];
+  const [own, style, words] = ENDINGS[comparison.verdict];
+  const faults = faultsBesideSpeeds(now, only);
+  const code = faults.length ? EXIT.failed : own;
   if (flags.json) {
-    printJson(io, comparison);
+    printJson(io, { ...comparison, acceptance: { verdict: now.verdict, findings: faults.map(findingJson) } });
     return code;
   }
   const terminal = new Terminal(io.stdout);
   terminal.stream.write(terminal.format(["heading", comparison.after]));
   printComparison(terminal, comparison);
-  terminal.line([style, words]);
+  printFindings(terminal, faults);
+  if (faults.length) terminal.line(["fail", `\nThe later acceptance has failed, whatever its speeds.`], ` ${words}`);
+  else
+    terminal.line(
+      [style, words],
+      now.verdict === "fail" ? " The later acceptance has failed, for another reason." : "",
+    );
   return code;
 }

@@ -1,5 +1,5 @@
-import { loadInventory } from "../ladder/inventory/load.ts";
 import { activeNodes } from "../ladder/inventory/plan.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { examine } from "../ladder/setup/doctor.ts";
 import { count } from "../ladder/wording.ts";
 import { findBrowser, GET_A_BROWSER } from "../reports/browser.ts";

@@ -3,13 +3,12 @@ import { join } from "node:path";
 import { InputError } from "../ladder/input-error.ts";
 import type { LoadedInventory } from "../ladder/inventory/load.ts";
 import { readText } from "../ladder/inventory/read-text.ts";
-import { type AcceptanceRecord, attemptFolder } from "../ladder/record/entries.ts";
-import { latestAttempt } from "../ladder/record/read.ts";
+import { type AcceptanceRecord, attemptFolder, latestAttempt } from "../ladder/record/entries.ts";
 
 /** An inventory to judge a record by, in place of the one that it stores. */
 export async function inventoryFor({ header, folder }: AcceptanceRecord, path: string): Promise<LoadedInventory> {
   // A plain `status` is spared the loading of the YAML library and the schema.
-  const { loadInventory } = await import("../ladder/inventory/load.ts");
+  const { loadInventory } = await import("../ladder/run/load-inventory.ts");
   const inventory = loadInventory(path);
   if (inventory.plan.cluster !== header.cluster)
     throw new InputError(

@@ -1,6 +1,6 @@
-import { plainSpec } from "../ladder/gates/catalogue.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { readText } from "../ladder/inventory/read-text.ts";
+import { plainSpec } from "../ladder/inventory/specs.ts";
 import { suggest } from "../ladder/inventory/yaml-file.ts";
 import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
 import { judgeSaved } from "../ladder/judge/saved/judge-saved.ts";

@@ -15,7 +15,7 @@ function withRunOptions(command: Command): Command {
     .option("--nodes <hostlist>", "only these nodes")
     .option("--keep-going", "let healthy nodes climb on past a failure")
     .option("--all", "measure everything again")
-    .option("--note <text>", "record why, such as the repair ticket")
+    .option("--note <text>", "record a repair of the nodes that --nodes names, such as its ticket")
     .option("--baseline <dir>", "compare speeds with this earlier acceptance")
     .option("--watch <duration>", "hold recheck open for new errors, such as 30m")
     .option("--dry-run", "print the commands, and contact no node")
@@ -61,6 +61,16 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option("--expand", "with --failed or --passed: one name on each line")
     .option(...json)
     .action(async (folder, flags) => finish(await (await import("./status.ts")).status(io, folder, flags)));
+
+  command(
+    "note <dir> <text>",
+    "record a repair or an explanation; contacts no node",
+    "note acceptance --nodes gpu017 'Cable replaced, INC-4411'",
+    "note acceptance 'Spine 2 restarted during the run'",
+  )
+    .option("--nodes <hostlist>", "the nodes whose failures it explains (default: only failures that blame no node)")
+    .option(...json)
+    .action(async (folder, text, flags) => finish(await (await import("./note.ts")).note(io, folder, text, flags)));
 
   command(
     "report <dir>",
@@ -140,7 +150,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "run against a simulated cluster on this machine",
     "demo",
     "demo --out demo --inject rail-down@node03",
-    "demo --out demo --note 'cable replaced'",
+    "demo --out demo --nodes node03 --note 'cable replaced'",
     "demo --out demo --serve",
   )
     .option("--out <dir>", "the acceptance folder; the same one continues it (default: a new one in demo-runs)")

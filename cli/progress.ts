@@ -1,6 +1,6 @@
 import { createLogUpdate } from "log-update";
-import type { Standing } from "../ladder/judge/acceptance.ts";
-import type { Progress } from "../ladder/run/session.ts";
+import type { Standing } from "../ladder/judge/cells.ts";
+import type { Progress } from "../ladder/run/progress.ts";
 import { count, elapsed } from "../ladder/wording.ts";
 import { gateLine } from "./summary.ts";
 import type { Span, Terminal } from "./terminal.ts";
@@ -24,10 +24,17 @@ export class ProgressDisplay implements Progress {
   private readonly live: ReturnType<typeof createLogUpdate> | undefined;
   private readonly timer = setInterval(() => this.draw(), 200).unref();
 
-  constructor(private readonly terminal: Terminal) {
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly cluster: string,
+  ) {
     this.live = terminal.stream.isTTY
       ? createLogUpdate(terminal.stream as NodeJS.WriteStream, { showCursor: true })
       : undefined;
+  }
+
+  started(attempt: number, nodes: number): void {
+    this.say(["heading", `${this.cluster}: attempt ${attempt} on ${count(nodes, "node")}`]);
   }
 
   begin(title: string, total: number, noun: string): void {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { judgeRecord } from "../ladder/judge/judge.ts";
+import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { describeTally, tallyNodes, VERDICT_WORDS } from "../ladder/judge/outlook.ts";
-import { latestAttempt } from "../ladder/record/read.ts";
+import { latestAttempt } from "../ladder/record/entries.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { inventoryFor, wasEdited } from "./edited-inventory.ts";
 import { publish } from "./publish.ts";

@@ -1,15 +1,12 @@
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { loadInventory } from "../ladder/inventory/load.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
 import { readSources } from "../ladder/inventory/private-text.ts";
-import { judgeRecord } from "../ladder/judge/judge.ts";
 import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
-import { snapshotOf } from "../ladder/judge/snapshot.ts";
-import { readRecord } from "../ladder/record/read.ts";
 import { withRecord } from "../ladder/record/write.ts";
+import { baselineFor } from "../ladder/run/baseline.ts";
 import { planRun } from "../ladder/run/dry-run.ts";
-import { askedVerdict, type Request, type RunOptions, resolveRequest } from "../ladder/run/request.ts";
-import { count } from "../ladder/wording.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
+import { type Request, type RunOptions, resolveRequest } from "../ladder/run/request.ts";
 import { acceptanceJson } from "../reports/exports/json.ts";
 import { nextCommand, printStanding, runWords } from "./summary.ts";
 import { EXIT, exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
@@ -41,33 +38,22 @@ export async function run(io: Io, flags: RunFlags, again = runWords(flags.invent
   const inventory = loadInventory(flags.inventory);
   const { plan } = inventory;
   const request = resolveRequest(plan, flags);
-  if (flags.baseline) request.baseline = snapshotOf(judgeRecord(readRecord(flags.baseline)));
+  if (flags.baseline) request.baseline = baselineFor(flags.out, flags.baseline);
   if (flags.dryRun) return dryRun(io, plan, request, flags.json);
 
   // A variable that is not set is refused before a folder is made.
   readSources(plan);
   // Loaded only now, so that bad input is refused without waiting for SSH and the reports' libraries.
-  const [{ climb }, { ProgressDisplay }, { publish }] = await Promise.all([
-    import("../ladder/run/climb.ts"),
+  const [{ runAttempt }, { ProgressDisplay }, { publish }] = await Promise.all([
+    import("../ladder/run/attempt.ts"),
     import("./progress.ts"),
     import("./publish.ts"),
   ]);
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(flags.out, plan.cluster, async (record) => {
-    terminal.line([
-      "heading",
-      `${plan.cluster}: attempt ${record.attempts.length + 1} on ${count(request.nodes.length, "node")}`,
-    ]);
-    const progress = new ProgressDisplay(terminal);
-    const { acceptance, measured, interrupted } = await climb(
-      record,
-      inventory,
-      request,
-      progress,
-      io.interrupt,
-    ).finally(() => progress.close());
-    const whole = askedVerdict(acceptance, request, measured);
-    const asked = interrupted && whole !== "fail" ? "incomplete" : whole;
+    const progress = new ProgressDisplay(terminal, plan.cluster);
+    const attempt = runAttempt(record, inventory, request, { progress, interrupt: io.interrupt });
+    const { acceptance, asked, measured, interrupted } = await attempt.finally(() => progress.close());
     const next = nextCommand(acceptance, again);
     if (interrupted) terminal.line(["warn", "\nInterrupted. What had finished is kept."]);
     else if (!measured.length && asked !== "incomplete")

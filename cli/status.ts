@@ -1,9 +1,11 @@
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { judgeRecord } from "../ladder/judge/judge.ts";
+import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { tallyNodes } from "../ladder/judge/outlook.ts";
-import { latestAttempt, readRecord } from "../ladder/record/read.ts";
+import { latestAttempt } from "../ladder/record/entries.ts";
+import { readRecord } from "../ladder/record/read.ts";
 import { latestReports } from "../ladder/record/revisions.ts";
 import { acceptanceJson } from "../reports/exports/json.ts";
+import { sinceTheReport } from "../reports/since-the-report.ts";
 import { repairsOf } from "../reports/view/attempts.ts";
 import { inventoryFor, wasEdited } from "./edited-inventory.ts";
 import { gateLine, nearby, nextCommand, printStanding, runWords } from "./summary.ts";
@@ -25,13 +27,15 @@ export async function status(io: Io, folder: string, flags: StatusFlags): Promis
   const given = flags.inventory === undefined ? undefined : await inventoryFor(record, flags.inventory);
   const acceptance = judgeRecord(record, given?.plan);
   const next = nextCommand(acceptance, runWords(given?.path ?? inventoryPath, folder));
+  const reports = latestReports(folder);
+  const differences = given ? undefined : sinceTheReport(acceptance, reports);
   const terminal = new Terminal(io.stdout);
   if (flags.failed || flags.passed) {
     const { failed, passed, waived } = tallyNodes(acceptance);
     const nodes = flags.failed ? failed : [...passed, ...waived];
     if (nodes.length) terminal.line(flags.expand ? nodes.join("\n") : toHostlist(nodes));
   } else if (flags.json) {
-    printJson(io, { ...acceptanceJson(acceptance), next, reports: latestReports(folder) });
+    printJson(io, { ...acceptanceJson(acceptance), next, reports, sinceTheReport: differences });
   } else {
     terminal.line(["heading", `${acceptance.plan.cluster}: after attempt ${number}`]);
     for (const standing of acceptance.gates) terminal.line(...gateLine(standing));
@@ -44,6 +48,7 @@ export async function status(io: Io, folder: string, flags: StatusFlags): Promis
     printStanding(terminal, acceptance);
     if (!given && wasEdited(record))
       terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to judge by it.`]);
+    if (differences) terminal.line(["warn", differences]);
     terminal.line(next ? `Next: ${next}` : "No run is outstanding.");
   }
   return exitCodeOf(acceptance.verdict);

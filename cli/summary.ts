@@ -1,18 +1,21 @@
 import { relative } from "node:path";
 import { groupBy } from "../ladder/collections.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import type { Acceptance, Standing } from "../ladder/judge/acceptance.ts";
+import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import type { Standing } from "../ladder/judge/cells.ts";
 import type { Check } from "../ladder/judge/check.ts";
 import type { Comparison } from "../ladder/judge/compare.ts";
+import { comparisonOf } from "../ladder/judge/compare.ts";
+import { noteWords } from "../ladder/judge/explanations.ts";
 import {
   describeTally,
-  nextRun,
+  nextStep,
   outstanding,
-  suggestedLines,
   tallyNodes,
   VERDICT_WORDS,
   waiverStandings,
 } from "../ladder/judge/outlook.ts";
+import { suggestedLines } from "../ladder/judge/suggestions.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import type { Problem } from "../ladder/setup/doctor.ts";
 import { findingLine, groupFindings } from "../reports/finding-groups.ts";
@@ -49,9 +52,10 @@ export function printProblems(terminal: Terminal, problems: Problem[]): void {
 export function printFindings(terminal: Terminal, findings: Check[]): void {
   const groups = groupFindings(findings);
   for (const { status, gate, check, heading, members, remedy } of groups.slice(0, MOST_GROUPS)) {
-    const shown = status === "unjudged" ? 1 : MOST_LINES_EACH;
+    const shown = status === "unjudged" && !members[0]?.needsNoteOn ? 1 : MOST_LINES_EACH;
     terminal.line();
-    terminal.line([status, status.toUpperCase()], " ", ["heading", heading], ["quiet", `  (${gate}, ${check})`]);
+    const word = members[0]?.edits ? "EXCEPTION" : status.toUpperCase();
+    terminal.line([status, word], " ", ["heading", heading], ["quiet", `  (${gate}, ${check})`]);
     for (const member of members.slice(0, shown)) terminal.line(`  ${findingLine(member)}`);
     if (members.length > shown) terminal.line(["quiet", `  and ${members.length - shown} more`]);
     const { waiver } = members[0] ?? {};
@@ -82,8 +86,11 @@ export function printComparison(terminal: Terminal, { before, cohorts, notCompar
 
 /** The command that finishes the job, or null. `again` is how this acceptance is run. */
 export function nextCommand(acceptance: Acceptance, again: string[]): string | null {
-  const options = nextRun(acceptance);
-  return options && quoteAll(["ladder", ...again, ...options]);
+  const step = nextStep(acceptance);
+  if (!step) return null;
+  const words =
+    step.command === "run" ? [...again, ...step.options] : noteWords(nearby(acceptance.record.folder), step.nodes);
+  return quoteAll(["ladder", ...words]);
 }
 
 export function runWords(inventoryPath: string, folder: string): string[] {
@@ -92,7 +99,8 @@ export function runWords(inventoryPath: string, folder: string): string[] {
 
 /** Findings, what is outstanding and why, and the verdict on the whole acceptance. */
 export function printStanding(terminal: Terminal, acceptance: Acceptance): void {
-  const { findings, verdict, comparison, plan } = acceptance;
+  const { findings, verdict, plan } = acceptance;
+  const comparison = comparisonOf(acceptance);
   printFindings(terminal, findings);
   if (comparison) printComparison(terminal, comparison);
   const open = outstanding(acceptance);

@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { Status, Verdict } from "../ladder/judge/check.ts";
+import type { Status, Verdict } from "../ladder/model/outcome.ts";
 import { printable } from "../ladder/wording.ts";
 
 export type Stream = Pick<NodeJS.WriteStream, "write"> & { isTTY?: boolean };

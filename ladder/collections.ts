@@ -34,7 +34,11 @@ export function majority<T>(values: T[]): { value: T; count: number } | null {
   return first && first[1].length !== second?.[1].length ? { value: first[0], count: first[1].length } : null;
 }
 
-export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+export function cached<K, V>(
+  cache: Pick<Map<K, V>, "has" | "get"> & { set(key: K, value: V): unknown },
+  key: K,
+  make: () => V,
+): V {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as V;
 }

@@ -23,6 +23,7 @@ export interface SmiGpu {
   eccPending: string | null;
   eccUncorrectableVolatile: number | null;
   eccUncorrectableAggregate: number | null;
+  eccCorrectableVolatile: number | null;
   eccCorrectableAggregate: number | null;
   sramThresholdExceeded: string | null;
   repairPending: boolean;
@@ -134,6 +135,7 @@ function readGpu(gpu: Json): SmiGpu {
   const maxTempC = number("temperature/gpu_temp_max_gpu_threshold");
   const cluster = text("fabric/clusterUuid");
   const uncorrectable = /uncorrectable(_parity|_secded)?$|^double_bit$/;
+  const correctable = /_correctable$|^single_bit$/;
   const resetRequired = text("gpu_reset_status/reset_required");
   return {
     pci,
@@ -153,7 +155,8 @@ function readGpu(gpu: Json): SmiGpu {
     eccPending: text("ecc_mode/pending_ecc"),
     eccUncorrectableVolatile: sum(element(gpu, "ecc_errors/volatile"), uncorrectable),
     eccUncorrectableAggregate: sum(element(gpu, "ecc_errors/aggregate"), uncorrectable),
-    eccCorrectableAggregate: sum(element(gpu, "ecc_errors/aggregate"), /_correctable$|^single_bit$/),
+    eccCorrectableVolatile: sum(element(gpu, "ecc_errors/volatile"), correctable),
+    eccCorrectableAggregate: sum(element(gpu, "ecc_errors/aggregate"), correctable),
     sramThresholdExceeded: text("ecc_errors/aggregate/sram_threshold_exceeded"),
     repairPending: ["channel", "tpc"].some((unit) => text(`ecc_errors/${unit}_repair_pending`) === "Yes"),
     unrepairableMemory: text("ecc_errors/unrepairable_memory") === "Yes",

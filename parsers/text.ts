@@ -69,3 +69,8 @@ export function firstComplaint(output: string): string | undefined {
 export function lastLine(output: string): string | undefined {
   return lines(output.slice(-2000)).at(-1)?.slice(0, 200);
 }
+
+/** nccl-tests and NCCL cut a host's name at its first dot. */
+export function shortName(hostname: string): string {
+  return hostname.split(".")[0] ?? "";
+}

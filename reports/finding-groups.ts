@@ -1,6 +1,7 @@
 import { distinct, groupBy } from "../ladder/collections.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { type Check, STATUSES, type Status, statusOf } from "../ladder/judge/check.ts";
+import { type Check, statusOf } from "../ladder/judge/check.ts";
+import { STATUSES, type Status } from "../ladder/model/outcome.ts";
 import { withUnit } from "../ladder/wording.ts";
 
 /** Findings with one cause and one next step. */
@@ -24,22 +25,30 @@ export function findingLine(check: Check): string {
   return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}`;
 }
 
-function expectation({ check, limit, observed, outcome }: Check): string {
-  if (/^(tool|data|node|history)\./.test(check) || observed === null) return "";
-  return outcome === "unjudged" && /^no/.test(limit) ? (limit === "none" ? "" : `, ${limit}`) : `, expected ${limit}`;
+function expectation({ rule, limit, observed, outcome }: Check): string {
+  if (rule.speaksForItself || observed === null) return "";
+  if (outcome !== "unjudged") return `, expected ${limit}`;
+  return rule.limit?.unknown || !rule.limit ? `, ${limit}` : rule.severity === "unjudged" ? "" : `, expected ${limit}`;
 }
 
 function heading([first, ...others]: [Check, ...Check[]]): string {
   const nodes = distinct([first, ...others].flatMap(({ node }) => node ?? []));
-  const differs = /^(pinned|agreement)/.test(first.origin) && first.observed !== null;
+  const differs = !!first.rule.limit?.pins && first.observed !== null && !first.absent;
   return `${first.title}${differs ? " differs" : ""}${nodes.length ? ` on ${toHostlist(nodes)}` : ""}`;
+}
+
+/** One note can explain the failures of many nodes. */
+function remedyOf(members: [Check, ...Check[]]): string {
+  const [{ remedy, remedyFor }] = members;
+  return remedyFor?.(members.flatMap(({ needsNoteOn }) => needsNoteOn ?? [])) ?? remedy;
 }
 
 /** Worst first, and within that in the ladder's order. */
 export function groupFindings(findings: Check[]): FindingGroup[] {
   const groups = groupBy(
     findings,
-    (check) => `${check.gate} ${check.check} ${statusOf(check)} ${check.remedy} ${!check.node}`,
+    (check) =>
+      `${check.gate} ${check.check} ${statusOf(check)} ${check.needsNoteOn ? "" : check.remedy} ${!check.node}`,
   );
   return [...groups.values()]
     .map((members) => {
@@ -49,7 +58,7 @@ export function groupFindings(findings: Check[]): FindingGroup[] {
         gate: first.gate,
         check: first.check,
         heading: heading(members as [Check]),
-        remedy: first.remedy,
+        remedy: remedyOf(members as [Check]),
         members,
       };
     })

@@ -4,13 +4,16 @@ import Handlebars from "handlebars";
 import { groupBy } from "../ladder/collections.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import type { Status } from "../ladder/judge/check.ts";
 import type { Comparison } from "../ladder/judge/compare.ts";
-import { notTested } from "../ladder/judge/not-tested.ts";
-import { outstanding, suggestedLines, waiverStandings } from "../ladder/judge/outlook.ts";
+import { comparisonOf } from "../ladder/judge/compare.ts";
+import { outstanding, waiverStandings } from "../ladder/judge/outlook.ts";
+import { suggestedLines } from "../ladder/judge/suggestions.ts";
+import type { Status } from "../ladder/model/outcome.ts";
 import { VERSION } from "../ladder/version.ts";
 import { printable } from "../ladder/wording.ts";
+import { editLines } from "./edits.ts";
 import { findingLine } from "./finding-groups.ts";
+import { notTested } from "./not-tested.ts";
 import { assetRows, assetsOf } from "./view/assets.ts";
 import { attemptsView } from "./view/attempts.ts";
 import { worstByNode } from "./view/checks.ts";
@@ -70,6 +73,10 @@ function exceptionsView(acceptance: Acceptance): object {
         reason,
       })),
     ],
+    edits: capped(
+      editLines(acceptance).map((edit) => shortened(edit, 400)),
+      100,
+    ),
     outstanding: capped(outstanding(acceptance), 60),
     notTested: notTested(acceptance),
     suggested: suggestedLines(acceptance).join("\n"),
@@ -94,7 +101,8 @@ export interface Pages {
 }
 
 export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
-  const { plan, comparison, judgedAt } = acceptance;
+  const { plan, judgedAt } = acceptance;
+  const comparison = comparisonOf(acceptance);
   const worst = worstByNode(acceptance);
   const assets = assetsOf(acceptance);
   const view = {

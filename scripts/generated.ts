@@ -1,12 +1,12 @@
 import { distinct, groupBy } from "../ladder/collections.ts";
-import { baseline } from "../ladder/gates/baseline.ts";
-import { DEFAULT_POLICY, plainSpec } from "../ladder/gates/catalogue.ts";
+import { rulesOf, SHIPPED_GATES } from "../ladder/gates/catalogue.ts";
 import type { Gate } from "../ladder/gates/gate.ts";
-import { ladderOf, rulesOf } from "../ladder/gates/ladder.ts";
-import { EVENT_RULES, type Rule } from "../ladder/gates/rule.ts";
-import { COLLECTIVES } from "../ladder/inventory/plan.ts";
+import { COLLECTIVES } from "../ladder/inventory/collectives.ts";
+import { shippedProfiles } from "../ladder/inventory/profiles/profiles.ts";
 import { Inventory } from "../ladder/inventory/schema.ts";
-import { shippedProfiles } from "../ladder/profiles/profiles.ts";
+import { DEFAULT_POLICY, plainSpec } from "../ladder/inventory/specs.ts";
+import { EVENT_RULES } from "../ladder/model/events.ts";
+import type { Rule } from "../ladder/model/rule.ts";
 
 const INTRODUCTION = `# Checks
 
@@ -54,8 +54,7 @@ function checksPage(): string {
     table(specs.flatMap((spec) => rules(spec).map((rule) => ({ profile: spec.profile, rule }))));
   const section = (gate: Gate): string =>
     `## ${gate.id}: ${gate.title}\n\n${across((spec) => rulesOf(gate, spec, POLICY).slice(EVENT_RULES.length))}`;
-  const gates = [...ladderOf({ dcgm: { level: 1, deadline: "1h" }, siteChecks: [] }), baseline];
-  return `${[INTRODUCTION, `## At every gate\n\n${across(() => EVENT_RULES)}`, ...gates.map(section)].join("\n\n")}\n`;
+  return `${[INTRODUCTION, `## At every gate\n\n${across(() => EVENT_RULES)}`, ...SHIPPED_GATES.map(section)].join("\n\n")}\n`;
 }
 
 /** The tool reads every value as text. An editor reads 2.10 as a number, and must not complain of it. */

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { loadInventory } from "../ladder/inventory/load.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { generatedFiles } from "../scripts/generated.ts";
 import { BIN, ROOT, site, start } from "./support/cli.ts";
 import { needs } from "./support/needs.ts";

@@ -2,17 +2,21 @@ import { largestCopyGBps, parseBandwidthTest } from "../../parsers/bandwidth-tes
 import type { Nvbandwidth } from "../../parsers/nvbandwidth.ts";
 import { Unreadable } from "../../parsers/text.ts";
 import { gpuCount } from "../inventory/plan.ts";
-import { addCudaError } from "./cuda-fault.ts";
-import { cudaLabel, cudaOrder, type Gpu } from "./facts.ts";
-import { benchmark, type NodeGate, tool } from "./gate.ts";
-import { nvbandwidthCommand, readNvbandwidth, standsIn } from "./nvbandwidth.ts";
-import { floor, type Rule } from "./rule.ts";
-import type { Sheet } from "./sheet.ts";
+import type { Rule } from "../model/rule.ts";
+import { addCudaError } from "../probes/cuda-fault.ts";
+import { cudaOrder, cudaPart, type Gpu } from "../probes/facts.ts";
+import { nvbandwidthCommand, nvbandwidthLine, readNvbandwidth, standsIn } from "../probes/nvbandwidth.ts";
+import type { Sheet } from "../probes/sheet.ts";
+import { benchmark, tool } from "../probes/target.ts";
+import { floor } from "../rules/ordered.ts";
+import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
 const COPIES = [
   { id: "copy.host-to-device", title: "Host to GPU copy", direction: "h2d", test: "host_to_device_memcpy_ce" },
   { id: "copy.device-to-host", title: "GPU to host copy", direction: "d2h", test: "device_to_host_memcpy_ce" },
 ] as const;
+
+const COPY_OPTIONS = "--memory=pinned --htod --dtoh";
 
 export const HOST_COPY_TESTS: string[] = COPIES.map(({ test }) => test);
 
@@ -20,7 +24,7 @@ export const HOST_COPY_TESTS: string[] = COPIES.map(({ test }) => test);
 export function measureBandwidthTest(sheet: Sheet, text: string, gpus: Gpu[], asked?: number): void {
   for (const run of parseBandwidthTest(text)) {
     const index = run.devices[0]?.index;
-    const part = cudaLabel(gpus, asked ?? index ?? 0);
+    const part = cudaPart(gpus, asked ?? index ?? 0);
     if (run.error) {
       addCudaError(sheet, run.error, part);
       continue;
@@ -41,7 +45,7 @@ export function measureHostCopies(sheet: Sheet, { tests, devices }: Nvbandwidth,
     const rows = tests.find(({ name }) => name === test)?.matrix ?? [];
     for (const index of rows[0]?.keys() ?? []) {
       const cells = rows.map((row) => row[index] ?? Number.NaN);
-      sheet.add(id, Math.min(...cells), { part: cudaLabel(gpus, index, devices[index]), like: "nvbandwidth" });
+      sheet.add(id, Math.min(...cells), { part: cudaPart(gpus, index, devices[index]), like: "nvbandwidth" });
     }
   }
 }
@@ -60,7 +64,11 @@ export const bandwidth: NodeGate = {
   id: "bandwidth",
   title: "Host copy bandwidth",
   load: true,
+  dependsOn: INSIDE_THE_NODE,
   tools: () => [["bandwidthTest", "nvbandwidth"]],
+  method: (node) => [
+    standsIn(node, "bandwidthTest") ? nvbandwidthLine(HOST_COPY_TESTS) : `bandwidthTest --device=N ${COPY_OPTIONS}`,
+  ],
 
   commands(node) {
     if (standsIn(node, "bandwidthTest")) return [nvbandwidthCommand(node, HOST_COPY_TESTS)];
@@ -68,7 +76,7 @@ export const bandwidth: NodeGate = {
       benchmark(
         node,
         `bandwidthTest ${index}`,
-        boundTo(numaNode, `${tool(node, "bandwidthTest")} --device=${index} --memory=pinned --htod --dtoh`),
+        boundTo(numaNode, `${tool(node, "bandwidthTest")} --device=${index} ${COPY_OPTIONS}`),
       ),
     );
   },
@@ -76,10 +84,10 @@ export const bandwidth: NodeGate = {
   measure(sheet, node) {
     const { gpus } = node.facts;
     if (standsIn(node, "bandwidthTest"))
-      sheet.main("nvbandwidth", (text) => measureHostCopies(sheet, readNvbandwidth(sheet, text), gpus));
+      sheet.read("nvbandwidth", (text) => measureHostCopies(sheet, readNvbandwidth(sheet, text), gpus));
     else
       for (const index of gpus.keys())
-        sheet.main(`bandwidthTest ${index}`, (text) => measureBandwidthTest(sheet, text, gpus, index));
+        sheet.read(`bandwidthTest ${index}`, (text) => measureBandwidthTest(sheet, text, gpus, index));
   },
 
   rules: (spec) =>
@@ -87,6 +95,7 @@ export const bandwidth: NodeGate = {
       ({ id, title }, index): Rule => ({
         ...floor(spec, id, "GB/s"),
         title,
+        kind: "speed",
         parts: gpuCount(spec),
         peers: { percent: 10, outcome: "fail" },
         headline: index === 0,

@@ -1,30 +1,147 @@
-import { distinct } from "../collections.ts";
-import type { Spec } from "../inventory/plan.ts";
-import { resolveSpec } from "../inventory/specs.ts";
+import { hash } from "node:crypto";
+import { cached, distinct } from "../collections.ts";
+import type { Plan, Policy, Spec } from "../inventory/plan.ts";
+import type { ToolName } from "../inventory/schema.ts";
+import type { Workload } from "../jobs/workload.ts";
+import { BUSY, CORRUPTION, EVENT_RULES, TOOL_ERROR } from "../model/events.ts";
+import type { Rule } from "../model/rule.ts";
+import { DECLARED, isWatchedBetweenRuns } from "../probes/catalogue.ts";
+import type { Probe } from "../probes/probe.ts";
+import type { Setup } from "../probes/target.ts";
+import { absentPartsOf } from "../rules/advice.ts";
+import { differenceRules } from "../rules/differences.ts";
+import { completed, type GateRule } from "../rules/gate-rule.ts";
+import { bandwidth } from "./bandwidth.ts";
 import { baseline } from "./baseline.ts";
-import type { Gate, Policy } from "./gate.ts";
-import { rulesOf } from "./ladder.ts";
+import { dcgm } from "./dcgm.ts";
+import { deviceQuery } from "./device-query.ts";
+import { firmware } from "./firmware.ts";
+import type { Gate, GroupGate } from "./gate.ts";
+import { ibstat } from "./ibstat.ts";
+import { nccl1node } from "./nccl-1node.ts";
+import { nccl2node } from "./nccl-2node.ts";
+import { ncclUnit, REDUCED_UNIT } from "./nccl-unit.ts";
+import { nvidiaSmi } from "./nvidia-smi.ts";
+import { p2p } from "./p2p.ts";
+import { recheckAfter } from "./recheck.ts";
+import { siteCheck } from "./site-check.ts";
+import { topo } from "./topo.ts";
 
-/** What an inventory that says nothing would give. */
-export const DEFAULT_POLICY: Policy = {
-  xids: {},
-  cabling: {},
-  cables: null,
-  nccl: { env: {}, rdmaPlugins: [], collectives: [], acrossUnits: true },
-};
+const READING_GATES = [firmware, nvidiaSmi, ibstat, topo];
 
-export function plainSpec(profile: string): Spec {
-  return resolveSpec({
-    profile,
-    profiles: {},
-    versions: { nic: {}, redfish: {}, site: {} },
-    thresholds: {},
-    tools: {},
+export const recheck = recheckAfter(READING_GATES);
+
+type Rungs = Pick<Plan, "dcgm" | "siteChecks">;
+
+const LADDERS = new WeakMap<Rungs, Gate[]>();
+
+/** The gates in the order in which they are climbed. */
+export function ladderOf(plan: Rungs): Gate[] {
+  return cached(LADDERS, plan, () => {
+    const optional = plan.dcgm ? [dcgm(plan.dcgm)] : [];
+    const gates: Gate[] = [...READING_GATES, deviceQuery, bandwidth, p2p, ...optional, nccl1node, nccl2node, ncclUnit];
+    for (const check of plan.siteChecks) {
+      let at = gates.findIndex(({ id }) => id === check.after) + 1;
+      while (gates[at]?.ofTheSite) at++;
+      gates.splice(at, 0, siteCheck(check));
+    }
+    return [...gates, recheck];
   });
 }
 
-/** Every profile has the same checks, though some do not apply to it. */
-export function checkIds(gates: Gate[]): string[] {
-  const spec = plainSpec("hgx-h100");
-  return distinct([...gates, baseline].flatMap((gate) => rulesOf(gate, spec, DEFAULT_POLICY).map(({ id }) => id)));
+/** Every gate of this release, the optional ones too. */
+export const SHIPPED_GATES: Gate[] = [...ladderOf({ dcgm: { level: 1, deadline: "1h" }, siteChecks: [] }), baseline];
+
+/** No waiver or skip reaches these. */
+export const UNWAIVABLE = [CORRUPTION, TOOL_ERROR, BUSY, REDUCED_UNIT];
+
+/** The gate at which a probe's counters are judged between runs. */
+function ownerOf(probe: Probe): Gate | undefined {
+  return (
+    READING_GATES.find(({ needs }) => needs.includes(probe)) ?? READING_GATES.find(({ reads }) => reads.includes(probe))
+  );
+}
+
+/** For the growth of the gate's counters since the last run. One that it holds to a limit of its own needs none. */
+function growthRules(gate: Gate, own: GateRule[], spec: Spec, policy: Policy): GateRule[] {
+  const counters = [...DECLARED.values()].filter(
+    (one) =>
+      one.kind === "counter" &&
+      isWatchedBetweenRuns(one) &&
+      ownerOf(one.probe) === gate &&
+      !own.some(({ id }) => id === one.id),
+  );
+  return differenceRules(counters, [], spec, policy).map((rule) => ({
+    ...rule,
+    title: `${rule.title} since the last run`,
+    parts: 0,
+  }));
+}
+
+const RULES = new WeakMap<Spec, WeakMap<Policy, WeakMap<Gate, Rule[]>>>();
+
+export function rulesOf(gate: Gate, spec: Spec, policy: Policy): Rule[] {
+  const byGate = cached(
+    cached(RULES, spec, () => new WeakMap()),
+    policy,
+    () => new WeakMap(),
+  );
+  return cached(byGate, gate, () => {
+    const own = gate.rules(spec, policy);
+    const absentParts = absentPartsOf(spec);
+    return [...EVENT_RULES, ...own, ...growthRules(gate, own, spec, policy)].map((rule) => ({
+      ...completed(rule),
+      limit: rule.bareMetal && spec.virtual ? null : rule.limit,
+      absentParts,
+    }));
+  });
+}
+
+const WORKLOADS = new WeakMap<Spec, WeakMap<Gate, Workload[]>>();
+
+/** `spec` is one of the plan's own. */
+export function workloadsOf(gate: GroupGate, spec: Spec, plan: Plan): Workload[] {
+  return cached(
+    cached(WORKLOADS, spec, () => new WeakMap()),
+    gate,
+    () => gate.workloads(spec, plan),
+  );
+}
+
+/** The ids of each shipped gate's checks. Every profile has the same, though some do not apply to it. */
+export type Catalogue = Record<string, string[]>;
+
+export function catalogueOf(plan: Plan): Catalogue {
+  const spec = Object.values(plan.specs)[0] as Spec;
+  const own = (gate: Gate): Rule[] => rulesOf(gate, spec, plan).slice(EVENT_RULES.length);
+  return Object.fromEntries(SHIPPED_GATES.map((gate) => [gate.id, distinct(own(gate).map(({ id }) => id))]));
+}
+
+/** The programs that a gate would use on this node: of each set of alternatives, the first that is there. */
+export function toolsInUse(
+  gate: Gate,
+  { spec, plan, facts }: Setup,
+): { name: string; path?: string; sha256?: string }[] {
+  return (gate.tools?.(spec, plan) ?? []).map((choices) => {
+    const name = choices.find((choice) => facts.tools[choice]);
+    return name ? { name, ...facts.tools[name] } : { name: choices.join(" or ") };
+  });
+}
+
+/** These only ask or launch, and add nothing to a result. */
+const NOT_MEASURING: string[] = ["nvidia-smi", "ibstat", "mpirun", "srun"] satisfies ToolName[];
+
+const RECIPES = new WeakMap<Setup, Map<Gate, string>>();
+
+/** A digest of what a gate's result depends on besides the hardware: its settings, and the binary that it measures with. */
+export function recipeOf(gate: Gate, setup: Setup): string {
+  return cached(
+    cached(RECIPES, setup, () => new Map()),
+    gate,
+    () => {
+      const measuring = toolsInUse(gate, setup).filter(({ name }) => !NOT_MEASURING.includes(name));
+      const recipe = JSON.stringify([gate.recipe?.(setup), measuring.map(({ name, sha256 }) => [name, sha256])]);
+      return hash("sha256", recipe).slice(0, 16);
+    },
+  );
 }

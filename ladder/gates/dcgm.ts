@@ -2,13 +2,14 @@ import { type DcgmResult, parseDcgm } from "../../parsers/dcgm.ts";
 import { distinct, groupBy } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { gpuCount, type Plan } from "../inventory/plan.ts";
+import { TOOL_ERROR } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { Limit } from "../model/rule.ts";
+import { type Gpu, smiPart } from "../probes/facts.ts";
+import type { Sheet } from "../probes/sheet.ts";
+import { tool } from "../probes/target.ts";
 import { some } from "../wording.ts";
-import type { Gpu } from "./facts.ts";
-import { type NodeGate, tool } from "./gate.ts";
-import type { Measurement } from "./measurement.ts";
-import { smiLabel } from "./nvlink.ts";
-import { type Limit, TOOL_ERROR } from "./rule.ts";
-import type { Sheet } from "./sheet.ts";
+import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
 /** What DCGM records where something else held the GPU or its memory. */
 const IN_USE =
@@ -41,7 +42,8 @@ export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number
     // A summary mostly repeats what the results say.
     const isNews = whole && (whole.warnings.length || (isBad(whole) && !results.some(isBad)));
     for (const [value, same] of groupBy([...results, ...(isNews ? [whole] : [])], outcomeOf)) {
-      const where = value === "pass" ? [] : same.flatMap((result) => result.gpus).map((index) => smiLabel(gpus, index));
+      const where =
+        value === "pass" ? [] : same.flatMap((result) => result.gpus).map((index) => smiPart(gpus, index).label);
       const all = distinct(same.flatMap(({ warnings }) => warnings));
       const telling = all.sort((a, b) => Number(IN_USE.test(a)) - Number(IN_USE.test(b)));
       const words = some(
@@ -60,7 +62,7 @@ export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number
   }
 }
 
-export function isOptionalSkip({ value, part = "" }: Measurement): boolean {
+function isOptionalSkip({ value, part = "" }: Measurement): boolean {
   return (value === "skip" || value === "not run") && OPTIONAL.test(part);
 }
 
@@ -86,8 +88,15 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
     id: "dcgm",
     title: "DCGM diagnostics",
     load: true,
+    dependsOn: INSIDE_THE_NODE,
     tools: () => [["dcgmi"]],
     recipe: () => level,
+    scope: () => Array.from({ length: level }, (_, below) => `level ${below + 1}`),
+    method: () => [`dcgmi diag -r ${level} -j`],
+    leftUntested(measurements) {
+      const skipped = measurements.filter(isOptionalSkip).map(({ part = "" }) => part.split(" on ")[0]);
+      return skipped.length ? `DCGM's optional tests, which it skipped: ${distinct(skipped).join(", ")}.` : undefined;
+    },
     commands: (node) => [
       {
         name: "dcgmi",
@@ -97,7 +106,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
       },
     ],
     measure(sheet, { facts, spec }) {
-      sheet.main(
+      sheet.read(
         "dcgmi",
         (text, evidence) => {
           measureDcgm(sheet, text, facts.gpus, gpuCount(spec));
@@ -112,6 +121,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
     rules: () => [
       {
         id: "dcgm.test",
+        universal: true,
         title: "DCGM test",
         limit: passed,
         headline: true,

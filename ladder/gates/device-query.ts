@@ -1,12 +1,15 @@
 import { parseDeviceQuery } from "../../parsers/device-query.ts";
 import { gpuCount } from "../inventory/plan.ts";
-import { addCudaError } from "./cuda-fault.ts";
-import { cudaLabel, type Gpu } from "./facts.ts";
-import { gpuQuery, type NodeGate, tool } from "./gate.ts";
-import { pairLabel, pairsBelow } from "./measurement.ts";
-import { peerPathRemedy } from "./nvlink.ts";
-import { floor, oneOf, ordered, TOOL_FAULT } from "./rule.ts";
-import type { Sheet } from "./sheet.ts";
+import { TOOL_FAULT } from "../model/events.ts";
+import { oneOf } from "../model/rule.ts";
+import { type Part, pairOf, pairsBelow } from "../model/subject.ts";
+import { addCudaError } from "../probes/cuda-fault.ts";
+import { cudaPart, type Gpu, gpuPart } from "../probes/facts.ts";
+import type { Sheet } from "../probes/sheet.ts";
+import { gpuQuery, tool } from "../probes/target.ts";
+import { peerPathRemedy } from "../rules/nvlink.ts";
+import { floor, ordered } from "../rules/ordered.ts";
+import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
 export function measureDeviceQuery(sheet: Sheet, text: string, gpus: Gpu[]): void {
   const { error, result, devices, peerAccess } = parseDeviceQuery(text);
@@ -16,11 +19,11 @@ export function measureDeviceQuery(sheet: Sheet, text: string, gpus: Gpu[]): voi
   }
   if (result !== "PASS" || !devices.length)
     sheet.add(TOOL_FAULT, devices.length ? `Result = ${result}` : "CUDA sees no GPU");
-  const labels = devices.map(({ index, pci }) => cudaLabel(gpus, index, pci));
-  const unseen = gpus.map((gpu) => cudaLabel(gpus, gpu.index, gpu.pci)).filter((label) => !labels.includes(label));
-  sheet.add("cuda.count", devices.length, { part: unseen.join(", ") || undefined });
+  const parts = devices.map(({ index, pci }) => cudaPart(gpus, index, pci));
+  const unseen = gpus.map(gpuPart).filter(({ address }) => !parts.some((part) => part.address === address));
+  sheet.add("cuda.count", devices.length, { part: unseen.map(({ label }) => label).join(", ") || undefined });
   for (const [index, device] of devices.entries()) {
-    const part = labels[index];
+    const part = parts[index];
     sheet.add("cuda.model", device.name, { part });
     sheet.add("cuda.capability", device.computeCapability, { part });
     sheet.add("cuda.sms", device.multiprocessors, { part });
@@ -28,7 +31,7 @@ export function measureDeviceQuery(sheet: Sheet, text: string, gpus: Gpu[]): voi
   for (const [a, b] of pairsBelow(devices.length)) {
     const both = peerAccess.filter(({ from, to }) => (from === a && to === b) || (from === b && to === a));
     const allowed = both.every((access) => access.allowed) ? "yes" : "no";
-    sheet.add("cuda.peer-access", both.length ? allowed : null, { part: pairLabel(labels[a] ?? "", labels[b] ?? "") });
+    sheet.add("cuda.peer-access", both.length ? allowed : null, { part: pairOf(parts[a] as Part, parts[b] as Part) });
   }
 }
 
@@ -37,9 +40,11 @@ export const deviceQuery: NodeGate = {
   kind: "node",
   id: "device-query",
   title: "CUDA devices",
+  dependsOn: INSIDE_THE_NODE,
   tools: () => [["deviceQuery"]],
+  method: () => ["deviceQuery"],
   commands: (node) => [gpuQuery(node, "deviceQuery", tool(node, "deviceQuery"))],
-  measure: (sheet, { facts }) => sheet.main("deviceQuery", (text) => measureDeviceQuery(sheet, text, facts.gpus)),
+  measure: (sheet, { facts }) => sheet.read("deviceQuery", (text) => measureDeviceQuery(sheet, text, facts.gpus)),
 
   rules(spec) {
     const parts = gpuCount(spec);
@@ -52,9 +57,9 @@ export const deviceQuery: NodeGate = {
         headline: true,
         remedy: "Check this user's access to /dev/nvidia*, and the kernel log.",
       },
-      { ...ordered(spec, "gpu.model"), id: "cuda.model", title: "GPU model in CUDA", parts, remedy },
-      { ...ordered(spec, "cuda.capability"), title: "Compute capability", parts, remedy },
-      { ...floor(spec, "cuda.sms", "SMs"), title: "Multiprocessors", parts, remedy },
+      { ...ordered(spec, "gpu.model"), id: "cuda.model", title: "GPU model in CUDA", kind: "identity", parts, remedy },
+      { ...ordered(spec, "cuda.capability"), title: "Compute capability", kind: "identity", parts, remedy },
+      { ...floor(spec, "cuda.sms", "SMs"), title: "Multiprocessors", kind: "identity", parts, remedy },
       {
         id: "cuda.peer-access",
         title: "Peer access",

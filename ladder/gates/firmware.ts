@@ -1,48 +1,56 @@
 import type { Spec } from "../inventory/plan.ts";
-import { BMC_RULES, bmcVersionLimit } from "./bmc-rules.ts";
-import { driverForToolkit } from "./cuda-driver.ts";
-import type { NodeGate } from "./gate.ts";
-import { equalsDue, type Limit, oneOf, ordered, type Rule } from "./rule.ts";
-import { BMC_HEALTH } from "./survey/redfish.ts";
-import { measureSurvey, surveyCommands } from "./survey/survey.ts";
-import { agreed } from "./version-limit.ts";
+import { equalsDue, type Limit, oneOf, type Rule } from "../model/rule.ts";
+import { agreed } from "../model/version-limit.ts";
+import { adapters } from "../probes/adapters.ts";
+import { bmc } from "../probes/bmc.ts";
+import { gpus } from "../probes/gpus.ts";
+import { BOOT_ID, chassisSerial, host, ipmitool } from "../probes/host.ts";
+import { SOFTWARE } from "../probes/software.ts";
+import { tools } from "../probes/tools.ts";
+import { BMC_RULES, bmcVersionLimit } from "../rules/bmc.ts";
+import { driverForToolkit } from "../rules/cuda-driver.ts";
+import type { GateRule } from "../rules/gate-rule.ts";
+import { ordered } from "../rules/ordered.ts";
+import type { ReadingGate } from "./gate.ts";
 
 const FLASH = "Flash the agreed version, and power-cycle the node to activate it.";
 const INSTALL = "Install the agreed version, or reimage the node.";
 
-/** The versions that can be pinned: their check, their key under `versions`, and their name. */
+/** The versions that can be pinned: their check, and their key under `versions`. */
 export const PINNABLE = [
-  ["bios.version", "bios", "BIOS"],
-  ["bmc.version", "bmc", "BMC"],
-  ["gpu.vbios", "vbios", "VBIOS"],
-  ["gpu.inforom", "inforom", "InfoROM"],
-  ["gpu.gsp", "gsp", "GSP firmware"],
-  ["nvswitch.firmware", "nvswitch", "NVSwitch firmware"],
-  ["nic.firmware", "nic", "NIC firmware"],
-  ["redfish.version", "redfish", "Firmware behind the BMC"],
-  ["os.version", "os", "Operating system"],
-  ["kernel.version", "kernel", "Kernel"],
-  ["driver.version", "driver", "Driver"],
-  ["ofed.version", "ofed", "OFED"],
-  ["cuda.version", "cuda", "CUDA toolkit"],
-  ["cudnn.version", "cudnn", "cuDNN"],
-  ["nccl.version", "nccl", "NCCL"],
-  ["container-toolkit.version", "containerToolkit", "Container toolkit"],
+  ["bios.version", "bios"],
+  ["bmc.version", "bmc"],
+  ["gpu.vbios", "vbios"],
+  ["gpu.inforom", "inforom"],
+  ["gpu.gsp", "gsp"],
+  ["nvswitch.firmware", "nvswitch"],
+  ["nic.firmware", "nic"],
+  ["redfish.version", "redfish"],
+  ["os.version", "os"],
+  ["kernel.version", "kernel"],
+  ["driver.version", "driver"],
+  ["ofed.version", "ofed"],
+  ["cuda.version", "cuda"],
+  ["cudnn.version", "cudnn"],
+  ["nccl.version", "nccl"],
+  ["container-toolkit.version", "containerToolkit"],
 ] as const;
 
-function versionRules(spec: Spec): Rule[] {
+function versionRules(spec: Spec): GateRule[] {
   const { versions, traits } = spec;
   const particulars: Record<string, Partial<Rule>> = {
     "bmc.version": { bareMetal: true },
-    "gpu.vbios": { headline: true },
+    "gpu.vbios": { headline: true, universal: true },
+    "gpu.inforom": { universal: true },
+    "gpu.gsp": { universal: true },
+    "driver.version": { universal: true },
     "nvswitch.firmware": { bareMetal: true, parts: traits.nvswitches, ...(traits.nvswitches ? {} : { limit: null }) },
     "nic.firmware": { parts: 0 },
     "redfish.version": { parts: 0, bareMetal: true, limit: bmcVersionLimit(spec) },
   };
   const firstSoftware = PINNABLE.findIndex(([id]) => id === "os.version");
-  return PINNABLE.map(([id, key, title], index) => ({
+  return PINNABLE.map(([id, key], index) => ({
     id,
-    title,
     limit: agreed(versions[key]),
     side: true,
     remedy: index < firstSoftware ? FLASH : INSTALL,
@@ -72,25 +80,24 @@ const nvlsmNeeds: Limit = {
 
 const readable: Limit = { text: "readable", origin: "the asset list", judge: () => true };
 
-export const firmware: NodeGate = {
-  kind: "node",
+export const firmware: ReadingGate = {
+  kind: "reading",
   id: "firmware",
   title: "Firmware and software",
-  outdatedBy: [BMC_HEALTH],
-  commands: surveyCommands,
-  measure: measureSurvey,
+  needs: [host, tools],
+  reads: [chassisSerial, ipmitool, ...SOFTWARE, gpus, adapters, bmc],
+  outlastsRestarts: true,
   recipe: ({ spec, hasBmc }) => [spec.virtual, spec.traits.fabricManager, hasBmc],
 
   rules: (spec) => [
     {
-      id: "host.boot-id",
-      title: "Boot id",
+      id: BOOT_ID,
+      kind: "identity",
       limit: ownMachine,
       remedy: "Two names reach one machine. Correct DNS or the addresses in the inventory.",
     },
     {
       id: "host.serial",
-      title: "Chassis serial",
       limit: readable,
       side: true,
       bareMetal: true,
@@ -109,14 +116,12 @@ export const firmware: NodeGate = {
     ...BMC_RULES,
     {
       id: "driver.flavour",
-      title: "Kernel module flavour",
       limit: ordered(spec, "driver.flavour").limit ?? agreed(undefined),
       side: true,
       remedy: "Install the driver's other flavour of kernel modules, and reboot.",
     },
     {
       id: "fabric-manager.version",
-      title: "Fabric manager",
       limit: spec.traits.fabricManager
         ? equalsDue("the loaded driver's", "NVIDIA fabric manager guide: it aborts on any other")
         : null,
@@ -125,7 +130,6 @@ export const firmware: NodeGate = {
     },
     {
       id: "cuda.driver",
-      title: "Driver for the CUDA toolkit",
       limit: driverForToolkit,
       parts: 0,
       side: true,
@@ -133,13 +137,11 @@ export const firmware: NodeGate = {
     },
     {
       id: "nccl.settings",
-      title: "Site-wide NCCL settings",
       limit: agreed(undefined),
       remedy: "Make /etc/nccl.conf, ~/.nccl.conf and the login environment the same as on the other nodes.",
     },
     {
       id: "nvlsm.needs",
-      title: "Software for the NVLink subnet manager",
       limit: spec.traits.nvlsm ? nvlsmNeeds : null,
       parts: 3,
       side: true,
@@ -147,7 +149,6 @@ export const firmware: NodeGate = {
     },
     {
       id: "os.auto-upgrades",
-      title: "Unattended upgrades",
       limit: oneOf(["off"], "an upgrade would change what was accepted"),
       severity: "warn",
       side: true,
@@ -155,7 +156,6 @@ export const firmware: NodeGate = {
     },
     {
       id: "driver.next-kernel",
-      title: "Driver for the next kernel",
       limit: oneOf(["ready"], "the node must keep its GPUs at the next boot"),
       severity: "warn",
       side: true,

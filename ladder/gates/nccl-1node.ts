@@ -1,15 +1,18 @@
 import { type NcclHostLog, parseNcclLog } from "../../parsers/nccl-log.ts";
 import { gpuCount, hasNvlink, type Spec } from "../inventory/plan.ts";
-import { rankSettings, USE_MPI } from "../nccl/open-mpi.ts";
-import { addFailure, addWarnings } from "../nccl/read-failure.ts";
-import { addTable } from "../nccl/read-run.ts";
-import { singleNodeTest, testArguments, testEnv } from "../nccl/tests.ts";
+import { whyNotLaunched } from "../jobs/launchers/causes.ts";
+import { rankSettings, USE_MPI } from "../jobs/launchers/open-mpi.ts";
+import { addFailure, addWarnings } from "../jobs/nccl/read-failure.ts";
+import { addTable } from "../jobs/nccl/read-run.ts";
+import { commandLine, singleNodeTest, testArguments, testEnv } from "../jobs/nccl/tests.ts";
+import { none } from "../model/rule.ts";
+import type { Sheet } from "../probes/sheet.ts";
+import { benchmark, toolPath } from "../probes/target.ts";
 import { exportLines, quote, quoteAll } from "../remote/shell.ts";
-import { benchmark, type NodeGate, toolPath } from "./gate.ts";
-import { WARNING_RULE } from "./nccl-network.ts";
-import { fabricLog } from "./nvlink.ts";
-import { floor, none } from "./rule.ts";
-import type { Sheet } from "./sheet.ts";
+import { WARNING_RULE } from "../rules/nccl-network.ts";
+import { fabricLog } from "../rules/nvlink.ts";
+import { floor } from "../rules/ordered.ts";
+import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
 export function addHostMemory(sheet: Sheet, log: NcclHostLog | undefined, node?: string): void {
   const shared = log?.localPaths.find((path) => /SHM|shared/.test(path));
@@ -31,8 +34,11 @@ export const nccl1node: NodeGate = {
   id: "nccl-1node",
   title: "NCCL on one node",
   load: true,
+  dependsOn: INSIDE_THE_NODE,
   tools: (spec) => (gpuCount(spec) > 1 ? [["all_reduce_perf"]] : []),
   recipe: ({ spec, plan, facts }) => [testArguments(singleNodeTest(spec)), plan.nccl.env, facts.ncclSettings],
+  scope: (spec) => [testArguments(singleNodeTest(spec)).join(" ")],
+  method: ({ spec, plan }) => [commandLine(singleNodeTest(spec), plan)],
 
   commands(node) {
     const test = singleNodeTest(node.spec);
@@ -50,11 +56,11 @@ export const nccl1node: NodeGate = {
   measure(sheet, node) {
     if (gpuCount(node.spec) < 2) return;
     const test = singleNodeTest(node.spec);
-    sheet.main(test.binary, (text, evidence) => {
+    sheet.read(test.binary, (text, evidence) => {
       const [log] = parseNcclLog(text).hosts.values();
       const logs = [{ names: [], log }];
       if (addTable(sheet, text, test, [node])) addWarnings(sheet, logs);
-      else addFailure(sheet, evidence, logs);
+      else addFailure(sheet, evidence, logs, whyNotLaunched);
       addHostMemory(sheet, log);
     });
   },
@@ -66,6 +72,7 @@ export const nccl1node: NodeGate = {
         ...busbw,
         limit: gpuCount(spec) > 1 ? busbw.limit : null,
         title: "All-reduce busbw on one node",
+        kind: "speed",
         peers: { percent: 10, outcome: "fail" },
         headline: true,
         remedy: slowRemedy(spec),

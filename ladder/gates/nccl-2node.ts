@@ -1,7 +1,29 @@
-import { pairTests } from "../nccl/tests.ts";
+import { railCount, type Spec } from "../inventory/plan.ts";
+import { pairTests, railTest } from "../jobs/nccl/tests.ts";
+import { ncclWorkload } from "../jobs/nccl/workload.ts";
+import type { Workload } from "../jobs/workload.ts";
+import {
+  gpuDirectPath,
+  jobRecipe,
+  jobScope,
+  jobTools,
+  networkRules,
+  railFloor,
+  ringFloor,
+} from "../rules/nccl-network.ts";
+import { floor } from "../rules/ordered.ts";
 import type { GroupGate } from "./gate.ts";
-import { gpuDirectPath, jobRecipe, jobTools, networkRules, railFloor, ringFloor } from "./nccl-network.ts";
-import { floor } from "./rule.ts";
+
+/** Where a pair is slow over all rails, one job for each rail names the slow one. */
+function workloads(spec: Spec): Workload[] {
+  const eachRail = Array.from({ length: railCount(spec) ?? 0 }, (_, position) =>
+    ncclWorkload(railTest(spec, position)),
+  );
+  return pairTests(spec).map((test) => ({
+    ...ncclWorkload(test),
+    byPart: test.path === "rails" && test.onlyRail === undefined ? eachRail : undefined,
+  }));
+}
 
 /** Two nodes flatter the network: NCCL's default tree hides a rail at half speed. So Ring is forced, and rails run apart. */
 export const nccl2node: GroupGate = {
@@ -10,12 +32,14 @@ export const nccl2node: GroupGate = {
   title: "NCCL in pairs",
   load: true,
   groups: "pairs",
-  tests: pairTests,
-  tools: (spec, plan) => jobTools(pairTests(spec), plan),
-  recipe: (node) => jobRecipe(pairTests(node.spec), node),
+  dependsOn: ["gpu", "nic", "host", "software"],
+  workloads,
+  tools: (spec, plan) => jobTools(workloads(spec), plan),
+  recipe: (node) => jobRecipe(workloads(node.spec), node),
+  scope: (spec) => jobScope(workloads(spec)),
 
   rules(spec, policy) {
-    const busbw = { peers: { percent: 10, outcome: "fail" } } as const;
+    const busbw = { kind: "speed", peers: { percent: 10, outcome: "fail" } } as const;
     const nvlink = floor(spec, "nccl.pair-nvlink-busbw", "GB/s");
     return [
       {

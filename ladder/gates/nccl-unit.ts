@@ -1,10 +1,18 @@
-import { COLLECTIVES } from "../inventory/plan.ts";
-import { unitTests } from "../nccl/tests.ts";
+import { COLLECTIVES } from "../inventory/collectives.ts";
+import type { Policy, Spec } from "../inventory/plan.ts";
+import { unitTests } from "../jobs/nccl/tests.ts";
+import { ncclWorkload } from "../jobs/nccl/workload.ts";
+import type { Workload } from "../jobs/workload.ts";
+import { none, type Rule } from "../model/rule.ts";
+import { jobRecipe, jobScope, jobTools, networkRules, ringFloor } from "../rules/nccl-network.ts";
+import { floor } from "../rules/ordered.ts";
 import type { GroupGate } from "./gate.ts";
-import { jobRecipe, jobTools, networkRules, ringFloor } from "./nccl-network.ts";
-import { floor, none, type Rule } from "./rule.ts";
 
 export const REDUCED_UNIT = "unit.reduced";
+
+function workloads(spec: Spec, policy: Policy): Workload[] {
+  return unitTests(spec, policy).map(ncclWorkload);
+}
 
 export const ncclUnit: GroupGate = {
   kind: "group",
@@ -12,12 +20,15 @@ export const ncclUnit: GroupGate = {
   title: "NCCL on the unit",
   load: true,
   groups: "units",
-  tests: unitTests,
-  tools: (spec, plan) => jobTools(unitTests(spec, plan), plan),
-  recipe: (node) => [jobRecipe(unitTests(node.spec, node.plan), node), node.plan.nccl.acrossUnits],
+  dependsOn: ["gpu", "nic", "host", "software"],
+  workloads,
+  tools: (spec, plan) => jobTools(workloads(spec, plan), plan),
+  recipe: (node) => [jobRecipe(workloads(node.spec, node.plan), node), node.plan.nccl.acrossUnits],
+  scope: (spec, plan) => jobScope(workloads(spec, plan)),
 
   rules(spec, policy) {
     const busbw = {
+      kind: "speed",
       peers: { percent: 10, outcome: "fail" },
       remedy:
         "This node slows larger jobs. Check its rails' error counters and its leaves' uplinks, its clocks, and what else runs on it.",

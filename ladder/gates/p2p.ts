@@ -1,15 +1,21 @@
 import type { Nvbandwidth } from "../../parsers/nvbandwidth.ts";
 import { parseP2p } from "../../parsers/p2p.ts";
 import { gpuCount, hasNvlink, numberLimit } from "../inventory/plan.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { atMost, type Limit, oneOf } from "../model/rule.ts";
+import { type Part, pairOf, pairsBelow, subjectKey } from "../model/subject.ts";
+import { addCudaError } from "../probes/cuda-fault.ts";
+import { cudaPart, type Gpu } from "../probes/facts.ts";
+import { nvbandwidthCommand, nvbandwidthLine, readNvbandwidth, standsIn } from "../probes/nvbandwidth.ts";
+import type { Sheet } from "../probes/sheet.ts";
+import { benchmark, tool } from "../probes/target.ts";
+import { GPU_PATH } from "../probes/topo.ts";
+import { peerPathRemedy } from "../rules/nvlink.ts";
+import { floor } from "../rules/ordered.ts";
 import { rounded } from "../wording.ts";
-import { addCudaError } from "./cuda-fault.ts";
-import { cudaLabel, type Gpu } from "./facts.ts";
-import { benchmark, type NodeGate, tool } from "./gate.ts";
-import { type Measurement, pairLabel, pairsBelow, partKey } from "./measurement.ts";
-import { nvbandwidthCommand, readNvbandwidth, standsIn } from "./nvbandwidth.ts";
-import { peerPathRemedy } from "./nvlink.ts";
-import { atMost, floor, type Limit, oneOf } from "./rule.ts";
-import type { Sheet } from "./sheet.ts";
+import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
+
+const SAMPLE = "p2pBandwidthLatencyTest";
 
 type Matrix = (number | null)[][];
 
@@ -25,13 +31,11 @@ interface PeerCopies {
 
 /** Each pair by its worse direction. On PCIe a pair is like those of its topology class; `paths` gives the class. */
 function measurePairs(sheet: Sheet, copies: PeerCopies, gpus: Gpu[], paths: Measurement[]): void {
-  const classes = new Map(
-    paths.filter(({ id }) => id === "topo.gpu-path").map(({ part, value }) => [partKey(part), value]),
-  );
-  const label = (index: number): string => cudaLabel(gpus, index, copies.addresses[index]);
+  const classes = new Map(paths.filter(({ id }) => id === GPU_PATH).map((path) => [subjectKey(path), path.value]));
+  const end = (index: number): Part => cudaPart(gpus, index, copies.addresses[index]);
   for (const [a, b] of pairsBelow((copies.oneWayGBps ?? copies.twoWayGBps ?? copies.latencyUs ?? []).length)) {
-    const part = pairLabel(label(a), label(b));
-    const like = `${copies.tool} ${classes.get(partKey(part)) ?? ""}`.trim();
+    const part = pairOf(end(a), end(b));
+    const like = `${copies.tool} ${classes.get(subjectKey({ subject: part })) ?? ""}`.trim();
     const access = [copies.hasAccess(a, b), copies.hasAccess(b, a)];
     if (!access.includes(null)) sheet.add("p2p.access", access.includes(false) ? "no" : "yes", { part });
     // Without peer access the cells are filled all the same, by copies through the host.
@@ -106,6 +110,9 @@ export function measurePeerCopies(
 
 const MOST_LATENCY_TIMES = 5;
 
+/** Healthy pairs span 2.3 to 3.4 µs, and one pair may read either. */
+const LATENCY_TOLERANCE_PERCENT = 60;
+
 /** Latency depends on the host's processors, and healthy pairs spread by half, so like pairs give the limit. */
 function latencyLimit(ceiling: Limit | undefined): Limit {
   const text = `under ${MOST_LATENCY_TIMES} times that of like pairs`;
@@ -128,23 +135,24 @@ export const p2p: NodeGate = {
   id: "p2p",
   title: "GPU-to-GPU copies",
   load: true,
-  tools: (spec) => (gpuCount(spec) > 1 ? [["p2pBandwidthLatencyTest", "nvbandwidth"]] : []),
+  dependsOn: INSIDE_THE_NODE,
+  tools: (spec) => (gpuCount(spec) > 1 ? [[SAMPLE, "nvbandwidth"]] : []),
+  method: (node) => [standsIn(node, SAMPLE) ? nvbandwidthLine(PEER_COPY_TESTS) : SAMPLE],
 
   commands(node) {
     if (gpuCount(node.spec) < 2) return [];
-    const sample = "p2pBandwidthLatencyTest";
     return [
-      standsIn(node, sample) ? nvbandwidthCommand(node, PEER_COPY_TESTS) : benchmark(node, sample, tool(node, sample)),
+      standsIn(node, SAMPLE) ? nvbandwidthCommand(node, PEER_COPY_TESTS) : benchmark(node, SAMPLE, tool(node, SAMPLE)),
     ];
   },
 
   measure(sheet, node) {
     if (gpuCount(node.spec) < 2) return;
     const { gpus } = node.facts;
-    const paths = node.earlier("topo");
-    if (standsIn(node, "p2pBandwidthLatencyTest"))
-      sheet.main("nvbandwidth", (text) => measurePeerCopies(sheet, readNvbandwidth(sheet, text), gpus, paths));
-    else sheet.main("p2pBandwidthLatencyTest", (text) => measureP2pTest(sheet, text, gpus, paths));
+    const paths = node.measurements;
+    if (standsIn(node, SAMPLE))
+      sheet.read("nvbandwidth", (text) => measurePeerCopies(sheet, readNvbandwidth(sheet, text), gpus, paths));
+    else sheet.read(SAMPLE, (text) => measureP2pTest(sheet, text, gpus, paths));
   },
 
   rules(spec) {
@@ -165,6 +173,7 @@ export const p2p: NodeGate = {
       {
         ...floor(spec, "p2p.one-way", "GB/s"),
         title: "One-way peer copy",
+        kind: "speed",
         parts,
         peers: { percent: 10, outcome: "fail" },
         headline: true,
@@ -173,6 +182,7 @@ export const p2p: NodeGate = {
       {
         ...floor(spec, "p2p.two-way", "GB/s"),
         title: "Two-way peer copy",
+        kind: "speed",
         parts,
         peers: { percent: 20, outcome: "warn" },
         remedy,
@@ -180,9 +190,11 @@ export const p2p: NodeGate = {
       {
         id: "p2p.latency",
         title: "Peer latency",
+        kind: "speed",
         unit: "µs",
         parts,
         limit: latency,
+        tolerance: LATENCY_TOLERANCE_PERCENT,
         peers: { percent: 100, outcome: "warn" },
         remedy,
       },

@@ -1,9 +1,9 @@
 import { leadingNumber, plain } from "../../parsers/text.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { SiteCheck } from "../inventory/schema.ts";
+import { atLeast, atMost, type Limit, oneOf, type Rule, USUAL_QUANTILE } from "../model/rule.ts";
+import { agreed } from "../model/version-limit.ts";
 import type { NodeGate } from "./gate.ts";
-import { atLeast, atMost, type Limit, oneOf, type Rule, USUAL_QUANTILE } from "./rule.ts";
-import { agreed } from "./version-limit.ts";
 
 const ORIGIN = "the site check in the inventory";
 
@@ -24,7 +24,8 @@ const asManyAsLikeNodes: Limit = {
   },
 };
 
-export function siteCheck({ id, command, load, deadline, exitCode, number, versions }: SiteCheck): NodeGate {
+export function siteCheck(check: SiteCheck): NodeGate {
+  const { id, command, showCommand, load, dependsOn, deadline, exitCode, number, versions } = check;
   const captures = (pattern: string, text: string): string[] =>
     [...plain(text).matchAll(new RegExp(pattern, "gm"))].map((found) => found[1] ?? "");
   return {
@@ -32,11 +33,15 @@ export function siteCheck({ id, command, load, deadline, exitCode, number, versi
     id,
     title: `Site check ${id}`,
     load,
+    dependsOn,
+    ofTheSite: true,
+    scope: () => [command, ...(number ? [number.pattern] : []), ...Object.values(versions)],
+    method: () => [showCommand ? command : "The site's own command, which is not shown."],
     recipe: () => [command, number?.pattern, versions],
     commands: () => [{ name: id, script: command, seconds: durationSeconds(deadline) }],
 
     measure(sheet) {
-      sheet.main(
+      sheet.read(
         id,
         (text, evidence) => {
           sheet.add(`${id}.exit`, evidence.exitCode, { quote: text.trim().split("\n").at(-1)?.slice(0, 300) });
@@ -66,6 +71,7 @@ export function siteCheck({ id, command, load, deadline, exitCode, number, versi
         rules.push({
           id: `${id}.value`,
           title: `Result of ${id}`,
+          kind: "speed",
           unit,
           limit,
           peers: { percent: 10, outcome: "warn" },
@@ -78,6 +84,7 @@ export function siteCheck({ id, command, load, deadline, exitCode, number, versi
         rules.push({
           id: `${id}.${name}-version`,
           title: name,
+          kind: "identity",
           limit: agreed(spec.versions.site[name]),
           remedy: "Install the agreed version.",
         });

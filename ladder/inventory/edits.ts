@@ -1,4 +1,5 @@
-import { distinct, groupBy } from "../collections.ts";
+import { distinct, groupBy, without } from "../collections.ts";
+import { some } from "../wording.ts";
 import { toHostlist } from "./hostlist.ts";
 import type { Plan } from "./plan.ts";
 import { isPublicSetting } from "./private-text.ts";
@@ -14,12 +15,28 @@ function privateTerms({ nccl, siteChecks }: Plan): [string, string][] {
   ];
 }
 
-/** Everything in a plan that decides an outcome, as named values. */
-function termsOf(plan: Plan): Map<string, string> {
-  const terms = new Map<string, string>();
+/** Skips, waivers and exclusions. */
+function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
+  return [
+    ...skip.map(({ gate, check, nodes, reason }): [string, string] => [
+      `skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`,
+      reason,
+    ]),
+    ...waivers.map(({ node, check, part, expires, worst }): [string, string] => [
+      `waiver of ${check} on ${node} ${part ?? ""}`.trim(),
+      `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}`,
+    ]),
+    ...all.flatMap(({ name, excluded }): [string, string][] => (excluded ? [[`exclusion of ${name}`, excluded]] : [])),
+  ];
+}
+
+/** The rest of a plan that decides an outcome, as named values. */
+function termsOf(plan: Plan): Map<string, string | string[]> {
+  const terms = new Map<string, string | string[]>();
   const flatten = (name: string, value: unknown): void => {
     if (value && typeof value === "object" && !Array.isArray(value))
       for (const [key, inner] of Object.entries(value)) flatten(`${name} ${key}`, inner);
+    else if (Array.isArray(value)) terms.set(name.trim(), value.map(String));
     else if (value !== undefined && value !== null && String(value)) terms.set(name.trim(), String(value));
   };
   for (const [group, { profile, limits, versions, virtual, rails, notApplicable, traits, linkLayer }] of Object.entries(
@@ -46,38 +63,43 @@ function termsOf(plan: Plan): Map<string, string> {
     cabling,
     dcgm: plan.dcgm?.level,
     nodes: toHostlist(plan.nodes.map(({ name }) => name)),
+    "nodes with a BMC": toHostlist(plan.nodes.flatMap(({ name, bmc }) => (bmc ? name : []))),
   });
   for (const field of ["unit", "group"] as const) {
     const sets = groupBy(plan.nodes, (node) => node[field]);
     for (const [name, nodes] of sets.size > 1 ? sets : [])
       terms.set(`${field} ${name}`, toHostlist(nodes.map((node) => node.name)));
   }
-  for (const { id, command, number, exitCode } of plan.siteChecks)
-    flatten(`site check ${id}`, { command, exitCode, min: number?.min, max: number?.max });
+  for (const { id, command, number, exitCode, versions, dependsOn } of plan.siteChecks)
+    flatten(`site check ${id}`, { command, exitCode, ...number, versions, dependsOn });
   for (const { node, rail, leaf, port } of plan.cables ?? [])
     terms.set(`cable ${node} ${rail}`, `${leaf} port ${port}`);
-  for (const { gate, check, nodes, reason } of plan.skip)
-    terms.set(`skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`, reason);
-  for (const { node, check, part, expires, worst } of plan.waivers)
-    terms.set(
-      `waiver of ${check} on ${node} ${part ?? ""}`.trim(),
-      `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}`,
-    );
-  for (const { name, excluded } of plan.nodes) if (excluded) terms.set(`exclusion of ${name}`, excluded);
   return new Map([...terms, ...privateTerms(plan)]);
 }
 
+const LONGEST_LIST_IN_FULL = 3;
+
+/** A long list is told by what it lost and gained. */
+function fromTo(then: string | string[], now: string | string[]): string {
+  if (typeof then === "string" || typeof now === "string" || Math.max(then.length, now.length) <= LONGEST_LIST_IN_FULL)
+    return `${String(then) || "none"} to ${String(now) || "none"}`;
+  const [lost, gained] = [without(then, now), without(now, then)];
+  const how = [lost.length && `without ${some(lost, 3)}`, gained.length && `with ${some(gained, 3)}`].filter(Boolean);
+  return `${then.length} to ${now.length}, ${how.join(", ") || "in another order"}`;
+}
+
 /** How the terms of one plan differ from those of an earlier one. */
-export function editsBetween(before: Plan, after: Plan): string[] {
-  const [then, now] = [termsOf(before), termsOf(after)];
+export function editsBetween(before: Plan, after: Plan, { leaveOutExceptions = false } = {}): string[] {
+  if (before === after) return [];
+  const all = (plan: Plan): ReturnType<typeof termsOf> =>
+    new Map([...termsOf(plan), ...(leaveOutExceptions ? [] : exceptionsOf(plan))]);
+  const [then, now] = [all(before), all(after)];
   const hidden = new Map([before, after].flatMap(privateTerms));
   return distinct([...then.keys(), ...now.keys()]).flatMap((name) => {
-    if (then.get(name) === now.get(name)) return [];
+    const [old, fresh] = [then.get(name), now.get(name)];
+    if (String(old) === String(fresh)) return [];
     if (hidden.has(name)) return `${name} ${!then.has(name) ? "added" : now.has(name) ? "changed" : "removed"}`;
-    return !then.has(name)
-      ? `${name} added: ${now.get(name)}`
-      : now.has(name)
-        ? `${name}: ${then.get(name)} to ${now.get(name)}`
-        : `${name} removed`;
+    if (old === undefined) return `${name} added: ${String(fresh) || "none"}`;
+    return fresh === undefined ? `${name} removed (it was ${String(old) || "none"})` : `${name}: ${fromTo(old, fresh)}`;
   });
 }

@@ -3,9 +3,8 @@ import { dirname, resolve } from "node:path";
 import { distinct, groupBy } from "../collections.ts";
 import { readCablePlan } from "./cable-plan.ts";
 import { durationSeconds } from "./duration.ts";
-import { listNodes, placeNodes, selectNodes } from "./nodes.ts";
+import { listNodes, placeNodes, seatSpares, selectNodes } from "./nodes.ts";
 import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, specOf } from "./plan.ts";
-import { checkReferences } from "./references.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
@@ -16,14 +15,19 @@ export interface LoadedInventory {
   plan: Plan;
 }
 
-/** Reads an inventory and resolves it into a plan, or throws all its errors at once. */
-export function loadInventory(path: string, text?: string): LoadedInventory {
+/** Reads an inventory and resolves it into a plan, or throws all its errors at once. `checkReferences` adds those that take the gates to see. */
+export function resolveInventory(
+  path: string,
+  text: string | undefined,
+  checkReferences: (file: YamlFile<Inventory>, nodes: PlanNode[]) => void,
+): LoadedInventory {
   const file = readYaml(path, Inventory, text);
   const local = (written: string): string => resolve(dirname(path), written.replace(/^~(?=\/|$)/, homedir()));
-  const nodes = file.wellFormed("nodes") ? listNodes(file) : [];
-  if (nodes.length) placeNodes(file, nodes);
+  const listed = file.wellFormed("nodes") ? listNodes(file) : [];
+  if (listed.length) placeNodes(file, listed);
+  const nodes = seatSpares(file, listed);
   const specs = resolveSpecs(file, nodes);
-  checkReferences(file, nodes);
+  checkReferences(file, listed);
   file.refuseIfWrong();
 
   const {
@@ -61,14 +65,14 @@ export function loadInventory(path: string, text?: string): LoadedInventory {
   if (bmc && !nodes.some((node) => node.bmc)) file.complain(["bmc", "address"], "missing here and on every node");
   for (const [key, value] of Object.entries(deadlines)) file.at(["deadlines", key], () => durationSeconds(value));
   file.at(["maxAge"], () => durationSeconds(maxAge));
-  const names = nodes.map(({ name }) => name);
+  const names = listed.map(({ name }) => name);
   const plan: Plan = {
     ...settings,
     nodes,
     specs,
     skip: settings.skip.map((skip) => ({
       ...skip,
-      nodes: skip.nodes ? selectNodes(skip.nodes, nodes).map(({ name }) => name) : undefined,
+      nodes: skip.nodes ? selectNodes(skip.nodes, listed).map(({ name }) => name) : undefined,
     })),
     cables:
       file.at(["cabling", "plan"], () => (cabling.plan ? readCablePlan(local(cabling.plan), names) : null)) ?? null,

@@ -36,15 +36,39 @@ export function listNodes(file: YamlFile<Inventory>): PlanNode[] {
 
 function expandEntry(entry: NodeEntry): NodeEntry[] {
   const names = expandHostlist(entry.name);
-  const inStep = (key: "address" | "launchAs"): string[] => {
+  const inStep = (key: "address" | "launchAs" | "replaces"): string[] => {
     const value = entry[key];
     if (!value) return [];
     const values = key === "address" && value.includes(":") ? [value] : expandHostlist(value);
     if (values.length !== names.length) throw new InputError(`${names.length} names, but ${values.length} in ${key}`);
     return values;
   };
-  const [addresses, launchNames] = [inStep("address"), inStep("launchAs")];
-  return names.map((name, index) => ({ ...entry, name, address: addresses[index], launchAs: launchNames[index] }));
+  const [addresses, launchNames, replaced] = [inStep("address"), inStep("launchAs"), inStep("replaces")];
+  return names.map((name, index) => ({
+    ...entry,
+    name,
+    address: addresses[index],
+    launchAs: launchNames[index],
+    replaces: replaced[index],
+  }));
+}
+
+/** A node that a spare replaces may stay listed, as within a hostlist. The spare then has its group and unit, unless given others. */
+export function seatSpares(file: YamlFile<Inventory>, nodes: PlanNode[]): PlanNode[] {
+  const listed = new Map(nodes.map((node) => [node.name, node]));
+  const spares = groupBy(
+    nodes.filter(({ replaces }) => replaces),
+    ({ replaces }) => replaces,
+  );
+  for (const [name = "", [spare, second]] of spares) {
+    if (second) file.complain(["nodes"], `${spare?.name} and ${second.name} both replace ${name}`);
+    const old = listed.get(name);
+    if (!spare || !old) continue;
+    if (old.replaces) file.complain(["nodes"], `${name} is itself a spare, and is replaced. Take it out of the list`);
+    spare.unit ||= old.unit;
+    if (spare.group === DEFAULT_GROUP) spare.group = old.group;
+  }
+  return nodes.filter(({ name }) => !spares.has(name));
 }
 
 /** Fills in each node's group, its exclusion, and its unit where the inventory names one. */
@@ -67,16 +91,19 @@ export function placeNodes(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
     );
   if (!file.wellFormed("units")) return;
   place("units", Object.entries(units), "unit");
-  const unplaced = nodes.filter((node) => !node.unit);
+  const placed = new Set(nodes.flatMap(({ name, unit }) => (unit ? name : [])));
+  const unplaced = nodes.filter(({ unit, replaces = "" }) => !unit && !placed.has(replaces));
   if (unplaced.length && Object.keys(units).length) {
     file.complain(["units"], `${toHostlist(unplaced.map(({ name }) => name))} is in no unit`);
   }
   for (const [index, { nodes: hostlist, reason }] of file.wellFormed("exclude") ? exclude.entries() : []) {
     for (const node of file.at(["exclude", index], () => selectNodes(hostlist, nodes)) ?? []) node.excluded = reason;
   }
-  if (nodes.length && nodes.every((node) => node.excluded)) file.complain(["exclude"], "every node is excluded");
+  const replaced = new Set(nodes.map(({ replaces }) => replaces));
+  const staying = nodes.filter(({ name }) => !replaced.has(name));
+  if (staying.length && staying.every((node) => node.excluded)) file.complain(["exclude"], "every node is excluded");
   for (const [endpoint, same] of groupBy(
-    nodes.filter((node) => node.address),
+    staying.filter((node) => node.address),
     (n) => `${n.user}@${n.address}:${n.port}`,
   )) {
     if (same.length > 1)

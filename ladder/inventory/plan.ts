@@ -48,8 +48,6 @@ export interface Plan extends Omit<Inventory, Resolved> {
   cables: Cable[] | null;
 }
 
-export const COLLECTIVES = ["all_gather", "reduce_scatter", "alltoall"] as const;
-
 export const DEFAULT_GROUP = "default";
 
 export function specOf(plan: Plan, node: { group: string }): Spec {
@@ -97,3 +95,6 @@ export function railCount(spec: Spec): number | undefined {
 export function workPathOf({ workFolder }: Pick<Plan, "workFolder">): string {
   return workFolder.replace(/^~\//, "");
 }
+
+/** What rules and workloads may depend on besides the spec. Saved output is judged without a whole plan. */
+export type Policy = Pick<Plan, "xids" | "cabling" | "cables" | "nccl">;

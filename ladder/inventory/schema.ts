@@ -1,6 +1,7 @@
 import { type Static, type TObject, type TProperties, type TSchema, Type } from "@sinclair/typebox";
+import { AREAS } from "../model/kind.ts";
+import { COLLECTIVES } from "./collectives.ts";
 import { DURATION } from "./duration.ts";
-import { COLLECTIVES } from "./plan.ts";
 
 const { Optional, Array: List } = Type;
 
@@ -222,6 +223,7 @@ const NodeEntry = section({
   port: Optional(port),
   user: Optional(user),
   launchAs: Optional(text("The name that the launcher knows it by; a hostlist if the name is one")),
+  replaces: Optional(text("For a spare: the node whose place it takes; a hostlist if the name is one")),
   rack: Optional(text("Where a technician finds it")),
   bmc: Optional(section(bmc)),
 });
@@ -234,6 +236,12 @@ const SiteCheck = section({
   showCommand: Optional(Type.Boolean({ description: "The reports show the command's text" })),
   after: text("The gate that it follows"),
   load: flag("It uses the GPUs, so they must be idle, and recheck follows", true),
+  dependsOn: Optional(
+    List(oneOf([...AREAS]), {
+      minItems: 1,
+      description: "The areas whose change makes its result stale; by default all",
+    }),
+  ),
   deadline: duration("How long it may take", "10m"),
   exitCode: Type.Integer({ default: 0, description: "The exit code that passes" }),
   number: Optional(

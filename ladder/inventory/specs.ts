@@ -1,7 +1,7 @@
 import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
-import { resolveProfile } from "../profiles/profiles.ts";
-import { hasNvlink, type Spec } from "./plan.ts";
+import { hasNvlink, type Policy, type Spec } from "./plan.ts";
+import { resolveProfile } from "./profiles/profiles.ts";
 import type { Inventory, LimitId } from "./schema.ts";
 
 type Ordered = Omit<Inventory["groups"][string], "nodes">;
@@ -34,6 +34,24 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
   if (!hasNvlink(spec)) spec.traits = { railsOneByOne: true, ...spec.traits };
   if (!spec.limits["gpu.count"]?.value) throw new InputError(`the profile ${name} needs a gpu.count limit above 0`);
   return spec;
+}
+
+/** What an inventory that says nothing would give. */
+export const DEFAULT_POLICY: Policy = {
+  xids: {},
+  cabling: {},
+  cables: null,
+  nccl: { env: {}, rdmaPlugins: [], collectives: [], acrossUnits: true },
+};
+
+export function plainSpec(profile: string): Spec {
+  return resolveSpec({
+    profile,
+    profiles: {},
+    versions: { nic: {}, redfish: {}, site: {} },
+    thresholds: {},
+    tools: {},
+  });
 }
 
 /** `0000:5e:00.0` or `mlx5_4`, with `:PORT` only where the port is not 1. */

@@ -1,50 +1,32 @@
-import { cached, distinct, groupBy } from "../collections.ts";
-import type { Gate, Target } from "../gates/gate.ts";
-import { ladderOf } from "../gates/ladder.ts";
+import { type Clock, systemClock } from "../clock.ts";
+import { distinct, withFreshKeys } from "../collections.ts";
+import { baseline } from "../gates/baseline.ts";
+import { ladderOf, recheck } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
-import { type AcceptanceRecord, type Attempt, entriesOf } from "../record/entries.ts";
-import { type Cell, cellsAt } from "./cells.ts";
-import { type Change, changesOf } from "./changes.ts";
-import { type Check, type Status, statusOf, stops, type Verdict, verdictOf, worstStatus } from "./check.ts";
-import { type Closure, closuresOf } from "./closure.ts";
-import type { Comparison } from "./compare.ts";
+import { type Status, type Verdict, verdictOf } from "../model/outcome.ts";
+import type { Setup, Target } from "../probes/target.ts";
+import { setupsOf, targetsOf } from "../probes/targets.ts";
+import { type AcceptanceRecord, type Entry, latestAttempt } from "../record/entries.ts";
+import { type Grounds, type Standing, standingAt } from "./cells.ts";
+import { type Check, statusOf } from "./check.ts";
+import { suspicions } from "./corruption.ts";
 import { History } from "./history.ts";
-import { settleRecheck } from "./settle-recheck.ts";
-import type { Circumstances } from "./staleness.ts";
-import { setupsOf, targetsOf } from "./targets.ts";
-
-export interface Standing {
-  gate: Gate;
-  status: Status;
-  cells: Map<string, Cell>;
-  findings: Check[];
-}
+import { Parts } from "./parts.ts";
+import { existedIn } from "./terms.ts";
+import { Validity } from "./validity.ts";
 
 /** The whole record, judged. Every report and message is a function of this. */
 export interface Acceptance {
   record: AcceptanceRecord;
+  /** With the nodes that were taken out of the inventory, as excluded. */
   plan: Plan;
   history: History;
   verdict: Verdict;
   gates: Standing[];
   findings: Check[];
   targets: Map<string, Target>;
-  changes: Map<string, Change[]>;
-  closures: Map<string, Closure>;
   judgedAt: Date;
-  comparison?: Comparison;
-}
-
-export function standingOf(gate: Gate, cells: Map<string, Cell>): Standing {
-  const all = [...cells.values()];
-  // A finding that blames no one node is in the cells of all its hosts.
-  const findings = distinct(all.flatMap((cell) => cell.findings));
-  return {
-    gate,
-    cells,
-    findings,
-    status: worstStatus([...all.map(({ status }) => status), ...findings.map(statusOf)]),
-  };
 }
 
 /** The verdict on some gates of some nodes: all of them for the acceptance, or those that a run was asked for. */
@@ -57,87 +39,107 @@ export function verdictOn({ history }: Pick<Acceptance, "history">, gates: Stand
 /** Judges a record under a plan, as often as the record grows. It reads no file and contacts no node. */
 export class Judge {
   readonly history: History;
-  private surveyed = -1;
-  private changes = new Map<string, Change[]>();
+  private nodes?: { readings: number; targets: Map<string, Target>; setups: Map<string, Setup> };
+  private readonly climbed: { entries: number; grounds?: Grounds } = { entries: 0 };
+  private inQuestion?: { owed: Gate[]; retired: Gate[] };
 
   constructor(
     private readonly record: AcceptanceRecord,
-    private readonly plan: Plan,
-    private readonly now = new Date(),
+    plan: Plan,
+    private readonly clock: Clock,
   ) {
-    this.history = new History(record, plan, now);
+    this.history = new History(record, plan, clock());
   }
 
-  /** `running` is the number of the attempt that is under way. */
-  judge(running?: number): Acceptance {
-    const { record, plan, history } = this;
-    const { attempts } = record;
-    const surveys = entriesOf(attempts, "survey");
-    if (surveys.length !== this.surveyed)
-      [this.surveyed, this.changes] = [surveys.length, changesOf(surveys, history.terms.mask)];
-    const known = {
-      targets: targetsOf(plan, new Map(surveys.map(({ node, facts }) => [node, facts])), attempts),
-      changes: this.changes,
-      closures: closuresOf(attempts, history, running),
-    };
-    const readings = groupBy([...surveys, ...entriesOf(attempts, "counters")], ({ node }) => node);
-    const circumstances: Circumstances = {
-      ...known,
-      attempts,
-      readings,
-      setups: setupsOf(plan, known.targets),
-      maxAge: plan.maxAge,
-      exceptions: history.terms.exceptions,
-      failures: new Map(),
-    };
-    const gates: Standing[] = [];
-    for (const gate of ladderOf(plan)) {
-      this.noteFailures(gate, circumstances.failures);
-      const stopping = gates.filter(({ findings }) => findings.some(stops));
-      const stoppedAt = (node: string): string | undefined =>
-        (stopping.find(({ cells }) => cells.get(node)?.findings.some(stops)) ?? stopping[0])?.gate.id;
-      const cells = cellsAt(gate, history, circumstances, stoppedAt);
-      if (gate.id === "recheck") {
-        settleRecheck(cells, gates);
-        if (running === undefined) holdIfCutShort(cells, attempts);
-      }
-      gates.push(standingOf(gate, cells));
+  get targets(): Map<string, Target> {
+    this.history.catchUp();
+    return this.currentNodes().targets;
+  }
+
+  /** The record as it stands, with no run under way. */
+  judge(): Acceptance {
+    const { record, history } = this;
+    const { plan } = history.terms;
+    history.catchUp();
+    const { owed, retired } = this.gatesInQuestion();
+    const grounds = this.groundsFor([]);
+    const { before: gates, targets, now } = grounds;
+    for (const gate of owed) gates.push(standingAt(gate, grounds));
+    gates.push(...retired.map((gate) => standingAt(gate, grounds)).filter(({ findings }) => findings.length));
+    const everyNode = plan.nodes.map(({ name }) => name);
+    const verdict = verdictOn(this, gates, everyNode);
+    const findings = gates.flatMap((standing) => standing.findings);
+    return { record, plan, history, verdict, gates, findings, targets, judgedAt: now };
+  }
+
+  /** While the record's last attempt is under way: the gates as far as this one. A result changes no gate before its own. */
+  climbedTo(last: Gate): Standing[] {
+    const { number, entries } = latestAttempt(this.record);
+    const { owed } = this.gatesInQuestion();
+    const { climbed } = this;
+    if (climbed.entries < entries.length || !climbed.grounds) {
+      const gates = climbed.grounds?.before ?? [];
+      const firstChanged = (entry: Entry): number =>
+        entry.kind === "reading" ? 0 : owed.findIndex(({ id }) => id === ("gate" in entry ? entry.gate : recheck.id));
+      const unchanged = entries
+        .slice(climbed.entries)
+        .reduce((least, entry) => Math.min(least, firstChanged(entry)), gates.length);
+      this.history.catchUp();
+      climbed.entries = entries.length;
+      climbed.grounds = this.groundsFor(gates.slice(0, unchanged), number);
     }
-    const verdict = verdictOn(
-      this,
-      gates,
-      plan.nodes.map(({ name }) => name),
-    );
+    const { grounds } = climbed;
+    const count = owed.findIndex(({ id }) => id === last.id) + 1;
+    for (const gate of owed.slice(grounds.before.length, count)) grounds.before.push(standingAt(gate, grounds));
+    return grounds.before.slice(0, count);
+  }
+
+  private groundsFor(before: Standing[], running?: number): Grounds {
+    const { history } = this;
+    const { targets, setups } = this.currentNodes();
+    const circumstances = { history, targets, setups, now: this.clock(), running };
+    const parts = new Parts(history);
+    const loads = ladderOf(history.terms.plan).filter(({ load }) => load);
     return {
-      record,
-      plan,
-      history,
-      verdict,
-      gates,
-      findings: gates.flatMap(({ findings }) => findings),
-      ...known,
-      judgedAt: this.now,
+      ...circumstances,
+      parts,
+      before,
+      validity: new Validity(circumstances),
+      suspicions: suspicions(loads, history, parts),
     };
   }
 
-  private noteFailures(gate: Gate, failures: Circumstances["failures"]): void {
-    if (gate.id === "recheck") return;
-    const replaced = this.history.replaced(gate);
-    for (const [node, latest] of this.history.current(gate)) {
-      for (const { status, attempt } of [...(replaced.get(node) ?? []), latest]) {
-        if (status === "fail") cached(failures, node, () => []).push({ gate: gate.id, attempt });
-      }
-    }
+  /** A stored acceptance owes the gates of the release that last ran in it. A gate that was taken out keeps its failures. */
+  private gatesInQuestion(): { owed: Gate[]; retired: Gate[] } {
+    if (this.inQuestion) return this.inQuestion;
+    const { attempts } = this.record;
+    const { plan, baseline: snapshot } = this.history.terms;
+    const lastRun = attempts.findLast(({ kind }) => kind === "run");
+    const owed = [...ladderOf(plan), ...(snapshot ? [baseline] : [])].filter(
+      (gate) => !lastRun || existedIn(lastRun, gate),
+    );
+    const earlier = distinct(attempts.map((attempt) => attempt.plan))
+      .reverse()
+      .flatMap(ladderOf);
+    this.inQuestion = { owed, retired: withFreshKeys([...owed, ...earlier], ({ id }) => [id]).slice(owed.length) };
+    return this.inQuestion;
+  }
+
+  private currentNodes(): NonNullable<Judge["nodes"]> {
+    const { timeline, terms } = this.history;
+    const { readings } = timeline.counts;
+    if (this.nodes?.readings === readings) return this.nodes;
+    const targets = targetsOf(terms.plan, timeline.latestReadings());
+    this.nodes = { readings, targets, setups: setupsOf(terms.plan, targets) };
+    return this.nodes;
   }
 }
 
-/** A run that was cut short never ends in a pass, even where earlier results cover it all. The next run settles that. */
-function holdIfCutShort(cells: Map<string, Cell>, attempts: Attempt[]): void {
-  const last = attempts.findLast(({ kind }) => kind === "run");
-  const end = last?.entries.at(-1);
-  if (!last || (end?.kind === "end" && !end.interrupted)) return;
-  for (const cell of cells.values()) {
-    if (verdictOf([cell.status]).startsWith("pass") && cell.status !== "excluded")
-      Object.assign(cell, { status: "pending", reason: `attempt ${last.number} has not run to its end`, due: true });
-  }
+/** A record's verdict, under its own latest inventory unless another is given. */
+export function judgeRecord(
+  record: AcceptanceRecord,
+  plan = latestAttempt(record).plan,
+  clock = systemClock,
+): Acceptance {
+  return new Judge(record, plan, clock).judge();
 }

@@ -1,13 +1,16 @@
 import { groupBy } from "../collections.ts";
-import { adviceFor } from "../gates/advice.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import type { Limit, Outcome, Peers, Rule } from "../gates/rule.ts";
-import { matchesPattern } from "../gates/version-limit.ts";
 import type { Mask } from "../inventory/private-text.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { Outcome } from "../model/outcome.ts";
+import { judgedId, type Limit, type Peers, type Rule } from "../model/rule.ts";
+import { isOfTheFabric } from "../model/subject.ts";
+import { matchesPattern } from "../model/version-limit.ts";
+import { adviceFor } from "../rules/advice.ts";
 import { withUnit } from "../wording.ts";
 import type { Check } from "./check.ts";
 
-export interface Subject {
+/** Whose measurements are judged, and beside what. */
+export interface Context {
   gate: string;
   /** Null for a job of several nodes, whose measurements may each name one. */
   node: string | null;
@@ -23,6 +26,7 @@ interface Ruled {
   origin: string;
   remedy?: string;
   part?: string;
+  typed?: true;
 }
 
 const MEASURE_AGAIN = "Read the evidence for why it is missing, and run the gate again.";
@@ -33,20 +37,25 @@ const NO_SUCH_PART =
 
 function toCheck(
   rule: Rule,
-  subject: Subject,
+  context: Context,
   measurement: Measurement,
-  { outcome, limit, origin, part }: Ruled,
+  { outcome, limit, origin, part, typed }: Ruled,
   remedy: string,
 ): Check {
-  const { mask = String } = subject;
+  const { mask = String } = context;
   const { value, quote } = measurement;
+  const reader = measurement.node ?? context.node;
+  const isOwn = !isOfTheFabric(measurement.subject);
   return {
-    gate: subject.gate,
+    gate: context.gate,
     check: rule.id,
     title: rule.title,
-    node: measurement.node ?? subject.node,
+    rule,
+    node: isOwn ? reader : null,
+    hosts: isOwn || !reader ? undefined : [reader],
     part: part ?? measurement.part ?? null,
-    observed: typeof value === "string" ? mask(value, subject.gate) : value,
+    subject: measurement.subject,
+    observed: typeof value === "string" ? mask(value, context.gate) : value,
     unit: rule.unit,
     outcome,
     limit: mask(limit),
@@ -54,19 +63,20 @@ function toCheck(
     remedy: mask(adviceFor(remedy, rule.absentParts)),
     sense: rule.limit?.sense,
     like: measurement.like,
-    bareMetal: rule.bareMetal,
-    evidence: subject.evidence,
+    typed,
+    hung: measurement.hung,
+    evidence: context.evidence,
     command: measurement.from,
-    quote: quote && mask(quote, subject.gate),
+    quote: quote && mask(quote, context.gate),
   };
 }
 
-function unread(rule: Rule, subject: Subject, measurement: Measurement, why: string): Check {
+function unread(rule: Rule, context: Context, measurement: Measurement, why: string): Check {
   const { text = "", origin = "" } = rule.limit ?? {};
   const ruled = { outcome: rule.side ? "unjudged" : "error", limit: text, origin } as const;
   if (measurement.transient)
-    return { ...toCheck(rule, subject, measurement, ruled, `${why} ${LOAD_AGAIN}`), transient: true };
-  return toCheck(rule, subject, measurement, ruled, `${why} ${rule.side ? MAKE_READABLE : MEASURE_AGAIN}`);
+    return { ...toCheck(rule, context, measurement, ruled, `${why} ${LOAD_AGAIN}`), transient: true };
+  return toCheck(rule, context, measurement, ruled, `${why} ${rule.side ? MAKE_READABLE : MEASURE_AGAIN}`);
 }
 
 /**
@@ -76,7 +86,7 @@ function unread(rule: Rule, subject: Subject, measurement: Measurement, why: str
 export function applyRules(
   measurements: Measurement[],
   rules: Rule[],
-  subject: Subject,
+  context: Context,
   findingsOnly = false,
 ): Check[] {
   const byId = groupBy(measurements, ({ id }) => id);
@@ -84,46 +94,46 @@ export function applyRules(
   const moot: Check[] = [];
   for (const rule of rules) {
     const { id, limit, parts = 1 } = rule;
-    if (!limit || subject.isSkipped(id, subject.node)) continue;
-    const own = byId.get(id) ?? [];
+    if (!limit || context.isSkipped(id, context.node)) continue;
+    const own = byId.get(judgedId(rule)) ?? [];
     for (const measurement of own) {
-      if (measurement.node && subject.isSkipped(id, measurement.node)) continue;
+      if (measurement.node && context.isSkipped(id, measurement.node)) continue;
       if (measurement.value === null) {
         (measurement.moot ? moot : checks).push(
-          unread(rule, subject, measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
+          unread(rule, context, measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
         );
         continue;
       }
-      const ruled = holdAgainst(rule, limit, measurement, subject);
+      const ruled = holdAgainst(rule, limit, measurement, context);
       if (findingsOnly && (ruled.outcome === "pass" || ruled.outcome === "not-applicable")) continue;
-      checks.push(toCheck(rule, subject, measurement, ruled, ruled.remedy ?? measurement.note ?? rule.remedy));
+      checks.push(toCheck(rule, context, measurement, ruled, ruled.remedy ?? measurement.note ?? rule.remedy));
     }
-    if (own.length < parts || limit.pins) checks.push(...shortfalls(rule, limit, own, subject));
+    if (own.length < parts || limit.pins) checks.push(...shortfalls(rule, limit, own, context));
   }
   if (!moot.length) return checks;
   const failing = new Set(checks.filter(({ outcome }) => outcome === "fail").map(({ part }) => part));
-  return [...checks, ...moot.filter(({ part }) => !failing.has(part))];
+  return [...checks, ...moot.flatMap((check) => (failing.has(check.part) ? [] : { ...check, absent: true as const }))];
 }
 
 /** What a rule was due and did not get: too few parts, or none that a pin is for. */
-function shortfalls(rule: Rule, { pins = {}, origin }: Limit, own: Measurement[], subject: Subject): Check[] {
+function shortfalls(rule: Rule, { pins = {}, origin }: Limit, own: Measurement[], context: Context): Check[] {
   const { id, parts = 1 } = rule;
   if (own.some(({ value, part }) => value === null && !part)) return [];
   const checks: Check[] = [];
   if (own.length < parts) {
     const why = own.length ? `Only ${own.length} of ${parts} were measured.` : "It was not measured.";
-    checks.push(unread(rule, subject, { id, value: null }, why));
+    checks.push(unread(rule, context, { id, value: null }, why));
   }
   for (const pattern in pins) {
     if ((pattern === "*" && parts > 0) || own.some(({ like }) => matchesPattern(pattern, like))) continue;
     const ruled = { outcome: "unjudged", limit: pins[pattern] ?? "", origin } as const;
-    checks.push(toCheck(rule, subject, { id, value: "no such part", part: pattern }, ruled, NO_SUCH_PART));
+    checks.push(toCheck(rule, context, { id, value: "no such part", part: pattern }, ruled, NO_SUCH_PART));
   }
   return checks.map((check) => ({ ...check, absent: true }));
 }
 
 /** The absolute limit first, and the fleet's median on top of it. */
-function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers, node }: Subject): Ruled {
+function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers, node }: Context): Ruled {
   const ruling = limit.judge(measurement, peers, measurement.node ?? node ?? "");
   const met = typeof ruling === "boolean" ? ruling : ruling.met;
   const outcome = met === true ? "pass" : met === false ? (rule.severity ?? "fail") : met;
@@ -141,6 +151,6 @@ function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers
     }
   }
   if (typeof ruling === "boolean") return { outcome, limit: limit.text, origin: limit.origin };
-  const { text = limit.text, origin = limit.origin, remedy, part } = ruling;
-  return { outcome, limit: text, origin, remedy, part };
+  const { text = limit.text, origin = limit.origin, remedy, part, typed } = ruling;
+  return { outcome, limit: text, origin, remedy, part, typed };
 }

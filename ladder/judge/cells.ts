@@ -1,29 +1,25 @@
-import { cached, sameMembers, without } from "../collections.ts";
-import type { Gate, Target } from "../gates/gate.ts";
-import { rulesOf } from "../gates/ladder.ts";
+import { cached, distinct, without } from "../collections.ts";
+import { rulesOf } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
 import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
 import { UNFINISHED_WATCH } from "../gates/recheck.ts";
-import { CORRUPTION } from "../gates/rule.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { PlanNode } from "../inventory/plan.ts";
+import { CORRUPTION } from "../model/events.ts";
+import { STATUSES, type Status, verdictOf, worstStatus } from "../model/outcome.ts";
+import type { Target } from "../probes/target.ts";
 import { elapsed } from "../wording.ts";
+import { Aftermath } from "./aftermath.ts";
 import { applyRules } from "./apply-rules.ts";
-import {
-  type Check,
-  isFault,
-  isUnread,
-  isWaiting,
-  type Judged,
-  type Status,
-  statusOf,
-  stops,
-  worstStatus,
-} from "./check.ts";
+import { type Check, isComplete, isFault, isUnread, type Judged, statusOf, stops } from "./check.ts";
+import type { Suspicion } from "./corruption.ts";
 import { NO_PEERS } from "./fleet.ts";
-import type { History } from "./history.ts";
-import { type Circumstances, stalenessAt } from "./staleness.ts";
-import { intermittent, lingeringCorruption, type Past } from "./unexplained.ts";
-import { unitsOf } from "./units.ts";
+import { type ByNode, merged } from "./judge-results.ts";
+import type { Parts } from "./parts.ts";
+import { gateOf } from "./terms.ts";
+import { type Unit, unitsOf } from "./units.ts";
+import type { Circumstances, Lapse, Validity } from "./validity.ts";
+import { watchOwed } from "./windows.ts";
 
 /** Where one node stands at one gate. */
 export interface Cell {
@@ -33,124 +29,223 @@ export interface Cell {
   findings: Check[];
   /** A plain `ladder run` would measure it. */
   due: boolean;
+  /** It has passed since a repair of corruption, and must do so again. */
+  repeats?: boolean;
+  /** The inventory does not ask for this gate here. */
+  isLeftOut?: true;
   /** The latest result, also where it no longer counts. */
   result?: Judged;
-  /** The results before it, oldest first. */
-  earlier: Judged[];
 }
 
-/** A finding about the record itself, worded by the gate's rule of that id. */
-function noteOn(
-  gate: Gate,
-  { name, spec, plan }: Target,
-  history: History,
-  id: string,
-  value: string,
-  node: string | null = name,
-): Check[] {
-  const rules = rulesOf(gate, spec, plan).filter((rule) => rule.id === id);
-  const isSkipped = (): boolean => history.terms.exceptions.skipsCheck(gate.id, id, [name]);
-  return applyRules([{ id, value }], rules, { gate: gate.id, node, peers: NO_PEERS, isSkipped });
+export interface Standing {
+  gate: Gate;
+  status: Status;
+  cells: Map<string, Cell>;
+  findings: Check[];
 }
 
-/** A cell whose status no finding decides. */
-function settled(status: Status, reason: string | undefined, known?: Pick<Cell, "result" | "earlier">): Cell {
-  return { status, reason, findings: [], due: isWaiting(status), result: known?.result, earlier: known?.earlier ?? [] };
+export function standingOf(gate: Gate, cells: Map<string, Cell>): Standing {
+  const all = [...cells.values()];
+  // A finding that blames no one node is in the cells of all its hosts.
+  const findings = distinct(all.flatMap((cell) => cell.findings));
+  return {
+    gate,
+    cells,
+    findings,
+    status: worstStatus([...all.map(({ status }) => status), ...findings.map(statusOf)]),
+  };
 }
 
-/** One gate's cell for each node. `stoppedAt` is the earlier gate, if any, that stands in a node's way. */
-export function cellsAt(
-  gate: Gate,
-  history: History,
-  circumstances: Circumstances,
-  stoppedAt: (node: string) => string | undefined,
-): Map<string, Cell> {
-  const { plan, exceptions } = history.terms;
-  const { targets, closures } = circumstances;
-  const current = history.current(gate);
-  const replaced = history.replaced(gate);
-  const staleness = stalenessAt(gate, circumstances);
-  const units = gate.kind === "group" ? unitsOf(gate, history.terms) : [];
-  const unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
-  const shortfalls = new Map<unknown, Map<unknown, { stale: boolean; findings: Check[] }>>();
+/** Whether a cell shows its result. */
+export function isCurrent({ status, result, isLeftOut }: Cell): boolean {
+  return !!result && !isLeftOut && status !== "stale";
+}
 
-  /** A unit's result counts for exactly the nodes that are the unit now. */
-  function shortfall(target: Target, { unit: ran }: Judged): { stale: boolean; findings: Check[] } {
-    const members = unitOf.get(target.name)?.members;
-    if (!ran || !members) return { stale: false, findings: [] };
+/** What one gate's cells are made from. */
+export interface Grounds extends Circumstances {
+  validity: Validity;
+  parts: Parts;
+  suspicions: Map<string, Suspicion[]>;
+  /** The gates before this one. */
+  before: Standing[];
+}
+
+/** A cell before the record's past has its say. */
+interface Present extends Omit<Cell, "result"> {
+  /** The result, if the cell shows it. */
+  shown?: Judged;
+}
+
+function waiting(status: Status, reason: string): Present {
+  return { status, reason, findings: [], due: true };
+}
+
+function leftOut(status: Status, reason: string): Present {
+  return { status, reason, findings: [], due: false, isLeftOut: true };
+}
+
+/** One gate's cells. Whether a result counts is `Validity`'s to say. */
+class Cells {
+  private readonly current: ByNode;
+  private readonly aftermath: Aftermath;
+  private readonly unitOf: Map<string, Unit>;
+  private readonly stopping: Standing[];
+  private readonly reduced = new Map<unknown, Map<unknown, Check[]>>();
+
+  constructor(
+    private readonly gate: Gate,
+    private readonly grounds: Grounds,
+  ) {
+    const { history, parts, before } = grounds;
+    this.current = history.current(gate);
+    this.aftermath = new Aftermath(gate, history, parts);
+    const units = gate.kind === "group" ? unitsOf(gate, history.terms) : [];
+    this.unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
+    this.stopping = before.filter(({ findings }) => findings.some(stops));
+  }
+
+  cellOf({ name, excluded }: PlanNode): Cell {
+    const target = this.grounds.targets.get(name);
+    if (!target) return { status: "excluded", reason: excluded, findings: [], due: false };
+    const result = this.current(name);
+    const { shown, ...present } = this.presentOf(target, result);
+    const [suspicion] = (this.grounds.suspicions.get(name) ?? [])
+      .filter(({ gate }) => gate === this.gate.id)
+      .sort((a, b) => STATUSES.indexOf(statusOf(a.finding)) - STATUSES.indexOf(statusOf(b.finding)));
+    const fromThePast = [
+      ...(suspicion ? [suspicion.finding] : []),
+      ...this.aftermath.findingsOn(name, shown, present.status === "not-applicable" && !shown),
+    ];
+    if (!fromThePast.length) return { ...present, result };
+    // The suspicion stands for the corruption that the result itself may show.
+    const findings = [...present.findings.filter(({ check }) => !suspicion || check !== CORRUPTION), ...fromThePast];
+    return {
+      ...present,
+      result,
+      findings,
+      status: worstStatus([
+        present.status,
+        ...fromThePast.filter((check) => check.node || !isFault(check)).map(statusOf),
+      ]),
+      due:
+        present.due || (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
+      repeats: !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
+    };
+  }
+
+  private presentOf(target: Target, result: Judged | undefined): Present {
+    const { gate, grounds } = this;
+    const { history, validity } = grounds;
+    const { name } = target;
+    const skip = history.terms.exceptions.gateSkip(gate.id, name);
+    if (skip) return leftOut("skipped", skip);
+    if (!gateOf(history.terms, gate.id)) return leftOut("not-applicable", "it was taken out of the inventory");
+    if (gate.kind === "group" && !this.unitOf.has(name))
+      return leftOut("not-applicable", "its unit has no second node, or no network to test");
+    if (gate.kind === "baseline") return this.againstBaseline(name, result);
+    if (gate.kind === "window") return this.atRecheck(target, result);
+    if (!result) return this.notRun(name);
+    const lapse = validity.lapseOf(gate, name, result, this.unitOf.get(name)?.members);
+    const reduced = this.leftOutOfUnit(target, result);
+    const isUnreadHere = gate.kind !== "group" && result.findings.some(isUnread);
+    return this.showing(result, lapse, reduced, reduced.length > 0 || isUnreadHere);
+  }
+
+  private showing(result: Judged, lapse: Lapse | undefined, more: Check[], isDue: boolean): Present {
+    const failing = result.findings.some(stops);
+    if (lapse && (lapse.shows === "nothing" || (lapse.shows === "failures" && !failing)))
+      return waiting("stale", lapse.reason);
+    return {
+      shown: result,
+      status: worstStatus([result.status, ...more.map(statusOf)]),
+      reason: result.held ?? lapse?.reason,
+      findings: [...result.findings, ...more],
+      due: isDue || !!lapse || failing || !!result.held,
+    };
+  }
+
+  private notRun(node: string): Present {
+    const { stopping } = this;
+    const stopper = stopping.find(({ cells }) => cells.get(node)?.findings.some(stops)) ?? stopping[0];
+    return stopper
+      ? waiting("blocked", `${stopper.gate.id} has not passed`)
+      : waiting("pending", "it has not been run");
+  }
+
+  /** It shows the node's last windows, and what could not be judged in any other that a counting result rests on. */
+  private atRecheck(target: Target, last: Judged | undefined): Present {
+    const { history, validity, before, running } = this.grounds;
+    const { name } = target;
+    const { windows } = history.timeline.of(name);
+    const loads = before.flatMap(({ gate, cells }) => (gate.load && cells.get(name)) || []);
+    const open = windows.find((window) => !window.closings.length);
+    if (!last || (open && !last.findings.some(stops))) {
+      const isLoaded = loads.some(({ status }) => status !== "skipped" && status !== "not-applicable");
+      const cutShort = validity.unfinishedRun();
+      if (isLoaded || open) return this.notRun(name);
+      return cutShort
+        ? waiting("pending", cutShort)
+        : { status: "not-applicable", reason: "no gate applies load", findings: [], due: false };
+    }
+    const others = distinct(loads.flatMap((cell) => (isCurrent(cell) && cell.result?.window) || []));
+    const result = merged([...others.flatMap((number) => history.window(number)(name) ?? []), last]) as Judged;
+    const owed = watchOwed(windows, history.record.attempts, running);
+    const watch = owed ? this.remark(target, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`, name) : [];
+    const present = this.showing(
+      { ...result, checks: last.checks },
+      validity.lapseOf(this.gate, name, last),
+      watch,
+      false,
+    );
+    const cutShort = verdictOf([present.status]).startsWith("pass") && validity.unfinishedRun();
+    return cutShort ? { ...present, status: "pending", reason: cutShort, due: true } : present;
+  }
+
+  /** A drop counts while the result that it was read from does. Where a gate has none yet, the comparison cannot pass. */
+  private againstBaseline(node: string, result: Judged | undefined): Present {
+    const { before, history } = this.grounds;
+    const sourceOf = (id: string | undefined): Cell | undefined =>
+      before.find(({ gate }) => gate.id === id)?.cells.get(node);
+    const findings = (result?.findings ?? []).filter(({ like }) =>
+      isCurrent(sourceOf(like) ?? { status: "stale", findings: [], due: true }),
+    );
+    const compared = Object.keys(history.terms.baseline?.nodes[node]?.gates ?? {}).map(sourceOf);
+    const isWaitingFor = (cell: Cell | undefined): boolean =>
+      !cell || (cell.due && !(isCurrent(cell) && cell.result && isComplete(cell.result)));
+    const isWaiting = compared.some(isWaitingFor) || (!compared.length && !result);
+    return {
+      shown: isWaiting ? undefined : result,
+      status: worstStatus([...findings.map(statusOf), isWaiting ? "pending" : "pass"]),
+      reason: isWaiting ? "not every speed has been measured" : undefined,
+      findings,
+      due: false,
+    };
+  }
+
+  /** A unit that ran without some of its nodes is not the unit. */
+  private leftOutOfUnit(target: Target, { unit }: Judged): Check[] {
+    const members = this.unitOf.get(target.name)?.members;
+    if (!unit || !members) return [];
     return cached(
-      cached(shortfalls, ran, () => new Map()),
+      cached(this.reduced, unit, () => new Map()),
       members,
       () => {
-        if (sameMembers(ran.subjects, members)) return { stale: false, findings: [] };
-        const stale = !sameMembers(ran.members, members);
-        return {
-          stale,
-          findings: stale
-            ? []
-            : noteOn(gate, target, history, REDUCED_UNIT, toHostlist(without(members, ran.subjects)), null),
-        };
+        const missing = without(members, unit.subjects);
+        return missing.length ? this.remark(target, REDUCED_UNIT, toHostlist(missing), null) : [];
       },
     );
   }
 
-  /** Leaving a node out of a gate does not make go away what the gate has already found. */
-  function leftOut(status: Status, reason: string, past: Past | undefined, faultsStay: boolean): Cell {
-    const stands = past && !staleness(past.node, past.result)?.replaced;
-    const findings = (stands ? [...past.result.findings, ...lingeringCorruption(past, circumstances)] : []).filter(
-      (check) => check.check === CORRUPTION || (faultsStay && isFault(check) && check.node === past?.node),
-    );
-    const wayOut = `It cannot be measured again while it is left out (${reason}): bring it back, or exclude it.`;
-    return {
-      ...settled(findings.length ? "fail" : status, reason, past),
-      findings: findings.map((check) => ({ ...check, remedy: `${check.remedy} ${wayOut}` })),
-    };
+  /** A finding about the record itself, worded by the gate's rule of that id. */
+  private remark({ name, spec, plan }: Target, id: string, value: string, node: string | null): Check[] {
+    const { gate, grounds } = this;
+    const rules = rulesOf(gate, spec, plan).filter((rule) => rule.id === id);
+    const isSkipped = (): boolean => grounds.history.terms.exceptions.skipsCheck(gate.id, id, [name]);
+    return applyRules([{ id, value }], rules, { gate: gate.id, node, peers: NO_PEERS, isSkipped });
   }
+}
 
-  function cellOf({ name, excluded }: PlanNode): Cell {
-    const closure = gate.id === "recheck" ? closures.get(name) : undefined;
-    const result = closure ? closure.counted : current.get(name);
-    const earlier = (replaced.get(name) ?? []).filter(
-      ({ attempt }) => attempt < (result?.attempt ?? Number.POSITIVE_INFINITY),
-    );
-    const past = result && { gate, node: name, result, earlier };
-    const known = { result, earlier };
-    const target = targets.get(name);
-    if (!target) return settled("excluded", excluded, known);
-    const skip = exceptions.gateSkip(gate.id, name);
-    if (skip) return leftOut("skipped", skip, past, false);
-    if (gate.kind === "group" && !unitOf.has(name)) {
-      const hasTests = gate.tests(target.spec, plan).length > 0;
-      return leftOut("not-applicable", "its unit has no second node, or no network to test", past, hasTests);
-    }
-    if (!result || !past)
-      return stoppedAt(name)
-        ? settled("blocked", `${stoppedAt(name)} has not passed`, known)
-        : settled("pending", "it has not been run", known);
-
-    const { stale: regrouped, findings: reduced } = shortfall(target, result);
-    const stale = staleness(name, result) ?? (regrouped ? { reason: "the unit's nodes changed" } : undefined);
-    const failing = result.findings.some(stops);
-    if (stale && !stale.onlyDue && (stale.replaced || regrouped || !failing))
-      return settled("stale", stale.reason, known);
-    const owed = closure?.watchOwedSeconds;
-    const notes = [
-      ...(owed ? noteOn(gate, target, history, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`) : []),
-      ...lingeringCorruption(past, circumstances),
-      ...intermittent(past, history, circumstances),
-    ];
-    const findings = [...result.findings, ...reduced, ...notes];
-    const status = worstStatus([result.status, ...[...reduced, ...notes].map(statusOf)]);
-    const unread = gate.kind === "node" && findings.some(isUnread);
-    return {
-      status,
-      reason: result.held ?? stale?.reason,
-      findings,
-      due: !!stale || failing || !!result.held || reduced.length > 0 || unread || notes.some(isFault),
-      result,
-      earlier,
-    };
-  }
-
-  return new Map(plan.nodes.map((node) => [node.name, cellOf(node)]));
+export function standingAt(gate: Gate, grounds: Grounds): Standing {
+  const cells = new Cells(gate, grounds);
+  return standingOf(gate, new Map(grounds.history.terms.plan.nodes.map((node) => [node.name, cells.cellOf(node)])));
 }

@@ -1,15 +1,19 @@
-import type { Outcome } from "../gates/rule.ts";
 import type { Waiver } from "../inventory/schema.ts";
+import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
+import type { Rule } from "../model/rule.ts";
+import { type Subject, subjectKey } from "../model/subject.ts";
 
 /** One measurement held against its rule. */
 export interface Check {
   gate: string;
   check: string;
   title: string;
+  rule: Rule;
   /** Null where no single node is to blame. Then `hosts` are those involved. */
   node: string | null;
   hosts?: string[];
   part: string | null;
+  subject?: Subject;
   outcome: Outcome;
   observed: number | string | null;
   unit?: string;
@@ -19,13 +23,21 @@ export interface Check {
   /** Which way a number is worse. */
   sense?: "min" | "max";
   like?: string;
-  bareMetal?: boolean;
+  /** The limit is a value that someone copied into the inventory, and may have mistyped. */
+  typed?: true;
   /** The failure was accepted. It stays a failure, and no longer stops the ladder. */
   waiver?: Waiver;
-  /** The rule was due a measurement and got none. */
+  /** It failed, and passes only because of these edits of the inventory. */
+  edits?: string[];
+  /** It failed, and passes with no explanation. A note on these nodes would give one; with none, a note that names no node. */
+  needsNoteOn?: string[];
+  /** Its remedy, where these nodes all need a note. */
+  remedyFor?(nodes: string[]): string;
+  /** It has no value of its own to show: a measurement that was due is not there, perhaps because of another fault. */
   absent?: true;
   /** It could not be judged around this load, and may be around the next. */
   transient?: true;
+  hung?: true;
   evidence?: string;
   command?: string;
   quote?: string;
@@ -48,45 +60,8 @@ export function isUnread({ outcome, observed }: Check): boolean {
   return outcome === "unjudged" && observed === null;
 }
 
-/** Worst first. */
-export const STATUSES = [
-  "fail",
-  "error",
-  "stale",
-  "blocked",
-  "pending",
-  "unjudged",
-  "waived",
-  "warn",
-  "pass",
-  "skipped",
-  "not-applicable",
-  "excluded",
-] as const;
-export type Status = (typeof STATUSES)[number];
-
-export function worstStatus(statuses: Status[]): Status {
-  return STATUSES.find((status) => statuses.includes(status)) ?? "not-applicable";
-}
-
-/** Whether a cell of this status has no verdict yet. */
-export function isWaiting(status: Status): boolean {
-  return status === "stale" || status === "blocked" || status === "pending";
-}
-
 export function statusOf(check: Check): Status {
-  return check.waiver ? "waived" : check.outcome;
-}
-
-export type Verdict = "pass" | "pass-with-exceptions" | "incomplete" | "fail";
-
-export function verdictOf(statuses: Status[]): Verdict {
-  const worst = worstStatus(statuses);
-  if (worst === "fail") return "fail";
-  if (STATUSES.indexOf(worst) <= STATUSES.indexOf("unjudged")) return "incomplete";
-  return statuses.some((status) => ["waived", "skipped", "excluded"].includes(status))
-    ? "pass-with-exceptions"
-    : "pass";
+  return check.waiver || check.edits ? "waived" : check.outcome;
 }
 
 /** Of checks of one rule, the one with the worst outcome, and among those the worst value. */
@@ -102,20 +77,49 @@ export function worstCheck(checks: Check[]): Check | undefined {
   return worst;
 }
 
-/** One node's stored result at one gate, judged. */
-export interface Judged {
+/** A place in the record. */
+export interface Moment {
   attempt: number;
   seq: number;
+}
+
+/** A check that failed, waived or not, or a tool that hung. Only what comes after its moment can explain it. */
+export interface Failure extends Moment {
+  check: Check;
+}
+
+export function failuresAmong(checks: Check[], { attempt, seq }: Moment): Failure[] {
+  return checks.filter(({ outcome, hung }) => outcome === "fail" || hung).map((check) => ({ check, attempt, seq }));
+}
+
+/** Whether two checks are about the same thing. One that names no part, or blames no node, is about all. */
+export function isSameMatter(a: Check, b: Check): boolean {
+  const [one, other] = [a, b].map((check) => (check.node ? subjectKey(check) : ""));
+  return a.check === b.check && (!one || !other || one === other);
+}
+
+/** One node's stored result at one gate, judged. */
+export interface Judged extends Moment {
   at: string;
   evidence?: string;
   status: Status;
+  /** What a person should read: each cause once. */
   findings: Check[];
+  /** Each failure, also those that one finding stands for. */
+  failures: Failure[];
   /** All checks, passing ones too. They are made on demand, because a large cluster has close to a million. */
   checks(): Check[];
   /** The recipe of each node that the result rests on: the node itself, and in a job the other hosts. */
   recipes: Record<string, string>;
+  /** The load window that it was measured in, or that it judges. */
+  window?: number;
   /** Why a node has no verdict of its own, although its job ran. */
   held?: string;
   /** For a unit: the nodes that ran, and the unit's members at the time. */
   unit?: { subjects: string[]; members: string[] };
+}
+
+/** Whether it measured all that it set out to. Only then does a failure that it lacks count as gone. */
+export function isComplete({ held, findings }: Judged): boolean {
+  return !held && !findings.some(({ outcome }) => outcome === "error");
 }

@@ -1,19 +1,16 @@
-import { distinct, groupBy, median, sameMembers } from "../collections.ts";
+import { cached, distinct, groupBy, median, withFreshKeys } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import type { GateSpeeds, Snapshot } from "../record/snapshot.ts";
+import { isDeliberate } from "../model/kind.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { DECLARED } from "../probes/catalogue.ts";
+import type { Snapshot } from "../record/snapshot.ts";
 import { count, rounded } from "../wording.ts";
-import { advance, type Fingerprint } from "./changes.ts";
-
-export interface Drop {
-  gate: string;
-  check: string;
-  title: string;
-  node: string;
-  part: string | null;
-  before: number;
-  after: number;
-  percent: number;
-}
+import type { Acceptance } from "./acceptance.ts";
+import { isCurrent } from "./cells.ts";
+import { changesIn } from "./changes.ts";
+import { type Check, isFault } from "./check.ts";
+import { difference } from "./difference.ts";
+import { isRegression, type Move, movesOf, speedsOf } from "./speeds.ts";
 
 /** Nodes that went through the same changes, and what became of their speeds. */
 export interface Cohort {
@@ -29,21 +26,50 @@ export interface Comparison {
   tolerancePercent: number;
   verdict: "unchanged" | "regressed" | "incomplete";
   cohorts: Cohort[];
-  regressions: Drop[];
+  regressions: Move[];
   /** `missing` is where the later side has no current result at all. */
   notComparable: { node: string; gate: string; reason: string; missing: boolean }[];
 }
 
-function obstacle(before: GateSpeeds | undefined, after: GateSpeeds | undefined): string | undefined {
-  if (!before || !after) return `no current result ${before ? "after" : "before"}`;
-  if (before.recipe !== after.recipe) return "the program, its arguments or its environment differ";
-  if (before.hosts !== after.hosts) return "the job had another number of nodes";
-  return sameMembers(
-    before.speeds.map(({ key }) => key),
-    after.speeds.map(({ key }) => key),
-  )
-    ? undefined
-    : "other parts were measured";
+const VERSIONS = [...DECLARED.values()].filter(({ kind, compared }) => isDeliberate(kind) && compared !== "never");
+
+/** Results that are stale are left out: they are of other hardware or firmware than the versions beside them. */
+export function snapshotOf({ record, gates, targets, history }: Acceptance): Snapshot {
+  const titles: Snapshot["titles"] = {};
+  const nodes: Snapshot["nodes"] = {};
+  for (const node of targets.keys()) {
+    const { known, last } = history.timeline.of(node);
+    if (!last) continue;
+    const versions = VERSIONS.flatMap(({ id }) => known.get(id) ?? []).map(({ id, part, subject, value }) => ({
+      id,
+      part,
+      subject,
+      value,
+    }));
+    const speeds = gates.flatMap(({ gate, cells }) => {
+      const cell = cells.get(node);
+      const measures = gate.kind === "node" || gate.kind === "group";
+      const own = measures && cell?.result && isCurrent(cell) ? speedsOf(gate, node, cell.result, titles) : undefined;
+      return own?.speeds.length ? [[gate.id, own] as const] : [];
+    });
+    nodes[node] = { versions, gates: Object.fromEntries(speeds) };
+  }
+  return { name: `${record.header.cluster} (${record.header.id}, attempt ${record.attempts.length})`, titles, nodes };
+}
+
+function changesBetween(then: Measurement[], now: Measurement[]): Cohort["changes"] {
+  const probes = distinct(now.flatMap(({ id }) => DECLARED.get(id)?.probe.name ?? []));
+  const differences = difference(
+    groupBy(then, ({ id }) => id),
+    { probes, measurements: now },
+  );
+  const changes = changesIn(differences).map(({ declared, part, subject, before, after }) => ({
+    // Parts with an address are many and alike. Any other is known by its name.
+    title: part && part === subject ? part : declared.title,
+    before,
+    after,
+  }));
+  return withFreshKeys(changes, (change) => [JSON.stringify(change)]);
 }
 
 /** Each part against its own earlier result, so that a drop which the whole fleet shares shows too. */
@@ -52,90 +78,86 @@ export function compare(before: Snapshot, after: Snapshot, tolerancePercent: num
   const notComparable: Comparison["notComparable"] = [];
   const nodes = (only ?? distinct([...Object.keys(before.nodes), ...Object.keys(after.nodes)])).map((node) => {
     const [then, now] = [before.nodes[node], after.nodes[node]];
-    const known: Fingerprint = new Map();
-    advance(known, then?.versions ?? []);
-    const changes =
-      then && now
-        ? advance(known, now.versions).map(({ title, id, part, before, after }) => ({
-            title: id === "redfish.version" ? `${part}` : title,
-            before,
-            after,
-          }))
-        : [];
     const gates = distinct([...Object.keys(then?.gates ?? {}), ...Object.keys(now?.gates ?? {})]);
     if (!gates.length)
       notComparable.push({ node, gate: "any", reason: "no speed was measured on either side", missing: true });
     const moves = gates.flatMap((gate) => {
-      const reason = obstacle(then?.gates[gate], now?.gates[gate]);
-      if (reason) notComparable.push({ node, gate, reason, missing: !now?.gates[gate] });
-      const earlier = new Map(then?.gates[gate]?.speeds.map(({ key, value }) => [key, value]));
-      const comparable = !reason || reason === "other parts were measured";
-      return (comparable ? (now?.gates[gate]?.speeds ?? []) : []).flatMap(({ check, key, part, value }): Drop[] => {
-        const was = earlier.get(key);
-        return was
-          ? [
-              {
-                gate,
-                check,
-                title: titles[check] ?? check,
-                node,
-                part,
-                before: was,
-                after: value,
-                percent: rounded((100 * (value - was)) / was),
-              },
-            ]
-          : [];
-      });
+      const found = movesOf({ gate, node, titles, tolerancePercent }, then?.gates[gate], now?.gates[gate]);
+      if (found.obstacle) notComparable.push({ node, gate, reason: found.obstacle, missing: !now?.gates[gate] });
+      return found.moves;
     });
-    return {
-      node,
-      moves,
-      changes: [...groupBy(changes, (change) => JSON.stringify(change)).values()].flatMap((same) => same.slice(0, 1)),
-    };
+    return { node, moves, changes: then && now ? changesBetween(then.versions, now.versions) : [] };
   });
-  const regressed = ({ percent }: Drop): boolean => percent < -tolerancePercent;
   const measured = nodes.filter(({ moves, changes }) => moves.length || changes.length);
   const cohorts = [...groupBy(measured, ({ changes }) => JSON.stringify(changes)).values()].map((members) => {
-    const speeds = [
-      ...groupBy(
-        members.flatMap(({ moves }) => moves),
-        ({ check }) => check,
-      ),
-    ].map(([check, moves]) => ({
+    const byCheck = groupBy(
+      members.flatMap(({ moves }) => moves),
+      ({ check }) => check,
+    );
+    const speeds = [...byCheck].map(([check, moves]) => ({
       check,
       title: titles[check] ?? check,
       medianPercent: rounded(median(moves.map(({ percent }) => percent))),
       worstPercent: moves.reduce((worst, { percent }) => Math.min(worst, percent), Number.POSITIVE_INFINITY),
-      regressedNodes: distinct(moves.filter(regressed).map(({ node }) => node)),
+      regressedNodes: distinct(moves.filter(isRegression).map(({ node }) => node)),
     }));
     const cohort = { nodes: members.map(({ node }) => node), changes: members[0]?.changes ?? [], speeds };
-    return { ...cohort, summary: summarise(cohort, tolerancePercent) };
+    const rose = (check: string): boolean =>
+      !!byCheck.get(check)?.some((move) => isRegression(move) && move.after > move.before);
+    return { ...cohort, summary: summarise(cohort, tolerancePercent, rose) };
   });
-  const regressions = nodes.flatMap(({ moves }) => moves.filter(regressed));
-  const verdict = regressions.length ? "regressed" : notComparable.length ? "incomplete" : "unchanged";
+  const regressions = nodes.flatMap(({ moves }) => moves.filter(isRegression));
   return {
     before: before.name,
     after: after.name,
     tolerancePercent,
-    verdict,
+    verdict: regressions.length ? "regressed" : notComparable.length ? "incomplete" : "unchanged",
     cohorts: cohorts.sort((a, b) => b.changes.length - a.changes.length),
     regressions,
     notComparable,
   };
 }
 
-function summarise({ nodes, changes, speeds }: Omit<Cohort, "summary">, tolerancePercent: number): string {
+const COMPARISONS = new WeakMap<Acceptance, Comparison>();
+
+/** An acceptance against its own baseline, if it has one. */
+export function comparisonOf(acceptance: Acceptance): Comparison | undefined {
+  const { history, plan, targets } = acceptance;
+  const before = history.terms.baseline;
+  return (
+    before &&
+    cached(COMPARISONS, acceptance, () =>
+      compare(before, snapshotOf(acceptance), plan.regressionTolerance, [...targets.keys()]),
+    )
+  );
+}
+
+function summarise(
+  { nodes, changes, speeds }: Omit<Cohort, "summary">,
+  tolerancePercent: number,
+  rose: (check: string) => boolean,
+): string {
   const what =
     changes.map(({ title, before, after }) => `${title} ${before} to ${after}`).join(", ") ||
     "No change of firmware, software or parts";
-  const fell = speeds.flatMap(({ title, worstPercent, regressedNodes }) =>
-    regressedNodes.length
-      ? `${title} fell by up to ${(-worstPercent).toFixed(1)}% on ${regressedNodes.length === nodes.length ? (nodes.length > 1 ? "all of them" : "it") : toHostlist(regressedNodes)}`
-      : [],
-  );
+  const worse = speeds.flatMap(({ check, title, worstPercent, regressedNodes }) => {
+    const where =
+      regressedNodes.length < nodes.length ? toHostlist(regressedNodes) : nodes.length > 1 ? "all of them" : "it";
+    return regressedNodes.length
+      ? `${title} ${rose(check) ? "rose" : "fell"} by up to ${(-worstPercent).toFixed(1)}% on ${where}`
+      : [];
+  });
   const effect =
-    fell.join("; ") ||
+    worse.join("; ") ||
     (speeds.length ? `no speed fell by more than ${tolerancePercent}%` : "no speed could be compared");
   return `${what} on ${count(nodes.length, "node")} (${toHostlist(nodes)}): ${effect}.`;
+}
+
+/** The faults of these nodes, or of all, that no comparison would show. */
+export function faultsBesideSpeeds({ gates }: Acceptance, only: string[] | undefined): Check[] {
+  const own = gates.flatMap(({ gate, cells, findings }) => {
+    if (gate.kind === "baseline") return [];
+    return only ? distinct(only.flatMap((node) => cells.get(node)?.findings ?? [])) : findings;
+  });
+  return own.filter(isFault);
 }

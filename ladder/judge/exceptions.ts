@@ -1,9 +1,9 @@
 import { pciAddress } from "../../parsers/pci.ts";
 import { groupBy } from "../collections.ts";
-import { changedId } from "../gates/growth.ts";
-import { UNWAIVABLE } from "../gates/ladder.ts";
+import { UNWAIVABLE } from "../gates/catalogue.ts";
 import type { Plan, Skip } from "../inventory/plan.ts";
 import type { Waiver } from "../inventory/schema.ts";
+import { changedId } from "../model/measurement.ts";
 import type { Check } from "./check.ts";
 
 export function hasExpired({ expires }: Waiver, now: Date): boolean {
@@ -34,12 +34,13 @@ function covers({ check: id, part, worst }: Waiver, check: Check): boolean {
 export class Exceptions {
   private readonly waivers: Map<string, Waiver[]>;
   private readonly skips: (Skip & { only?: Set<string> })[];
+  /** How many waivers have not expired, which tells one day's exceptions under a plan from another's. */
+  readonly inForce: number;
 
   constructor({ waivers, skip }: Pick<Plan, "waivers" | "skip">, now: Date) {
-    this.waivers = groupBy(
-      waivers.filter((waiver) => !hasExpired(waiver, now)),
-      ({ node }) => node,
-    );
+    const unexpired = waivers.filter((waiver) => !hasExpired(waiver, now));
+    this.waivers = groupBy(unexpired, ({ node }) => node);
+    this.inForce = unexpired.length;
     this.skips = skip.map((one) => ({ ...one, only: one.nodes && new Set(one.nodes) }));
   }
 

@@ -1,6 +1,6 @@
 import { cached, groupBy, majority, median } from "../collections.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import { isUsual, type Peers } from "../gates/rule.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { isUsual, type Peers } from "../model/rule.ts";
 
 export interface Member {
   node: string;

@@ -1,107 +1,251 @@
-import { cached } from "../collections.ts";
-import type { Gate } from "../gates/gate.ts";
-import { activeNodes, type Plan } from "../inventory/plan.ts";
+import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
+import { ladderOf, recheck } from "../gates/catalogue.ts";
+import type { Gate, GroupGate } from "../gates/gate.ts";
+import type { Plan } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
-import type { AcceptanceRecord, Entry } from "../record/entries.ts";
+import type { AcceptanceRecord, Attempt, Entry } from "../record/entries.ts";
 import type { Judged } from "./check.ts";
 import { Exceptions } from "./exceptions.ts";
-import { judgeResults, type Terms } from "./results.ts";
-import { judgeSeries, seriesOf } from "./series.ts";
+import { type ByNode, judgeResults, merged } from "./judge-results.ts";
+import { againstBaseline } from "./regression.ts";
+import { type Result, resultsOf } from "./results.ts";
+import { type Roster, rosterOf } from "./roster.ts";
+import { judgeSeries, type StoredSeries, seriesOf } from "./series.ts";
+import { activeNode, existedIn, forTodaysNodes, gateOf, type Terms, termsKey } from "./terms.ts";
+import { Timeline } from "./timeline.ts";
 
-export type ByNode = Map<string, Judged>;
-
-/** What one attempt measured at a gate. `entries` are the gate's, up to that attempt's end. */
-function judgeAttempt(gate: Gate, entries: Entry[], attempt: number, terms: Terms): ByNode {
-  const latest = new Map(entries.flatMap((entry) => (entry.kind === "result" ? [[entry.node, entry]] : [])));
-  const own = [...latest.values()].filter((result) => result.attempt === attempt);
-  const judged = own.length
-    ? judgeResults(gate, [...latest.values()], terms, new Set(own.map(({ node }) => node)))
-    : new Map<string, Judged>();
-  const series = seriesOf(entries);
-  if (gate.kind !== "group" || series.at(-1)?.series.attempt !== attempt) return judged;
-  return new Map([...judged, ...judgeSeries(gate, series, terms)]);
+/** A result as it was judged at some time, and the terms of that time. */
+export interface Judgement {
+  result: Judged;
+  terms: Terms;
+  /** The attempt whose terms those were. */
+  attempt: number;
+  /** The record was judged as far as this. */
+  upTo: number;
 }
 
-/** Each gate's results on each node, now and in earlier attempts. Work is redone only for a gate that has new entries. */
+/** Results that one step of a run added: a gate on its nodes, once. */
+interface Step {
+  attempt: number;
+  seq: number;
+  nodes: Set<string>;
+}
+
+interface GateRecord {
+  /** It changes whenever the gate's results do. */
+  version: string;
+  results: Result[];
+  series: StoredSeries[];
+  judged: Map<string, ByNode>;
+  past?: Map<string, Judgement[]>;
+}
+
+const NOW = Number.POSITIVE_INFINITY;
+
+/** Each gate's results on each node: under any terms, and as of any moment. Work is redone only for a gate with new results. */
 export class History {
+  readonly timeline: Timeline;
   readonly terms: Terms;
+  readonly roster: Roster;
   private readonly byGate = new Map<string, Entry[]>();
   private indexed = 0;
-  private readonly latest = new Map<string, { entries: number; judged: ByNode }>();
-  private readonly past = new Map<string, ByNode>();
+  private readonly gates = new Map<string, GateRecord>();
+  private readonly termsThen = new Map<number, Terms>();
+  private readonly termsForToday = new Map<string, Terms>();
 
   constructor(
-    private readonly record: AcceptanceRecord,
-    plan: Plan,
+    readonly record: AcceptanceRecord,
+    /** As the inventory has it. The terms' plan also holds the nodes that were taken out. */
+    readonly inventoryPlan: Plan,
     now: Date,
   ) {
-    const mask = reportMask([plan, ...record.attempts.map((attempt) => attempt.plan)]);
-    this.terms = { plan, exceptions: new Exceptions(plan, now), mask };
+    const plan = inventoryPlan;
+    const { attempts } = record;
+    this.timeline = new Timeline(attempts);
+    this.catchUp();
+    this.roster = rosterOf(attempts, plan, (node) => !!this.timeline.of(node).readings.length);
+    this.terms = {
+      plan: this.roster.plan,
+      exceptions: new Exceptions(plan, now),
+      baseline: attempts.at(-1)?.baseline,
+      mask: reportMask(distinct([plan, ...attempts.map((attempt) => attempt.plan)])),
+      existed: (number, gate, check) => existedIn(attempts[number - 1] as Attempt, gate, check),
+    };
+  }
+
+  /** Takes in what was added to the record. */
+  catchUp(): void {
+    this.timeline.catchUp();
+    for (const { entries } of this.record.attempts) {
+      for (const entry of (entries.at(-1)?.seq ?? 0) > this.indexed ? entries : [])
+        if (entry.seq > this.indexed && "gate" in entry) cached(this.byGate, entry.gate, () => []).push(entry);
+      this.indexed = Math.max(this.indexed, entries.at(-1)?.seq ?? 0);
+    }
   }
 
   entries({ id }: Gate): Entry[] {
-    for (const { entries } of this.record.attempts) {
-      for (const entry of (entries.at(-1)?.seq ?? 0) > this.indexed ? entries : []) {
-        if (entry.seq > this.indexed && "gate" in entry) cached(this.byGate, entry.gate, () => []).push(entry);
-      }
-      this.indexed = Math.max(this.indexed, entries.at(-1)?.seq ?? 0);
-    }
     return this.byGate.get(id) ?? [];
+  }
+
+  termsOf(attempt: number): Terms {
+    return cached(this.termsThen, attempt, () => {
+      const { plan, baseline, startedAt } = this.record.attempts[attempt - 1] as Attempt;
+      return { ...this.terms, plan, baseline, exceptions: new Exceptions(plan, new Date(startedAt)) };
+    });
+  }
+
+  /** Earlier terms, as they are applied to today's nodes. */
+  forToday(earlier: Terms): Terms {
+    return cached(this.termsForToday, termsKey(earlier), () => forTodaysNodes(earlier, this.terms.plan));
   }
 
   /** Each node's latest result, under today's limits and against today's fleet. */
   current(gate: Gate): ByNode {
+    return this.judged(gate, this.terms);
+  }
+
+  /** Each node's latest result as of `upTo`, under these terms and against the fleet of that moment. */
+  judged(gate: Gate, terms: Terms, upTo = NOW): ByNode {
+    const own = gateOf(terms, gate.id);
+    if (!own) return () => undefined;
+    if (own.kind === "baseline") return againstBaseline(terms, (source) => this.judged(source, terms, upTo));
+    const { results, series, judged } = this.recordOf(own);
+    const stored = upTo === NOW ? results : results.filter(({ seq }) => seq <= upTo);
+    const run = series.filter((one) => one.series.seq <= upTo);
+    const key = `${termsKey(terms)} ${terms.exceptions.inForce} ${stored.length} ${run.length}`;
+    return cached(judged, key, () => {
+      if (own.kind === "window") return this.judgeWindows(own, stored, terms);
+      const alone = judgeResults(own, latestByNode(stored), terms);
+      return own.kind === "group" ? withSeries(own, alone, run, terms) : alone;
+    });
+  }
+
+  /** One load window of each node, under today's limits. */
+  window(number: number): ByNode {
+    const { results, judged } = this.recordOf(recheck);
+    return cached(judged, `window ${number}`, () =>
+      judgeResults(recheck, latestByNode(results.filter(({ window }) => window === number)), this.terms),
+    );
+  }
+
+  /** A clean reading without load cannot clear a fault that appeared under load, so the last window with load stays in view. */
+  private judgeWindows(gate: Gate, results: Result[], terms: Terms): ByNode {
+    const hasLoad = ({ node, window }: Result): boolean =>
+      this.timeline.of(node).windows.some(({ number, load }) => number === window && load);
+    const [loaded, latest] = [latestByNode(results.filter(hasLoad)), latestByNode(results)];
+    const idle = new Map([...latest].filter(([node, result]) => result !== loaded.get(node)));
+    const parts = [loaded, idle].map((some) => judgeResults(gate, some, terms));
+    const judged = new Map<string, Judged | undefined>();
+    return (node) => cached(judged, node, () => merged(parts.flatMap((part) => part(node) ?? [])));
+  }
+
+  /**
+   * Every judgement of a gate that could have been shown, by node and oldest first: each result as it was made, as it
+   * stood before it was replaced, and under each inventory that was recorded while it stood.
+   */
+  past(gate: Gate): Map<string, Judgement[]> {
+    const own = this.recordOf(gate);
+    own.past ??= this.replay(gate);
+    return own.past;
+  }
+
+  private replay(gate: Gate): Map<string, Judgement[]> {
+    const past = new Map<string, Judgement[]>();
+    const look = (attempt: number, upTo: number, nodes: Iterable<string>): void => {
+      const terms = this.termsOf(attempt);
+      const judged = this.judged(gate, terms, upTo);
+      for (const node of nodes) {
+        const result = judged(node);
+        const own = cached(past, node, () => []);
+        if (result && result !== own.at(-1)?.result) own.push({ result, terms, attempt, upTo });
+      }
+    };
+    const steps = groupBy(this.stepsOf(gate), ({ attempt }) => attempt);
+    let seq = 0;
+    for (const { number } of this.record.attempts) {
+      const own = steps.get(number) ?? [];
+      if (seq)
+        look(
+          number - 1,
+          seq,
+          own.flatMap(({ nodes }) => [...nodes]),
+        );
+      for (const step of own) {
+        seq = step.seq;
+        look(number, seq, step.nodes);
+      }
+      if (seq && number > 1 && termsKey(this.termsOf(number)) !== termsKey(this.termsOf(number - 1)))
+        look(number, seq, [...past.keys()]);
+    }
+    return past;
+  }
+
+  private stepsOf(gate: Gate): Step[] {
+    if (gate.kind === "baseline") {
+      const plans = distinct(this.record.attempts.map(({ plan }) => plan));
+      const sources = withFreshKeys(
+        plans.flatMap(ladderOf).filter(({ kind }) => kind === "node" || kind === "group"),
+        ({ id }) => [id],
+      );
+      const byAttempt = groupBy(
+        sources.flatMap((source) => this.stepsOf(source)),
+        ({ attempt }) => attempt,
+      );
+      return [...byAttempt].map(([attempt, own]) => ({
+        attempt,
+        seq: Math.max(...own.map(({ seq }) => seq)),
+        nodes: new Set(own.flatMap(({ nodes }) => [...nodes])),
+      }));
+    }
+    const { results, series } = this.recordOf(gate);
+    const all = [
+      ...results.map(({ attempt, seq, node }) => ({ attempt, seq, nodes: [node] })),
+      ...series.map(({ series: { attempt, seq, sets }, launches }) => ({
+        attempt,
+        seq: launches.at(-1)?.seq ?? seq,
+        nodes: distinct(sets.flatMap(({ subjects, spares }) => [...subjects, ...spares])),
+      })),
+    ];
+    const steps: Step[] = [];
+    for (const { attempt, seq, nodes } of all.sort((a, b) => a.seq - b.seq)) {
+      const last = steps.at(-1);
+      if (last?.attempt !== attempt || nodes.some((node) => last.nodes.has(node)))
+        steps.push({ attempt, seq, nodes: new Set() });
+      const step = Object.assign(steps.at(-1) as Step, { seq });
+      for (const node of nodes) step.nodes.add(node);
+    }
+    return steps;
+  }
+
+  private recordOf(gate: Gate): GateRecord {
     const entries = this.entries(gate);
-    const known = this.latest.get(gate.id);
-    if (known?.entries === entries.length) return known.judged;
-    const results = new Map(entries.flatMap((entry) => (entry.kind === "result" ? [[entry.node, entry]] : [])));
-    const judged = judgeResults(gate, [...results.values()], this.terms);
-    const nodes = activeNodes(this.terms.plan).map(({ name }) => name);
-    const all = seriesOf(entries);
-    for (let count = all.length; gate.kind === "group" && count > 0; count--) {
-      const seq = all[count - 1]?.series.seq ?? 0;
-      if (nodes.every((node) => (judged.get(node)?.seq ?? 0) > seq)) break;
-      for (const [node, one] of judgeSeries(gate, all.slice(0, count), this.terms)) {
-        if (one.seq > (judged.get(node)?.seq ?? 0)) judged.set(node, one);
-      }
+    const { readings, closings } = this.timeline.counts;
+    const beside = { reading: readings, window: closings, baseline: this.indexed, node: 0, group: 0 }[gate.kind];
+    const version = `${entries.length} ${beside}`;
+    const known = this.gates.get(gate.id);
+    if (known?.version === version) return known;
+    const results = resultsOf(gate, entries, this.timeline, this.record.attempts);
+    const own = { version, results, series: seriesOf(entries), judged: new Map() };
+    this.gates.set(gate.id, own);
+    return own;
+  }
+}
+
+function latestByNode(results: Result[]): Map<string, Result> {
+  return new Map(results.map((result) => [result.node, result]));
+}
+
+/** Each node as the last series that it took part in shows it, unless it could not take part since. */
+function withSeries(gate: GroupGate, alone: ByNode, all: StoredSeries[], terms: Terms): ByNode {
+  const judged = new Map<number, Map<string, Judged>>();
+  const involved = all.map(({ series }) => new Set(series.order));
+  return (node) => {
+    const own = alone(node);
+    for (let count = all.length; count > 0 && activeNode(terms.plan, node); count--) {
+      if (!involved[count - 1]?.has(node)) continue;
+      const found = cached(judged, count, () => judgeSeries(gate, all.slice(0, count), terms)).get(node);
+      if (found) return own && own.seq > found.seq ? own : found;
     }
-    this.latest.set(gate.id, { entries: entries.length, judged });
-    return judged;
-  }
-
-  /** One attempt's results as they were judged then: under its own inventory, and against the fleet of that day. */
-  asJudgedThen(gate: Gate, attempt: number): ByNode {
-    const entries = this.entries(gate).filter((entry) => entry.attempt <= attempt);
-    const { plan, startedAt } = this.record.attempts[attempt - 1] ?? {};
-    if (!plan || entries.at(-1)?.attempt !== attempt) return new Map();
-    const terms = { ...this.terms, plan, exceptions: new Exceptions(plan, new Date(startedAt ?? 0)) };
-    return cached(this.past, `${gate.id} ${attempt} ${entries.length}`, () =>
-      judgeAttempt(gate, entries, attempt, terms),
-    );
-  }
-
-  /** One attempt's results under today's limits. */
-  asJudgedNow(gate: Gate, attempt: number): ByNode {
-    const entries = this.entries(gate).filter((entry) => entry.attempt <= attempt);
-    return cached(this.past, `now ${gate.id} ${attempt} ${entries.length}`, () =>
-      judgeAttempt(gate, entries, attempt, this.terms),
-    );
-  }
-
-  /** The results that a later attempt replaced, by node, oldest first. */
-  replaced(gate: Gate): Map<string, Judged[]> {
-    const current = this.current(gate);
-    const replaced = new Map<string, Judged[]>();
-    const nodesOf = (entry: Entry): string[] =>
-      entry.kind === "result" ? [entry.node] : entry.kind === "launch" ? entry.hosts : [];
-    const attempts = this.entries(gate).filter((entry) =>
-      nodesOf(entry).some((node) => (current.get(node)?.attempt ?? 0) > entry.attempt),
-    );
-    for (const attempt of new Set(attempts.map((entry) => entry.attempt))) {
-      for (const [node, judged] of this.asJudgedThen(gate, attempt)) {
-        if ((current.get(node)?.attempt ?? 0) > attempt) cached(replaced, node, () => []).push(judged);
-      }
-    }
-    return replaced;
-  }
+    return own;
+  };
 }

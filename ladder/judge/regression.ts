@@ -1,84 +1,77 @@
 import { groupBy } from "../collections.ts";
 import { baseline, NOT_COMPARABLE, REGRESSION } from "../gates/baseline.ts";
-import type { Measurement } from "../gates/measurement.ts";
+import { ladderOf, rulesOf } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
+import { type PlanNode, specOf } from "../inventory/plan.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { worstStatus } from "../model/outcome.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import { withUnit } from "../wording.ts";
-import { type Acceptance, standingOf, verdictOn } from "./acceptance.ts";
 import { applyRules } from "./apply-rules.ts";
-import type { Cell } from "./cells.ts";
-import { isFault, statusOf, worstCheck, worstStatus } from "./check.ts";
-import { compare } from "./compare.ts";
+import { type Check, failuresAmong, type Judged, statusOf, worstCheck } from "./check.ts";
 import { NO_PEERS } from "./fleet.ts";
-import { snapshotOf } from "./snapshot.ts";
+import { type ByNode, merged } from "./judge-results.ts";
+import { isRegression, movesOf, speedsOf } from "./speeds.ts";
+import { activeNode, type Terms } from "./terms.ts";
 
-/**
- * Adds the comparison with a baseline as a last rung. It stops nothing, but a regression fails the acceptance, and the
- * gate that measured it is due again.
- */
-export function withBaseline(acceptance: Acceptance, before: Snapshot | undefined): Acceptance {
-  if (!before) return acceptance;
-  const { plan, targets, history } = acceptance;
-  const comparison = compare(before, snapshotOf(acceptance), plan.regressionTolerance, [...targets.keys()]);
-  const drops = groupBy(comparison.regressions, ({ node }) => node);
-  const obstacles = groupBy(comparison.notComparable, ({ node }) => node);
-  const { exceptions } = history.terms;
-
-  const cells = plan.nodes.map(({ name, excluded }): [string, Cell] => {
-    const target = targets.get(name);
-    if (!target) return [name, { status: "excluded", reason: excluded, findings: [], due: false, earlier: [] }];
-    const cellAt = (id: string): Cell | undefined =>
-      acceptance.gates.find(({ gate }) => gate.id === id)?.cells.get(name);
-    const subject = {
-      gate: baseline.id,
-      node: name,
-      peers: NO_PEERS,
-      isSkipped: (check: string) => exceptions.skipsCheck(baseline.id, check, [name]),
-    };
-    const judge = (measurements: Measurement[]) =>
-      applyRules(measurements, baseline.rules(target.spec, plan), subject).map((check) => exceptions.waive(check));
-    const slower = [...groupBy(drops.get(name) ?? [], ({ check }) => check).values()].flatMap((same) => {
-      const checks = judge(
-        same.map(({ gate, title, part, percent, before, after }) => ({
-          id: REGRESSION,
-          like: gate,
-          value: -percent,
-          part: `${title}${part ? `: ${part}` : ""}`,
-          quote: `${withUnit(before, "GB/s")} before, ${withUnit(after, "GB/s")} now`,
-        })),
-      );
-      const source = cellAt(same[0]?.gate ?? "");
-      if (source && checks.some(isFault)) source.due = true;
-      const worst = worstCheck(checks);
-      return worst
-        ? {
-            ...worst,
-            limit: `at most ${plan.regressionTolerance} %`,
-            remedy: `${worst.quote}${same.length > 1 ? `; ${same.length} parts fell` : ""}. ${worst.remedy}`,
-          }
-        : [];
-    });
-    const own = obstacles.get(name) ?? [];
-    const findings = [
-      ...slower,
-      ...judge(
-        own
-          .filter(({ missing }) => !missing)
-          .map(({ gate, reason }) => ({ id: NOT_COMPARABLE, value: reason, part: gate, like: gate })),
-      ),
-    ];
-    // Where a gate has no result yet, its own cell says so; here it only keeps the comparison from passing.
-    const waiting = own.some(({ gate, missing }) => missing && (cellAt(gate)?.due ?? true));
-    const status = worstStatus([...findings.map(statusOf), waiting ? "pending" : "pass"]);
-    return [
-      name,
-      { status, reason: waiting ? "not every speed has been measured" : undefined, findings, due: false, earlier: [] },
-    ];
-  });
-  const gates = [...acceptance.gates, standingOf(baseline, new Map(cells))];
-  const verdict = verdictOn(
-    acceptance,
-    gates,
-    plan.nodes.map(({ name }) => name),
+function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms: Terms): Check[] {
+  const { plan, exceptions, baseline: before } = terms;
+  const titles: Snapshot["titles"] = {};
+  const [then, now] = [before?.nodes[node]?.gates[source.id], speedsOf(source, node, result, titles)];
+  if (!now.speeds.length) return [];
+  const { moves, obstacle } = movesOf(
+    { gate: source.id, node, titles, tolerancePercent: plan.regressionTolerance },
+    then,
+    now,
   );
-  return { ...acceptance, gates, verdict, findings: gates.flatMap(({ findings }) => findings), comparison };
+  const measurements: Measurement[] = [
+    ...moves.filter(isRegression).map(({ title, part, percent, tolerancePercent, unit, before: was, after }) => ({
+      id: REGRESSION,
+      value: -percent,
+      due: String(tolerancePercent),
+      part: `${title}${part ? `: ${part}` : ""}`,
+      from: title,
+      quote: `${withUnit(was, unit)} before, ${withUnit(after, unit)} now`,
+    })),
+    ...(obstacle ? [{ id: NOT_COMPARABLE, value: obstacle, part: source.id }] : []),
+  ].map((one) => ({ ...one, like: source.id }));
+  const isSkipped = (check: string): boolean => exceptions.skipsCheck(baseline.id, check, [node]);
+  const rules = rulesOf(baseline, specOf(plan, activeNode(plan, node) as PlanNode), plan);
+  const checks = applyRules(measurements, rules, { gate: baseline.id, node, peers: NO_PEERS, isSkipped });
+  return checks.map((check) => exceptions.waive(check));
+}
+
+/** Of each speed, the part that fell most. */
+function worstOfEach(checks: Check[]): Check[] {
+  return [...groupBy(checks, ({ command, part }) => command ?? part).values()].map((same) => {
+    const worst = worstCheck(same) as Check;
+    const parts = same.length > 1 ? `; ${same.length} parts got worse` : "";
+    return worst.quote ? { ...worst, remedy: `${worst.quote}${parts}. ${worst.remedy}` } : worst;
+  });
+}
+
+/** Each node's speeds against its own in the baseline. A finding's `like` is the gate that measured the speed. */
+export function againstBaseline(terms: Terms, judged: (source: Gate) => ByNode): ByNode {
+  const sources = ladderOf(terms.plan).filter(({ kind }) => kind === "node" || kind === "group");
+  return (node) => {
+    const each = sources.flatMap((source): Judged | [] => {
+      const result = judged(source)(node);
+      if (!result) return [];
+      const checks = checksAgainstBaseline(source, node, result, terms);
+      const findings = worstOfEach(checks);
+      const { attempt, seq, at } = result;
+      const status = worstStatus([...findings.map(statusOf), "pass"]);
+      return {
+        attempt,
+        seq,
+        at,
+        status,
+        findings,
+        failures: failuresAmong(checks, result),
+        checks: () => findings,
+        recipes: {},
+      };
+    });
+    return merged(each.sort((a, b) => a.seq - b.seq));
+  };
 }

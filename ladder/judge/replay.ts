@@ -1,32 +1,25 @@
 import { without } from "../collections.ts";
+import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
-import { TOOL_FAULT } from "../gates/rule.ts";
-import { railCount, type Spec } from "../inventory/plan.ts";
-import { searchPairs } from "../nccl/pair-search.ts";
-import { RAIL_UNDER_TEST } from "../nccl/read-network.ts";
-import { type Blame, type Search, together } from "../nccl/search.ts";
-import { type NcclTest, railTest } from "../nccl/tests.ts";
-import { UnitSearch } from "../nccl/unit-search.ts";
+import { searchPairs } from "../jobs/pair-search.ts";
+import { type Blame, type Search, together } from "../jobs/search.ts";
+import { UnitSearch } from "../jobs/unit-search.ts";
+import { type Job, PART_UNDER_TEST, type Workload } from "../jobs/workload.ts";
+import { TOOL_FAULT } from "../model/events.ts";
 import type { Entry, NodeSet } from "../record/entries.ts";
 import { type Check, stops } from "./check.ts";
 import type { JudgedLaunch, LaunchJudge } from "./launches.ts";
-import type { Terms } from "./results.ts";
+import type { Terms } from "./terms.ts";
 
-export interface Job {
-  test: NcclTest;
-  hosts: string[];
-}
-
-/** What the search for one test on one set has found so far. */
-export interface Inquiry extends Blame {
+/** What the search for one workload on one set has found so far. */
+export interface SearchState extends Blame {
   set: NodeSet;
-  spec: Spec;
-  test: NcclTest;
+  workload: Workload;
 }
 
-function* asJobs(test: NcclTest, search: Search): Search<Job> {
+function* asJobs(workload: Workload, search: Search): Search<Job> {
   let step = search.next();
-  while (!step.done) step = search.next(yield step.value.map((hosts) => ({ test, hosts })));
+  while (!step.done) step = search.next(yield step.value.map((hosts) => ({ workload, hosts })));
 }
 
 /**
@@ -34,7 +27,7 @@ function* asJobs(test: NcclTest, search: Search): Search<Job> {
  * the blame, under whatever limits hold now.
  */
 export class Replay {
-  readonly inquiries: Inquiry[] = [];
+  readonly searches: SearchState[] = [];
   /** Empty when the series is complete. */
   readonly wanted: Job[] = [];
 
@@ -46,62 +39,61 @@ export class Replay {
   ) {
     const search = this.searchAll();
     for (let step = search.next(); !step.done; ) {
-      const trials = step.value.map(({ test, hosts }) => launches.find(test, hosts));
+      const trials = step.value.map(({ workload, hosts }) => launches.find(workload, hosts));
       this.wanted = step.value.filter((_, index) => !trials[index]);
       if (this.wanted.length) break;
       step = search.next(trials as JudgedLaunch[]);
     }
   }
 
-  testsOf(set: NodeSet): NcclTest[] {
+  workloadsOf(set: NodeSet): Workload[] {
     const spec = this.launches.specOf(set.subjects);
     // NVLink does not join one unit to the next.
-    return spec ? this.gate.tests(spec, this.terms.plan).filter(({ path }) => !set.across || path === "rails") : [];
+    return spec
+      ? workloadsOf(this.gate, spec, this.terms.plan).filter(({ path }) => !set.across || path === "rails")
+      : [];
   }
 
-  /** What is held against a culprit, with waivers applied. A slow rail that was named stands for the slow job. */
-  chargesOf(inquiry: Inquiry, node: string): Check[] {
-    const hosts = inquiry.culprits.get(node) ?? [];
+  /** What is held against a culprit, with waivers applied. A slow part that was named stands for the slow job. */
+  chargesOf(state: SearchState, node: string): Check[] {
+    const hosts = state.culprits.get(node) ?? [];
     const own = (job: JudgedLaunch | undefined): Check[] =>
       (job?.checks ?? [])
         .filter((check) => stops(check) && (check.node ?? node) === node)
-        .map((check) => ({ ...check, part: check.part ?? railOf(job, node) }));
-    const jobs = this.railJobs(inquiry, node).map(({ test }) => this.launches.find(test, hosts));
+        .map((check) => (check.part ? check : { ...check, ...partUnderTest(job, node) }));
+    const jobs = this.partJobs(state, node).map(({ workload }) => this.launches.find(workload, hosts));
     const slow = jobs.flatMap(own);
     const named = slow.length > 0 && jobs.some((job) => job?.ok);
-    const charges = named ? slow : own(this.launches.find(inquiry.test, hosts));
+    const charges = named ? slow : own(this.launches.find(state.workload, hosts));
     // A job that crashed or hung measured no speed, so there is nothing for a waiver to accept.
     return charges.map((check) =>
       check.check === TOOL_FAULT ? { ...check, node } : this.terms.exceptions.waive({ ...check, node }),
     );
   }
 
-  isExcused(inquiry: Inquiry, node: string): boolean {
-    const charges = this.chargesOf(inquiry, node);
+  isExcused(state: SearchState, node: string): boolean {
+    const charges = this.chargesOf(state, node);
     return charges.length > 0 && !charges.some(stops);
   }
 
-  /** One job for each rail, where a node was blamed for nothing but being slow over the rails. */
-  private railJobs({ test, spec, culprits }: Inquiry, node: string): Job[] {
+  /** One job for each part, where a node was blamed for nothing but being slow. */
+  private partJobs({ workload, culprits }: SearchState, node: string): Job[] {
     const hosts = culprits.get(node) ?? [];
     const onlySlow = this.launches
-      .find(test, hosts)
-      ?.checks.every((check) => !stops(check) || check.check === test.check);
-    const overAllRails = this.gate.groups === "pairs" && test.path === "rails" && test.onlyRail === undefined;
-    const rails = overAllRails && onlySlow ? (railCount(spec) ?? 0) : 0;
-    return Array.from({ length: rails }, (_, position) => ({ test: railTest(spec, position), hosts }));
+      .find(workload, hosts)
+      ?.checks.every((check) => !stops(check) || check.check === workload.check);
+    return onlySlow ? (workload.byPart ?? []).map((alone) => ({ workload: alone, hosts })) : [];
   }
 
-  private inquire(set: NodeSet, test: NcclTest): Inquiry {
-    const inquiry: Inquiry = {
+  private begin(set: NodeSet, workload: Workload): SearchState {
+    const state: SearchState = {
       set,
-      test,
-      spec: this.launches.specOf(set.subjects) as Spec,
+      workload,
       culprits: new Map(),
       fabric: [],
     };
-    this.inquiries.push(inquiry);
-    return inquiry;
+    this.searches.push(state);
+    return state;
   }
 
   private *searchAll(): Search<Job> {
@@ -116,57 +108,53 @@ export class Replay {
   }
 
   private *searchUnit(set: NodeSet, failed: Set<NodeSet>): Search<Job> {
-    for (const test of this.testsOf(set)) {
-      const inquiry = this.inquire(set, test);
-      yield* asJobs(test, new UnitSearch(this.series, inquiry).search(set.subjects));
-      if (this.unitPassed(inquiry)) continue;
+    for (const workload of this.workloadsOf(set)) {
+      const state = this.begin(set, workload);
+      yield* asJobs(workload, new UnitSearch(this.series, state).search(set.subjects));
+      if (this.unitPassed(state)) continue;
       failed.add(set);
       return;
     }
   }
 
   /** Whether the unit passed, apart from nodes whose faults are waived. */
-  unitPassed(inquiry: Inquiry): boolean {
-    const blamed = [...inquiry.culprits.keys()];
-    const rest = without(inquiry.set.subjects, blamed);
+  unitPassed(state: SearchState): boolean {
+    const blamed = [...state.culprits.keys()];
+    const rest = without(state.set.subjects, blamed);
     return (
-      blamed.every((node) => this.isExcused(inquiry, node)) &&
-      (rest.length < 2 || !!this.launches.find(inquiry.test, rest)?.ok)
+      blamed.every((node) => this.isExcused(state, node)) &&
+      (rest.length < 2 || !!this.launches.find(state.workload, rest)?.ok)
     );
   }
 
-  /** A node that fails one test is left out of the later ones. If its fault is waived, it makes them up at the end. */
+  /** A node that fails one workload is left out of the later ones. If its fault is waived, it makes them up at the end. */
   private *searchPairs(set: NodeSet): Search<Job> {
-    const tests = this.testsOf(set);
+    const workloads = this.workloadsOf(set);
     let { subjects, spares } = set;
     const excused: { node: string; from: number }[] = [];
-    for (const [index, test] of tests.entries()) {
-      const inquiry = this.inquire(set, test);
-      const cleared = yield* this.pairUp(inquiry, subjects, spares);
-      const blamed = [...inquiry.culprits.keys()];
-      excused.push(
-        ...blamed.filter((node) => this.isExcused(inquiry, node)).map((node) => ({ node, from: index + 1 })),
-      );
+    for (const [index, workload] of workloads.entries()) {
+      const state = this.begin(set, workload);
+      const cleared = yield* this.pairUp(state, subjects, spares);
+      const blamed = [...state.culprits.keys()];
+      excused.push(...blamed.filter((node) => this.isExcused(state, node)).map((node) => ({ node, from: index + 1 })));
       [subjects, spares] = [cleared, without(spares, blamed)];
     }
-    for (const [index, test] of tests.entries()) {
+    for (const [index, workload] of workloads.entries()) {
       const late = excused.filter(({ from }) => from <= index).map(({ node }) => node);
-      if (late.length) yield* this.pairUp(this.inquire(set, test), late, [...subjects, ...spares]);
+      if (late.length) yield* this.pairUp(this.begin(set, workload), late, [...subjects, ...spares]);
     }
   }
 
-  private *pairUp(inquiry: Inquiry, subjects: string[], spares: string[]): Search<Job, string[]> {
+  private *pairUp(state: SearchState, subjects: string[], spares: string[]): Search<Job, string[]> {
     const good = new Set(spares);
-    yield* asJobs(inquiry.test, searchPairs(subjects, good, this.series, inquiry));
-    const naming = [...inquiry.culprits.keys()].flatMap((node) => this.railJobs(inquiry, node));
+    yield* asJobs(state.workload, searchPairs(subjects, good, this.series, state));
+    const naming = [...state.culprits.keys()].flatMap((node) => this.partJobs(state, node));
     if (naming.length) yield naming;
     return subjects.filter((node) => good.has(node));
   }
 }
 
-function railOf(job: JudgedLaunch | undefined, node: string): string | null {
-  const rail = job?.launch.measurements.find(
-    (measurement) => measurement.id === RAIL_UNDER_TEST && measurement.node === node,
-  );
-  return rail ? String(rail.value) : null;
+function partUnderTest(job: JudgedLaunch | undefined, node: string): Pick<Check, "part" | "subject"> {
+  const tested = job?.launch.measurements.find((one) => one.id === PART_UNDER_TEST && one.node === node);
+  return { part: tested?.part ?? null, subject: tested?.subject };
 }

@@ -1,71 +1,135 @@
-import { groupBy } from "../collections.ts";
-import type { Gate } from "../gates/gate.ts";
-import { rulesOf } from "../gates/ladder.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import { EVENT_RULES, type Rule } from "../gates/rule.ts";
-import { meetsPin, pinFor } from "../gates/version-limit.ts";
-import { activeNodes, type Plan, specOf } from "../inventory/plan.ts";
-import type { Mask } from "../inventory/private-text.ts";
-import type { Entry } from "../record/entries.ts";
-import { applyRules } from "./apply-rules.ts";
-import { type Check, type Judged, statusOf, worstStatus } from "./check.ts";
-import type { Exceptions } from "./exceptions.ts";
-import { toFindings, withoutEchoes } from "./findings.ts";
-import { Fleet } from "./fleet.ts";
+import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
+import { rulesOf } from "../gates/catalogue.ts";
+import type { Gate, ReadingGate } from "../gates/gate.ts";
+import type { Plan, Spec } from "../inventory/plan.ts";
+import { BUSY, EVENT_RULES, isToolTrouble } from "../model/events.ts";
+import type { Measurement, Reading } from "../model/measurement.ts";
+import { judgedId, type Rule } from "../model/rule.ts";
+import { isWatchedBetweenRuns } from "../probes/catalogue.ts";
+import type { Attempt, Entry } from "../record/entries.ts";
+import type { Moment } from "./check.ts";
+import { difference, valuesOf } from "./difference.ts";
+import type { Life, Timeline } from "./timeline.ts";
+import { acrossWindow, type LoadWindow } from "./windows.ts";
 
-/** The limits and exceptions under which stored results are judged. */
-export interface Terms {
-  plan: Plan;
-  exceptions: Exceptions;
-  /** Hides what the inventories keep from the reports. Absent where they hold nothing of the kind. */
-  mask?: Mask;
+/** What one gate measured on one node at one time. */
+export interface Result extends Moment {
+  node: string;
+  at: string;
+  recipe: string;
+  measurements: Measurement[];
+  evidence?: string;
+  window?: number;
+  /** When its failures came to light, if that was before it was stored. */
+  noticed?: Moment;
 }
 
-function meetsPins(measurements: Measurement[], pinned: Map<string, Record<string, string>>): boolean {
-  return measurements.every((measurement) => {
-    const pins = pinned.get(measurement.id);
-    const pin = pins && measurement.value !== null ? pinFor(pins, measurement) : undefined;
-    return pin === undefined || meetsPin(measurement.value, pin);
+function ruleIds(gate: Gate, plan: Plan): Map<string, Rule> {
+  return new Map(rulesOf(gate, Object.values(plan.specs)[0] as Spec, plan).map((rule) => [judgedId(rule), rule]));
+}
+
+/** The part of a reading that a gate judges. Where a probe failed that the gate can do without, its measurements are unread. */
+export function viewOf(gate: ReadingGate, { measurements }: Reading, plan: Plan): Measurement[] {
+  const rules = cached(JUDGED_IDS, gate, () => ruleIds(gate, plan));
+  const needed = new Set(gate.needs.map(({ name }) => name));
+  const isEvent = ({ id }: Measurement): boolean => EVENT_RULES.some((rule) => rule.id === id);
+  const [events, values] = [
+    measurements.filter(isEvent),
+    measurements.filter((one) => rules.has(one.id) && !isEvent(one)),
+  ];
+  const unread = gate.reads.flatMap(({ name, measurements: declared }) => {
+    const trouble = events.find((one) => one.from === name && isToolTrouble(one));
+    return Object.entries(trouble ? declared : {})
+      .filter(([id, { occasional }]) => rules.has(id) && !occasional && !values.some((one) => one.id === id))
+      .map(([id]) => ({ id, value: null, note: String(trouble?.value), from: name }));
+  });
+  const own = events.filter(({ from = "" }) => needed.has(from));
+  return [...withFreshKeys(own, ({ id, part, value }) => [`${id} ${part} ${value}`]), ...values, ...unread];
+}
+
+const JUDGED_IDS = new WeakMap<Gate, Map<string, Rule>>();
+
+/** Whether a reading tells something that a gate's last result did not. A new identity does not: it makes that result stale. */
+function isNews(gate: ReadingGate, last: Result, reading: Reading, view: Measurement[]): boolean {
+  const isSeen = (now: Measurement): boolean =>
+    last.measurements.some(({ id, value }) => id === now.id && value === now.value);
+  if (view.some((one) => isToolTrouble(one) && !isSeen(one))) return true;
+  const before = valuesOf({
+    probes: reading.probes,
+    measurements: last.measurements.filter((one) => !isToolTrouble(one)),
+  });
+  return difference(before, { probes: reading.probes, measurements: view }).some((one) => {
+    const { kind = "identity" } = JUDGED_IDS.get(gate)?.get(one.declared.id) ?? {};
+    if (kind === "identity" || !isWatchedBetweenRuns(one.declared)) return false;
+    return one.how === "counted"
+      ? one.before.value !== one.after.value
+      : one.how === "changed" || one.how === "appeared";
   });
 }
 
-/** Judges one result for each node, each against the others of its group. `wanted` saves work and changes no outcome. */
-export function judgeResults(
-  gate: Gate,
-  results: Entry<"result">[],
-  { plan, exceptions, mask }: Terms,
-  wanted?: Set<string>,
-): Map<string, Judged> {
-  const groupOf = new Map(activeNodes(plan).map(({ name, group }) => [name, group]));
-  const members = results.filter(({ node }) => groupOf.has(node));
-  const everyone = new Fleet(members);
-  const judged = new Map<string, Judged>();
-  for (const [group = "", same] of groupBy(members, ({ node }) => groupOf.get(node))) {
-    // A group gate has a result of one node only where that node could not take part.
-    const rules: Rule[] = gate.kind === "group" ? EVENT_RULES : rulesOf(gate, specOf(plan, { group }), plan);
-    const pinned = new Map(
-      rules.flatMap(({ id, limit }) => (limit?.pins && Object.keys(limit.pins).length ? [[id, limit.pins]] : [])),
-    );
-    // In a rollout, nodes that have reached the pinned versions are compared with each other, not with those that have not.
-    const onTarget = new Set(pinned.size ? same.filter(({ measurements }) => meetsPins(measurements, pinned)) : []);
-    const [fleet, cohort] = [new Fleet(same, everyone), new Fleet([...onTarget], everyone)];
-    const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
-    for (const result of same.filter(({ node }) => wanted?.has(node) ?? true)) {
-      const { node, measurements, evidence, attempt, seq, at, recipe } = result;
-      const subject = {
-        gate: gate.id,
-        node,
-        evidence,
-        mask,
-        peers: onTarget.has(result) ? cohort : fleet,
-        isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
-      };
-      const checks = (findingsOnly = false): Check[] =>
-        withoutEchoes(applyRules(measurements, rules, subject, findingsOnly).map((check) => exceptions.waive(check)));
-      const findings = toFindings(checks(true));
-      const status = worstStatus([...findings.map(statusOf), applies ? "pass" : "not-applicable"]);
-      judged.set(node, { attempt, seq, at, evidence, status, findings, checks, recipes: { [node]: recipe } });
+/**
+ * A gate that judges readings has a result where a run climbed it. Once it has one, so is every later reading that tells
+ * something new, whichever gates that run was asked for: what the ladder has seen is never dropped.
+ */
+function ofReadings(
+  gate: ReadingGate,
+  entries: Entry<"result">[],
+  life: Life,
+  timeline: Timeline,
+  attempts: Attempt[],
+): Result[] {
+  const results: Result[] = [];
+  const inOrder = [...life.readings, ...entries.filter(({ fromReading }) => !fromReading)].sort(
+    (a, b) => a.seq - b.seq,
+  );
+  for (const entry of inOrder) {
+    if (entry.kind === "result") {
+      results.push(entry);
+      continue;
     }
+    const { node, attempt, seq, at, evidence, recipes } = entry;
+    const recipe = recipes?.[gate.id];
+    if (recipe === undefined) continue;
+    const view = viewOf(gate, entry, (attempts[attempt - 1] as Attempt).plan);
+    const grown = timeline.growthAt(entry).filter(({ id }) => JUDGED_IDS.get(gate)?.has(id));
+    const isClimbed = entries.some((one) => one.fromReading && one.attempt === attempt);
+    const last = results.at(-1);
+    if (!isClimbed && !grown.length && !(last && isNews(gate, last, entry, view))) continue;
+    // Someone's job stands in the way of a climb, and says nothing of a node that has passed.
+    const measurements = [...view.filter(({ id }) => isClimbed || id !== BUSY), ...grown];
+    results.push({ node, attempt, seq, at, evidence, recipe, measurements });
   }
-  return judged;
+  return results;
+}
+
+function ofWindows({ windows }: Life): Result[] {
+  return windows.flatMap((window) =>
+    window.closings.map((closing): Result => {
+      const { node, attempt, seq, at, evidence } = closing;
+      const first = window.closings[0] ?? closing;
+      // What a later run finds changed was changed before it looked.
+      const noticed = { attempt: first.attempt, seq: first.attempt === window.number ? first.seq : first.seq - 1 };
+      const measurements = cached(
+        cached(ACROSS, window, () => new Map()),
+        closing,
+        () => acrossWindow(window, closing),
+      );
+      return { node, attempt, seq, at, evidence, recipe: "", measurements, window: window.number, noticed };
+    }),
+  );
+}
+
+const ACROSS = new WeakMap<LoadWindow, Map<Entry<"reading">, Measurement[]>>();
+
+/** Every result of a gate, oldest first. `entries` are the gate's own. */
+export function resultsOf(gate: Gate, entries: Entry[], timeline: Timeline, attempts: Attempt[]): Result[] {
+  const stored = entries.filter((entry) => entry.kind === "result");
+  if (gate.kind !== "reading" && gate.kind !== "window") return stored;
+  const byNode = groupBy(stored, ({ node }) => node);
+  return distinct([...timeline.nodes, ...byNode.keys()])
+    .flatMap((node) => {
+      const [own, life] = [byNode.get(node) ?? [], timeline.of(node)];
+      return gate.kind === "reading" ? ofReadings(gate, own, life, timeline, attempts) : [...own, ...ofWindows(life)];
+    })
+    .sort((a, b) => a.seq - b.seq);
 }

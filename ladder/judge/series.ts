@@ -1,12 +1,15 @@
 import { cached, distinct, groupBy, withFreshKeys, without } from "../collections.ts";
+import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
-import { CORRUPTION } from "../gates/rule.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
+import { CORRUPTION } from "../model/events.ts";
+import { worstStatus } from "../model/outcome.ts";
+import type { Link } from "../model/subject.ts";
 import type { Entry, NodeSet } from "../record/entries.ts";
-import { type Check, isFinding, type Judged, statusOf, stops, worstStatus } from "./check.ts";
+import { type Check, failuresAmong, isFinding, type Judged, statusOf, stops } from "./check.ts";
 import { type JudgedLaunch, LaunchJudge } from "./launches.ts";
-import { type Inquiry, Replay } from "./replay.ts";
-import type { Terms } from "./results.ts";
+import { Replay, type SearchState } from "./replay.ts";
+import type { Terms } from "./terms.ts";
 
 export interface StoredSeries {
   series: Entry<"series">;
@@ -26,37 +29,46 @@ export function seriesOf(entries: Entry[]): StoredSeries[] {
 /** Replays the last of these series. The earlier ones only lend their results to the fleet's median. */
 export function replayLast(gate: GroupGate, all: StoredSeries[], terms: Terms): Replay {
   const { series, launches } = all.at(-1) as StoredSeries;
-  const jobs = all.toReversed().flatMap((stored) => stored.launches.filter(({ test }) => !test.startsWith("rail-")));
+  const { plan } = terms;
+  const own = new Set(Object.values(plan.specs).flatMap((spec) => workloadsOf(gate, spec, plan).map(({ id }) => id)));
+  const jobs = all.toReversed().flatMap((stored) => stored.launches.filter(({ test }) => own.has(test)));
   // Only jobs of fresh hosts count, so that the retries around one bad node do not drag the median down.
   const reference = withFreshKeys(jobs, ({ test, hosts }) => hosts.map((host) => `${test} ${host}`));
   return new Replay(gate, series, new LaunchJudge(gate, terms, launches, reference), terms);
 }
 
 /** A failing job that no one node answers for, as findings without a node. */
-function dispute(job: JudgedLaunch, part: string, remedy: string): Check[] {
+function dispute(job: JudgedLaunch, about: string | Link, remedy: string): Check[] {
+  const [part, subject] = typeof about === "string" ? [about] : [about.label, about];
   const { hosts } = job.launch;
-  const own = (check: Check): boolean => check.outcome === "error" || !check.check.endsWith("-busbw");
-  return job.checks
-    .filter(stops)
-    .map((check) => ({ ...check, node: null, hosts, part, remedy: own(check) ? `${check.remedy} ${remedy}` : remedy }));
+  const own = (check: Check): boolean => check.outcome === "error" || check.rule.kind !== "speed";
+  return job.checks.filter(stops).map((check) => ({
+    ...check,
+    node: null,
+    hosts,
+    part,
+    subject,
+    remedy: own(check) ? `${check.remedy} ${remedy}` : remedy,
+  }));
 }
 
 /** Every failing job ends up in a finding: a culprit's, the fabric's, or one that says that the search could not tell. */
-function disputesOf(gate: GroupGate, replay: Replay, inquiries: Inquiry[], jobs: JudgedLaunch[]): Check[] {
+function disputesOf(gate: GroupGate, replay: Replay, searches: SearchState[], jobs: JudgedLaunch[]): Check[] {
   const disputes: Check[] = [];
   const covered = new Set<string>();
-  for (const { fabric, test, set } of inquiries) {
+  for (const { fabric, workload, set } of searches) {
     for (const { job, between } of fabric) {
       const links =
-        test.path === "nvlink"
+        workload.path === "nvlink"
           ? "the NVLink switch trays"
           : "the links between their leaves and the spine, and the routing";
       const apart = set.across ? " If the units share no network, set nccl.acrossUnits to false." : "";
       const remedy = `Each set is good alone, so no node is to blame. Check ${links}.${apart}`;
+      const ends = between.map(toHostlist) as Link["ends"];
       disputes.push(
         ...dispute(
-          replay.launches.find(test, job) as JudgedLaunch,
-          `fabric between ${between.map(toHostlist).join(" and ")}`,
+          replay.launches.find(workload, job) as JudgedLaunch,
+          { kind: "link", label: `fabric between ${ends.join(" and ")}`, ends },
           remedy,
         ),
       );
@@ -68,11 +80,11 @@ function disputesOf(gate: GroupGate, replay: Replay, inquiries: Inquiry[], jobs:
   );
   for (const job of jobs.filter(({ ok }) => !ok)) {
     const { hosts, test } = job.launch;
-    const blamed = inquiries.flatMap((inquiry) =>
-      hosts.filter((host) => inquiry.culprits.has(host)).map((node) => ({ inquiry, node })),
+    const blamed = searches.flatMap((state) =>
+      hosts.filter((host) => state.culprits.has(host)).map((node) => ({ state, node })),
     );
     const shown = [
-      ...blamed.flatMap(({ inquiry, node }) => replay.chargesOf(inquiry, node)),
+      ...blamed.flatMap(({ state, node }) => replay.chargesOf(state, node)),
       ...disputes.filter((check) => check.hosts?.some((host) => hosts.includes(host))),
     ];
     const hidesCorruption =
@@ -95,7 +107,7 @@ function disputesOf(gate: GroupGate, replay: Replay, inquiries: Inquiry[], jobs:
 function proofsOf(
   gate: GroupGate,
   replay: Replay,
-  inquiries: Inquiry[],
+  searches: SearchState[],
   jobs: JudgedLaunch[],
 ): Map<string, Map<string, JudgedLaunch | null>> {
   const proofs = new Map<string, Map<string, JudgedLaunch | null>>();
@@ -107,16 +119,16 @@ function proofsOf(
         () => job,
       );
   };
-  for (const inquiry of inquiries) {
-    const blamed = [...inquiry.culprits.keys()];
+  for (const state of searches) {
+    const blamed = [...state.culprits.keys()];
     prove(
-      blamed.filter((node) => replay.isExcused(inquiry, node)),
-      inquiry.test.id,
+      blamed.filter((node) => replay.isExcused(state, node)),
+      state.workload.id,
       null,
     );
-    const rest = without(inquiry.set.subjects, blamed);
-    if (gate.groups === "units" && replay.unitPassed(inquiry))
-      prove(rest, inquiry.test.id, replay.launches.find(inquiry.test, rest) ?? null);
+    const rest = without(state.set.subjects, blamed);
+    if (gate.groups === "units" && replay.unitPassed(state))
+      prove(rest, state.workload.id, replay.launches.find(state.workload, rest) ?? null);
   }
   for (const job of gate.groups === "pairs" ? jobs.filter(({ ok }) => ok) : [])
     prove(job.launch.hosts, job.launch.test, job);
@@ -130,31 +142,29 @@ interface SetOutcome {
 }
 
 function judgeSet(gate: GroupGate, replay: Replay, set: NodeSet, launches: Entry<"launch">[]): Map<string, SetOutcome> {
-  const inquiries = replay.inquiries.filter((inquiry) => inquiry.set === set);
-  const tests = replay.testsOf(set);
+  const searches = replay.searches.filter((state) => state.set === set);
+  const workloads = replay.workloadsOf(set);
   const inside = new Set([...set.subjects, ...set.spares]);
   // The jobs within one unit are that unit's, also where a set joins all units.
   const own = launches.filter(
     ({ hosts }) => hosts.every((host) => inside.has(host)) && (!set.across || hosts.length === inside.size),
   );
   const jobs = own.flatMap(({ test, hosts }) =>
-    tests.filter(({ id }) => id === test).flatMap((known) => replay.launches.find(known, hosts) ?? []),
+    workloads.filter(({ id }) => id === test).flatMap((known) => replay.launches.find(known, hosts) ?? []),
   );
-  const disputes = disputesOf(gate, replay, inquiries, jobs).flatMap((check) =>
+  const disputes = disputesOf(gate, replay, searches, jobs).flatMap((check) =>
     (check.hosts ?? []).map((node) => ({ node, check })),
   );
   const disputed = groupBy(disputes, ({ node }) => node);
-  const proofs = proofsOf(gate, replay, inquiries, jobs);
-  const nodes = distinct([...set.subjects, ...inquiries.flatMap(({ culprits }) => [...culprits.keys()])]);
+  const proofs = proofsOf(gate, replay, searches, jobs);
+  const nodes = distinct([...set.subjects, ...searches.flatMap(({ culprits }) => [...culprits.keys()])]);
   return new Map(
     nodes.map((node) => {
-      const charges = inquiries.flatMap((inquiry) =>
-        inquiry.culprits.has(node) ? replay.chargesOf(inquiry, node) : [],
-      );
+      const charges = searches.flatMap((state) => (state.culprits.has(node) ? replay.chargesOf(state, node) : []));
       const once = [...groupBy(charges, ({ check, part, waiver }) => `${check} ${part} ${!waiver}`).values()].map(
         ([first]) => first as Check,
       );
-      const proven = tests.map(({ id }) => proofs.get(node)?.get(id));
+      const proven = workloads.map(({ id }) => proofs.get(node)?.get(id));
       const findings = [...once, ...(disputed.get(node) ?? []).map(({ check }) => check)];
       return [node, { findings, proofs: proven.flatMap((job) => job ?? []), passed: !proven.includes(undefined) }];
     }),
@@ -220,6 +230,8 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
       seq,
       at,
       findings,
+      failures: failuresAmong(charged, { attempt, seq }),
+      window: series.window,
       status:
         ownFault || passed
           ? worstStatus([...findings.filter((check) => check.node).map(statusOf), "pass"])

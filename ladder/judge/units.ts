@@ -1,7 +1,8 @@
-import { groupBy } from "../collections.ts";
+import { cached, groupBy } from "../collections.ts";
+import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
 import { activeNodes, networkOf, type Plan, railCount, type Spec, specOf } from "../inventory/plan.ts";
-import type { Terms } from "./results.ts";
+import type { Terms } from "./terms.ts";
 
 export interface Unit {
   name: string;
@@ -19,9 +20,19 @@ export function byNetwork<T extends { members: string[] }>(plan: Plan, units: T[
 }
 
 /** The sets within which a group gate runs its jobs: each unit, and last the units that share a network together. */
-export function unitsOf(gate: GroupGate, { plan, exceptions }: Terms): Unit[] {
+export function unitsOf(gate: GroupGate, terms: Pick<Terms, "plan" | "exceptions">): Unit[] {
+  return cached(
+    cached(UNITS, terms.plan, () => new Map()),
+    gate,
+    () => findUnits(gate, terms),
+  );
+}
+
+const UNITS = new WeakMap<Plan, Map<GroupGate, Unit[]>>();
+
+function findUnits(gate: GroupGate, { plan, exceptions }: Pick<Terms, "plan" | "exceptions">): Unit[] {
   const hasTests = new Map(
-    Object.keys(plan.specs).map((group) => [group, gate.tests(specOf(plan, { group }), plan).length > 0]),
+    Object.keys(plan.specs).map((group) => [group, workloadsOf(gate, specOf(plan, { group }), plan).length > 0]),
   );
   const nodes = activeNodes(plan).filter(
     ({ name, group }) => hasTests.get(group) && !exceptions.gateSkip(gate.id, name),

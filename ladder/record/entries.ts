@@ -1,11 +1,12 @@
 import { type Static, type TProperties, Type } from "@sinclair/typebox";
-import type { Facts } from "../gates/facts.ts";
-import type { Measurement } from "../gates/measurement.ts";
+import { InputError } from "../input-error.ts";
 import type { Plan } from "../inventory/plan.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { Facts } from "../probes/facts.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** Raised with any change that an older release would misread. Folders of every earlier format must still open. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 const { String: Text, Number: Figure, Boolean: Flag, Array: List, Optional } = Type;
 
@@ -14,12 +15,18 @@ export type Header = Static<typeof Header>;
 
 /** What one invocation was asked to do, and under which inventory. */
 export const AttemptHead = Type.Object({
-  /** A review only records an edited inventory, and contacts no node. */
-  kind: Type.Union([Type.Literal("run"), Type.Literal("review")]),
+  /** That of its log. A folder that was begun in an earlier format holds attempts of both. */
+  format: Figure(),
+  /** A review only records an edited inventory, and a note only itself. Neither contacts a node. */
+  kind: Type.Union([Type.Literal("run"), Type.Literal("review"), Type.Literal("note")]),
   startedAt: Text(),
   operator: Text(),
   note: Optional(Text()),
+  /** The nodes that the note is about. Without them it is about failures for which no node was blamed. */
+  noteNodes: Optional(List(Text())),
   toolVersion: Text(),
+  /** The gates and checks of the release that wrote it. Its results owe no others. */
+  catalogue: Type.Record(Text(), List(Text())),
   /** The options that narrowed or widened the run, as they would be typed. */
   request: Text(),
   inventoryPath: Text(),
@@ -28,46 +35,52 @@ export const AttemptHead = Type.Object({
 export type AttemptHead = Static<typeof AttemptHead>;
 
 /** A position among a line's measurements, and either its value or the whole measurement. */
-export type Difference = [index: number, other: Measurement["value"] | Measurement];
+export type Deviation = [index: number, other: Measurement["value"] | Measurement];
 
 /** What a line may hold in place of `measurements`: those of an earlier line, and how its own differ. */
 export const Abridged = Type.Partial(
   Type.Object({
     asLine: Type.Integer(),
-    except: List(Type.Unsafe<Difference>(Type.Tuple([Type.Integer(), Type.Unknown()]))),
+    except: List(Type.Unsafe<Deviation>(Type.Tuple([Type.Integer(), Type.Unknown()]))),
   }),
 );
 export type Abridged = Static<typeof Abridged>;
 
-const measured = {
+export const measured = {
   measurements: Type.Unsafe<Measurement[]>({ type: "array", items: { type: "object", required: ["id", "value"] } }),
   /** A path below the acceptance folder. Absent where no command could be run. */
   evidence: Optional(Text({ pattern: "^attempts(/[\\w-][\\w.-]*)+$" })),
 };
 
-function entry<K extends string, P extends TProperties>(kind: K, properties: P) {
+export function entry<K extends string, P extends TProperties>(kind: K, properties: P) {
   return Type.Object({ kind: Type.Literal(kind), at: Text(), ...properties });
 }
 
-const Survey = entry("survey", { node: Text(), facts: Type.Unsafe<Facts>({ type: "object" }), ...measured });
+const Reading = entry("reading", {
+  node: Text(),
+  probes: List(Text()),
+  ...measured,
+  /** For the reading that a run begins with: how to address the node, and the recipe of each gate that judges it. */
+  facts: Optional(Type.Unsafe<Facts>({ type: "object" })),
+  recipes: Optional(Type.Record(Text(), Text())),
+  /** The load windows that it closes. */
+  closes: Optional(List(Figure())),
+  watchedSeconds: Optional(Figure()),
+});
+
+/** Opens a load window, from the node's latest reading. A node has one in an attempt at most, which gives it its number. */
+const Window = entry("window", { node: Text(), load: Flag(), watchSeconds: Optional(Figure()) });
+
 const Result = entry("result", {
   gate: Text(),
   node: Text(),
   recipe: Text(),
   ms: Figure(),
   ...measured,
-  watchedSeconds: Optional(Figure()),
-  /** Its measurements are those of the node's survey in this attempt, and are not stored twice. */
-  asSurveyed: Optional(Flag()),
-});
-/** A node's counters before its first load in an attempt, or before a watch. */
-const Counters = entry("counters", {
-  node: Text(),
-  load: Flag(),
-  watchSeconds: Optional(Figure()),
-  /** It repeats the node's previous reading, whose load no recheck closed. */
-  carried: Optional(Flag()),
-  ...measured,
+  /** Its measurements are in the node's latest reading. */
+  fromReading: Optional(Flag()),
+  /** The load window that it was measured in. */
+  window: Optional(Figure()),
 });
 
 const NodeSet = Type.Object({
@@ -89,6 +102,8 @@ const Series = entry("series", {
   order: List(Text()),
   zones: Type.Record(Text(), Text()),
   recipes: Type.Record(Text(), Text()),
+  /** The load window that its jobs run in, on each of their hosts. */
+  window: Optional(Figure()),
 });
 const Launch = entry("launch", {
   gate: Text(),
@@ -101,9 +116,9 @@ const Launch = entry("launch", {
 const End = entry("end", { interrupted: Flag() });
 
 export const ENTRY_SCHEMAS = {
-  survey: Survey,
+  reading: Reading,
+  window: Window,
   result: Result,
-  counters: Counters,
   series: Series,
   launch: Launch,
   end: End,
@@ -118,6 +133,8 @@ export type Entry<K extends keyof Kinds = keyof Kinds> = Kinds[K] & { attempt: n
 export interface Attempt extends AttemptHead {
   number: number;
   entries: Entry[];
+  /** The last one that a run was given. It holds for the later attempts too. */
+  baseline?: Snapshot;
 }
 
 /** An acceptance folder as read. */
@@ -125,12 +142,16 @@ export interface AcceptanceRecord {
   folder: string;
   header: Header;
   attempts: Attempt[];
-  /** The last one that a run was given. It holds for the later runs too. */
-  baseline?: Snapshot;
 }
 
 export function entriesOf<K extends keyof Kinds>(attempts: Attempt[], kind: K): Entry<K>[] {
   return attempts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind)) as unknown as Entry<K>[];
+}
+
+export function latestAttempt({ folder, attempts }: AcceptanceRecord): Attempt {
+  const attempt = attempts.at(-1);
+  if (!attempt) throw new InputError(`${folder} holds no attempt yet. Start with \`ladder run\`.`);
+  return attempt;
 }
 
 export function attemptFolder(number: number): string {

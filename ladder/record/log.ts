@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { cached } from "../collections.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import type { Abridged, Attempt, Difference, Entry, NewEntry } from "./entries.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { Abridged, Attempt, Deviation, Entry, NewEntry } from "./entries.ts";
 
 export type Line = NewEntry & { at: string };
 
@@ -12,7 +13,6 @@ export class Log {
   readonly attempt: number;
   readonly entries: Entry[] = [];
   private readonly seqBefore: number;
-  private readonly surveys = new Map<string, Measurement[]>();
   /** Line numbers, by the checks and parts that they hold. */
   private readonly models = new Map<string, number>();
 
@@ -28,7 +28,7 @@ export class Log {
     const layout = JSON.stringify(measurements.map(({ id, part }) => [id, part]));
     const asLine = cached(this.models, layout, () => this.entries.length + 1);
     const model = this.measurementsOn(asLine);
-    const stored = model ? { ...rest, asLine, except: differences(model, measurements) } : entry;
+    const stored = model ? { ...rest, asLine, except: deviations(model, measurements) } : entry;
     return JSON.stringify({ kind, at, ...stored });
   }
 
@@ -47,8 +47,6 @@ export class Log {
   }
 
   admit(line: Line): Entry {
-    if (line.kind === "survey") this.surveys.set(line.node, line.measurements);
-    if (line.kind === "result" && line.asSurveyed) line.measurements = this.surveys.get(line.node) ?? [];
     const entry = Object.assign(line, { attempt: this.attempt, seq: this.seqBefore + this.entries.length + 1 });
     this.entries.push(entry);
     return entry;
@@ -60,11 +58,12 @@ export class Log {
   }
 }
 
-function differences(model: Measurement[], measurements: Measurement[]): Difference[] {
-  return measurements.flatMap((own, index): Difference[] => {
+function deviations(model: Measurement[], measurements: Measurement[]): Deviation[] {
+  return measurements.flatMap((own, index): Deviation[] => {
     const other = model[index] as Measurement;
     const keys = Object.keys({ ...other, ...own }) as (keyof Measurement)[];
-    if (keys.some((key) => key !== "value" && own[key] !== other[key])) return [[index, own]];
+    if (keys.some((key) => key !== "value" && own[key] !== other[key] && !isDeepStrictEqual(own[key], other[key])))
+      return [[index, own]];
     return own.value === other.value ? [] : [[index, own.value]];
   });
 }

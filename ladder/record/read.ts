@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Ajv } from "ajv";
+import { cached } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import {
   Abridged,
@@ -14,15 +15,16 @@ import {
   FORMAT,
   Header,
 } from "./entries.ts";
+import { FORMAT_1_HEAD, FORMAT_1_SCHEMAS, Format1Converter } from "./format-1.ts";
 import { Log } from "./log.ts";
-import { EVIDENCE_MANIFEST, readManifest, sha256 } from "./manifest.ts";
+import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "./manifest.ts";
+import { keepsRevisions } from "./revisions.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
 
 export const HEADER_FILE = "acceptance.json";
 
 // The schemas are this program's own, and checking them would take longer than reading most records.
 const ajv = new Ajv({ meta: false, validateSchema: false });
-const KINDS = new Map<unknown, TSchema>(Object.entries(ENTRY_SCHEMAS));
 const Baseline = Type.Unsafe<Snapshot>({ type: "object", required: ["nodes"] });
 
 type Complain = (why: string) => Error;
@@ -54,14 +56,19 @@ function parse<S extends TSchema>(text: string, schema: S, complain: Complain): 
 }
 
 /** A crash or a full disk leaves half a last line, and a power cut may leave zeros in it. The record ends before that line. */
-function readLog(whole: Buffer, log: Log, complainOf: (line: number, why: string) => Error): Entry[] {
+function readLog(
+  whole: Buffer,
+  log: Log,
+  schemas: Record<string, TSchema>,
+  complainOf: (line: number, why: string) => Error,
+): Entry[] {
   const zero = whole.indexOf(0);
   const bytes = zero < 0 ? whole : whole.subarray(0, zero);
   const complain: Complain = (why) => complainOf(log.entries.length + 1, why);
   for (let start = 0, end = bytes.indexOf(10); end >= 0; start = end + 1, end = bytes.indexOf(10, start)) {
     const line = log.expand(parse(bytes.toString("utf8", start, end), Abridged, complain));
     if (!line) throw complain("it refers to measurements that are not there");
-    const schema = KINDS.get(line.kind);
+    const schema = Object.hasOwn(schemas, line.kind) && schemas[line.kind];
     if (!schema) throw complain("it is of no known kind");
     checked(line, schema, complain);
     log.admit(line);
@@ -77,15 +84,41 @@ function readLog(whole: Buffer, log: Log, complainOf: (line: number, why: string
 export function headerText(folder: string): string {
   if (!isAcceptance(folder)) throw new InputError(`${folder} is no acceptance folder: it has no ${HEADER_FILE}`);
   const text = readFileSync(join(folder, HEADER_FILE), "utf8");
-  const format = Number(/"format":\s*(\d+)/.exec(text)?.[1]);
+  refuseIfNewer(folder, Number(/"format":\s*(\d+)/.exec(text)?.[1]));
+  return text;
+}
+
+function refuseIfNewer(folder: string, format: number): void {
   if (format > FORMAT)
     throw new InputError(`${folder} has format ${format}, and this release reads up to ${FORMAT}. Upgrade gpu-ladder.`);
-  return text;
+}
+
+/**
+ * Only the last attempt can be without hashes, since every writer begins by adding them. Were hashes that are gone made
+ * anew, an edited log would be sealed as genuine.
+ */
+function refuseIfUnsealed(folder: string, attempts: Attempt[], hashes: Map<string, string>): void {
+  const isSealed = ({ number }: Attempt): boolean =>
+    ["attempt.json", "log.jsonl"].every((file) => hashes.has(`${attemptFolder(number)}/${file}`));
+  const manifest = manifestText(folder, EVIDENCE_MANIFEST);
+  if (
+    (attempts.length && !hashes.has(HEADER_FILE)) ||
+    !attempts.slice(0, -1).every(isSealed) ||
+    !keepsRevisions(folder, manifest)
+  )
+    throw damaged(folder, EVIDENCE_MANIFEST, manifest ? "it has lost hashes that it held" : "it is missing");
+}
+
+/** What a head must hold for its format to be told. */
+const AnyHead = Type.Object({ format: Type.Optional(Type.Number()) });
+
+export function readHeader(folder: string): Header {
+  return parse(headerText(folder), Header, (why) => damaged(folder, HEADER_FILE, why));
 }
 
 /** Reads the whole record. A file that a verdict rests on and that no longer matches its hash is refused. */
 export function readRecord(folder: string): AcceptanceRecord {
-  const header = parse(headerText(folder), Header, (why) => damaged(folder, HEADER_FILE, why));
+  const header = readHeader(folder);
   const hashes = readManifest(folder, EVIDENCE_MANIFEST);
   const read = (path: string): Buffer => {
     if (!existsSync(join(folder, path))) throw damaged(folder, path, "it is missing");
@@ -98,22 +131,33 @@ export function readRecord(folder: string): AcceptanceRecord {
   const sealed = [...hashes.keys()].filter((path) => path.endsWith("/attempt.json")).length;
   const count = Math.max(sealed, present.filter((name) => /^\d+$/.test(name)).length);
   const attempts: Attempt[] = [];
+  // Each batch of a rollout stores the same baseline again.
+  const baselines = new Map<string, Snapshot>();
+  const converter = new Format1Converter();
   for (let number = 1; number <= count; number++) {
-    const [headPath, logPath] = [`${attemptFolder(number)}/attempt.json`, `${attemptFolder(number)}/log.jsonl`];
-    const head = parse(read(headPath).toString(), AttemptHead, (why) => damaged(folder, headPath, why));
-    const entries = readLog(read(logPath), new Log(attempts), (line, why) =>
-      damaged(folder, `${logPath}:${line}`, why),
+    const [headPath = "", logPath = "", baselinePath = ""] = ["attempt.json", "log.jsonl", BASELINE_FILE].map(
+      (file) => `${attemptFolder(number)}/${file}`,
     );
-    attempts.push({ ...head, number, entries });
+    const badHead: Complain = (why) => damaged(folder, headPath, why);
+    const stored = parse(read(headPath).toString(), AnyHead, badHead);
+    const { format = 1 } = stored;
+    refuseIfNewer(folder, format);
+    const head = checked(format === 1 ? { ...stored, ...FORMAT_1_HEAD } : stored, AttemptHead, badHead);
+    const entries = readLog(
+      read(logPath),
+      new Log(attempts),
+      format === 1 ? FORMAT_1_SCHEMAS : ENTRY_SCHEMAS,
+      (line, why) => damaged(folder, `${logPath}:${line}`, why),
+    );
+    const baseline =
+      hashes.has(baselinePath) || existsSync(join(folder, baselinePath))
+        ? cached(baselines, hashes.get(baselinePath) ?? baselinePath, () =>
+            parse(read(baselinePath).toString(), Baseline, (why) => damaged(folder, baselinePath, why)),
+          )
+        : attempts.at(-1)?.baseline;
+    const attempt = { ...head, number, entries, baseline };
+    attempts.push(format === 1 ? converter.convert(attempt, attempts) : attempt);
   }
-  const baselines = attempts.map(({ number }) => `${attemptFolder(number)}/${BASELINE_FILE}`);
-  const path = baselines.findLast((file) => hashes.has(file) || existsSync(join(folder, file)));
-  const baseline = path ? parse(read(path).toString(), Baseline, (why) => damaged(folder, path, why)) : undefined;
-  return { folder, header, attempts, baseline };
-}
-
-export function latestAttempt({ folder, attempts }: AcceptanceRecord): Attempt {
-  const attempt = attempts.at(-1);
-  if (!attempt) throw new InputError(`${folder} holds no attempt yet. Start with \`ladder run\`.`);
-  return attempt;
+  refuseIfUnsealed(folder, attempts, hashes);
+  return { folder, header, attempts };
 }

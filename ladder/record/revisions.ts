@@ -39,6 +39,17 @@ export function revisionFolder(revision: number): string {
   return `reports/r${String(revision).padStart(3, "0")}`;
 }
 
+/** Whether the evidence manifest still begins as it did when the latest revision was made. */
+export function keepsRevisions(folder: string, manifest: string): boolean {
+  const last = lastRevision(folder);
+  const path = `${revisionFolder(last)}/${REVISION_FILE}`;
+  const stamp = existsSync(join(folder, path)) ? readFileSync(join(folder, path)) : undefined;
+  // An altered report is for `verify` to name. It does not keep the record from being read.
+  if (!stamp || readManifest(folder, REPORTS_MANIFEST).get(path) !== sha256(stamp)) return !last || !!manifest;
+  const { digest, manifestLength }: Revision = JSON.parse(stamp.toString());
+  return sha256(manifest.slice(0, manifestLength)) === digest;
+}
+
 /** Where a revision is put together. */
 export const DRAFT_FOLDER = "reports/.new";
 

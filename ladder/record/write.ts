@@ -11,6 +11,8 @@ import {
 } from "node:fs";
 import { hostname, userInfo } from "node:os";
 import { dirname, join } from "node:path";
+import { type Clock, systemClock } from "../clock.ts";
+import { catalogueOf } from "../gates/catalogue.ts";
 import { InputError } from "../input-error.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
 import { type Mask, sourceMask } from "../inventory/private-text.ts";
@@ -32,7 +34,7 @@ import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole 
 import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
 import { placeRevision } from "./revisions.ts";
 import { maskedEntry, maskedEvidence } from "./secrets.ts";
-import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
+import { BASELINE_FILE } from "./snapshot.ts";
 
 /** Holds the folder's lock while `work` runs. With `cluster`, it is made if it is not there. */
 export async function withRecord<T>(
@@ -107,20 +109,23 @@ export class AttemptWriter {
   constructor(
     private readonly record: AcceptanceRecord,
     inventory: LoadedInventory,
-    details: Pick<AttemptHead, "kind" | "note" | "request">,
-    baseline?: Snapshot,
+    { baseline, ...details }: Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "baseline">,
+    private readonly clock: Clock = systemClock,
   ) {
-    const head = {
+    const head: AttemptHead = {
+      format: FORMAT,
       ...details,
-      startedAt: new Date().toISOString(),
+      startedAt: clock().toISOString(),
       operator: operator(),
       toolVersion: VERSION,
+      catalogue: catalogueOf(inventory.plan),
       inventoryPath: inventory.path,
       plan: inventory.plan,
     };
     this.mask = sourceMask(inventory.plan);
     this.log = new Log(record.attempts);
-    this.attempt = { ...head, number: this.log.attempt, entries: this.log.entries };
+    const inForce = baseline ?? record.attempts.at(-1)?.baseline;
+    this.attempt = { ...head, number: this.log.attempt, entries: this.log.entries, baseline: inForce };
     this.path = attemptFolder(this.attempt.number);
     const draft = join(record.folder, "attempts/.new");
     rmSync(draft, { recursive: true, force: true });
@@ -134,7 +139,6 @@ export class AttemptWriter {
     for (const [name, text] of Object.entries(contents)) writeFileSync(join(draft, name), text, { flush: true });
     renameSync(draft, join(record.folder, this.path));
     record.attempts.push(this.attempt);
-    record.baseline = baseline ?? record.baseline;
   }
 
   /** Stores commands' output under `name`, and returns its path from the folder. */
@@ -149,7 +153,7 @@ export class AttemptWriter {
   /** What is kept in memory is read back from the line, so a run judges exactly what a later reader will. */
   append<E extends NewEntry>(entry: E): Entry<E["kind"]> {
     if (this.broken) throw this.broken;
-    const line = this.log.format(this.mask ? maskedEntry(entry, this.mask) : entry, new Date().toISOString());
+    const line = this.log.format(this.mask ? maskedEntry(entry, this.mask) : entry, this.clock().toISOString());
     try {
       appendFileSync(join(this.record.folder, this.path, "log.jsonl"), `${line}\n`);
     } catch (error) {

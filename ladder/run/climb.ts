@@ -1,136 +1,126 @@
-import { setMaxListeners } from "node:events";
-import { without } from "../collections.ts";
-import { firmware } from "../gates/firmware.ts";
-import type { Gate, Target } from "../gates/gate.ts";
-import { recipeOf } from "../gates/ladder.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import { recheck } from "../gates/recheck.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { distinct, without } from "../collections.ts";
+import { baseline } from "../gates/baseline.ts";
+import { recheck } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import type { LoadedInventory } from "../inventory/load.ts";
-import { type Acceptance, Judge, type Standing } from "../judge/acceptance.ts";
-import { stops } from "../judge/check.ts";
-import { withBaseline } from "../judge/regression.ts";
-import type { AcceptanceRecord } from "../record/entries.ts";
-import { AttemptWriter } from "../record/write.ts";
-import { Cluster } from "../remote/cluster.ts";
-import { checkOpenFiles } from "../remote/open-files.ts";
-import { readCounters, runRecheck, takeOverOpenLoads } from "./counters.ts";
+import type { Cell, Standing } from "../judge/cells.ts";
+import { isFault, stops } from "../judge/check.ts";
+import { PASSES_DUE } from "../judge/corruption.ts";
+import { type LoadWindow, troublesIn } from "../judge/windows.ts";
+import { forEach } from "../probes/run-on.ts";
+import type { Target } from "../probes/target.ts";
+import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
-import { runNodeGate } from "./node-gate.ts";
-import { describeRequest, type Request } from "./request.ts";
-import { forEach, type Progress, type Session, storeEvidence, storeResult } from "./session.ts";
-import { launcherProblem, missingTools, readNode } from "./survey.ts";
-import { ToolsFolders } from "./tools-folder.ts";
+import { missingTools, type Taken } from "./measurer.ts";
+import type { Request } from "./request.ts";
+import { type Means, Session } from "./session.ts";
 
-export interface Climbed {
-  acceptance: Acceptance;
-  /** The ids of the gates that measured something. */
-  measured: string[];
-  interrupted: boolean;
-}
-
-interface Surveyed {
-  evidence?: string;
-  reached: boolean;
-  /** What could be learnt of a node that was not reached. */
-  measurements: Measurement[];
-}
-
-/** One attempt: the survey, then each gate on the nodes where it is due, then recheck. */
+/** One run: a reading of each node, then each gate on the nodes where it is due, then the close of their load windows. */
 class Climb {
-  private readonly surveys = new Map<string, Surveyed>();
   /** The selected nodes that nothing has stopped. */
   private climbing: string[];
   private stopped = false;
   /** The nodes that lack a program, by the gate that needs it. */
   private readonly lacking = new Map<string, string[]>();
-  private acceptance!: Acceptance;
+  private readonly session: Session;
+  /** Against the baseline, as the run found it. */
+  private compared?: Standing;
 
   constructor(
-    private readonly session: Session,
+    private readonly means: Means,
     private readonly request: Request,
-    private readonly folders: ToolsFolders,
   ) {
     this.climbing = request.nodes;
+    this.session = new Session(means);
   }
 
   async run(): Promise<void> {
     const { session, request } = this;
-    session.progress.begin("reading identities and versions", request.nodes.length, "node");
-    const reached = await this.survey(request.nodes);
-    if (session.stop.aborted) return;
-    this.acceptance = session.judge();
-    takeOverOpenLoads(session, this.acceptance, reached);
-    if (session.counters.size) this.acceptance = session.judge();
+    const { progress, stop } = this.means;
+    progress.begin("reading the nodes", request.nodes.length, "node");
+    await session.read(request.nodes);
+    if (stop.aborted) return;
+    if (this.means.writer.attempt.baseline) this.compared = session.standing(baseline);
+    this.announceNewChecks();
+    this.haltAtInheritedFailures();
     this.findMissingTools();
     await this.findLauncher();
-    for (const gate of request.gates.filter(({ kind }) => kind !== "closing")) {
+    for (const gate of request.gates.filter(({ kind }) => kind !== "window")) {
       // No load is applied in a run that cannot get to its end.
       const hopeless = !request.keepGoing && gate.load && this.lacking.size > 0;
-      if (this.stopped || hopeless || session.stop.aborted) break;
+      if (this.stopped || hopeless || stop.aborted) break;
       await this.climbGate(gate);
     }
-    await this.close();
+    await this.closeWindows();
   }
 
-  /** Returns the nodes that could be read. */
-  private async survey(nodes: string[]): Promise<string[]> {
-    const { session } = this;
-    const fresh = new Set(nodes.filter((node) => !this.surveys.has(node)));
-    await forEach(
-      session,
-      session.plan.nodes.filter(({ name }) => fresh.has(name)),
-      async (node) => {
-        const { sheet, facts } = await readNode(session, this.folders, node);
-        const evidence = storeEvidence(session, `survey/${node.name}`, sheet);
-        if (session.stop.aborted) return;
-        const { measurements } = sheet;
-        if (facts) session.writer.append({ kind: "survey", node: node.name, evidence, facts, measurements });
-        this.surveys.set(node.name, {
-          evidence,
-          reached: !!facts,
-          measurements: facts ? [] : structuredClone(measurements),
-        });
-        if (!this.acceptance) session.progress.advance(!facts);
-      },
-    );
-    return nodes.filter((node) => this.surveys.get(node)?.reached);
+  private targets(nodes: string[]): Target[] {
+    const { targets } = this.means.judge;
+    return nodes.map((node) => targets.get(node) as Target);
   }
 
-  private standing({ id }: Gate): Standing {
-    return this.acceptance.gates.find(({ gate }) => gate.id === id) as Standing;
-  }
-
-  private target(node: string): Target {
-    return this.acceptance.targets.get(node) as Target;
+  /** Whether a speed of this gate fell from the baseline. A plain run then measures it again. */
+  private hasRegressed(gate: Gate, node: string): boolean {
+    return !!this.compared?.cells.get(node)?.findings.some((check) => isFault(check) && check.like === gate.id);
   }
 
   private dueAt(gate: Gate): string[] {
-    const { cells } = this.standing(gate);
-    const asked = new Set(this.request.askedAt(gate));
+    const { session, request } = this;
+    const { cells } = session.standing(gate);
+    const asked = new Set(request.askedAt(gate));
     return this.climbing.filter((node) => {
-      const { due, status, result } = cells.get(node) ?? {};
-      const leftOut =
-        this.acceptance.history.terms.exceptions.gateSkip(gate.id, node) || (status === "not-applicable" && !result);
-      return asked.has(node) && !leftOut && (due || this.request.again || !this.surveys.get(node)?.reached);
+      const { due, isLeftOut } = cells.get(node) as Cell;
+      return (
+        asked.has(node) &&
+        !isLeftOut &&
+        (due || request.again || session.whyUnread(node) || this.hasRegressed(gate, node))
+      );
     });
+  }
+
+  private halt(nodes: string[]): void {
+    this.stopped ||= nodes.length > 0 && !this.request.keepGoing;
+    this.climbing = without(this.climbing, nodes);
+  }
+
+  private announceNewChecks(): void {
+    const { writer, progress, judge } = this.means;
+    const { number, catalogue } = writer.attempt;
+    const before = judge.history.record.attempts.findLast((one) => one.kind === "run" && one.number < number);
+    const added = Object.entries(catalogue).flatMap(([gate, checks]) => without(checks, before?.catalogue[gate] ?? []));
+    if (before && added.length)
+      progress.notice(
+        `This release adds ${some(distinct(added), 4)} to the acceptance. Their gates are measured again.`,
+      );
+  }
+
+  /** What a dead run's load broke comes to light only now, and is reported before a new load can bury it. */
+  private haltAtInheritedFailures(): void {
+    const { writer, judge, progress } = this.means;
+    const { cells } = this.session.standing(recheck);
+    const isNews = ({ closings }: LoadWindow): boolean => closings[0]?.attempt === writer.attempt.number;
+    const failed = this.climbing.filter(
+      (node) => judge.history.timeline.of(node).windows.some(isNews) && cells.get(node)?.findings.some(isFault),
+    );
+    if (failed.length) progress.notice(`The load of an unfinished run did not leave ${toHostlist(failed)} as it was.`);
+    this.halt(failed);
   }
 
   /** A missing program is its gate's error, recorded and announced now rather than an hour in. */
   private findMissingTools(): void {
-    for (const gate of this.request.gates) {
-      const lacking = this.dueAt(gate)
-        .filter((node) => this.surveys.get(node)?.reached)
-        .flatMap((node) => {
-          const sheet = missingTools(gate, this.target(node));
-          return sheet ? { node, sheet } : [];
-        });
-      if (!lacking.length) continue;
-      for (const { node, sheet } of lacking) storeResult(this.session, gate, this.target(node), sheet);
-      const nodes = lacking.map(({ node }) => node);
+    const { session } = this;
+    const found = this.request.gates.map((gate) => {
+      const read = this.targets(this.dueAt(gate).filter((node) => !session.whyUnread(node)));
+      return { gate, lacking: read.filter((target) => missingTools(gate, target).length) };
+    });
+    for (const { gate, lacking } of found) {
+      if (!lacking[0]) continue;
+      for (const target of lacking) session.store(gate, target, { measurements: missingTools(gate, target), ms: 0 });
+      const nodes = lacking.map(({ name }) => name);
       this.lacking.set(gate.id, nodes);
-      this.session.progress.notice(
-        `${gate.id} needs ${lacking[0]?.sheet.measurements[0]?.part}, which ${toHostlist(nodes)} lacks.`,
+      this.means.progress.notice(
+        `${gate.id} needs ${missingTools(gate, lacking[0])[0]?.part}, which ${toHostlist(nodes)} lacks.`,
       );
     }
   }
@@ -138,133 +128,105 @@ class Climb {
   /** A launcher on a host of its own is no node's tool, so its absence is announced and stored with no result. */
   private async findLauncher(): Promise<void> {
     const gate = this.request.gates.find((one) => one.kind === "group" && this.dueAt(one).length);
-    const problem = gate && (await launcherProblem(this.session));
+    const problem = gate && (await this.means.measurer.launcherProblem());
     if (!problem) return;
     this.lacking.set(gate.id, this.lacking.get(gate.id) ?? []);
-    this.session.progress.notice(`${gate.id} cannot run: ${problem}.`);
+    this.means.progress.notice(`${gate.id} cannot run: ${problem}.`);
   }
 
   private async climbGate(gate: Gate): Promise<void> {
-    const { session, request } = this;
+    const { session } = this;
+    const { progress, stop } = this.means;
     const due = this.dueAt(gate);
-    // The survey is the firmware gate's measurement. A node that it could not read gets that error at its first gate.
-    const fromSurvey = due.filter((node) => gate.id === firmware.id || !this.surveys.get(node)?.reached);
-    for (const node of fromSurvey) {
-      const { evidence, reached, measurements = [] } = this.surveys.get(node) ?? {};
-      session.writer.append({
-        kind: "result",
-        gate: gate.id,
-        node,
-        recipe: recipeOf(gate, this.target(node)),
-        ms: 0,
-        evidence,
-        asSurveyed: reached || undefined,
-        measurements,
-      });
+    // A node that could not be read gets that error at its first gate.
+    const unread = this.targets(due).filter(({ name }) => session.whyUnread(name));
+    const unfit = [...unread.map(({ name }) => name), ...(this.lacking.get(gate.id) ?? [])];
+    let ready = this.targets(without(due, unfit));
+    for (const target of unread) session.store(gate, target, session.whyUnread(target.name) as Taken);
+    for (let passes = 0; ready.length && passes < PASSES_DUE && !stop.aborted; passes++) {
+      if (passes)
+        progress.notice(`${gate.id} runs again: after corruption, a repair is proved by ${PASSES_DUE} passes.`);
+      await this.measure(gate, ready, without(this.climbing, unfit));
+      const { cells } = session.standing(gate);
+      ready = ready.filter(({ name }) => cells.get(name)?.repeats);
     }
-    const unfit = [...fromSurvey, ...(this.lacking.get(gate.id) ?? [])];
-    const ready = without(due, unfit);
-    if (gate.kind === "node" && ready.length)
-      await runNodeGate(
-        session,
-        gate,
-        ready.map((node) => this.target(node)),
-        this.acceptance,
-      );
-    if (gate.kind === "group" && ready.length) {
-      const reduced = request.named || request.keepGoing;
-      await runGroupGate(session, gate, this.acceptance, {
-        due: ready,
-        climbing: without(this.climbing, unfit),
-        reduced,
-        survey: (nodes) => this.survey(nodes),
-      });
-    }
-    if (due.length) this.acceptance = session.judge();
-    const standing = this.standing(gate);
-    if (!session.stop.aborted) session.progress.gateDone(standing, due.length);
-    const halted = this.climbing.filter((node) => standing.cells.get(node)?.findings.some(stops));
-    this.stopped = halted.length > 0 && !request.keepGoing;
-    this.climbing = without(this.climbing, halted);
+    const standing = this.session.standing(gate);
+    if (!stop.aborted) progress.gateDone(standing, due.length);
+    this.halt(this.climbing.filter((node) => standing.cells.get(node)?.findings.some(stops)));
   }
 
-  /** Recheck follows any load. Without load it runs when it is named, watched, or the only thing left. */
-  private async close(): Promise<void> {
-    const { session, request } = this;
-    const finished = !this.stopped && !session.stop.aborted && (request.keepGoing || !this.lacking.size);
-    const asked =
-      request.gates.includes(recheck) &&
-      (request.named ||
-        this.dueAt(recheck).every((node) => this.standing(recheck).cells.get(node)?.status === "stale"));
-    const idle = !finished ? [] : request.watchSeconds ? this.climbing : asked ? this.dueAt(recheck) : [];
-    await forEach(session, idle, async (node) => {
-      const problem = await readCounters(session, this.target(node), false);
-      if (!problem || session.stop.aborted) return;
-      session.writer.append({
-        kind: "counters",
-        node,
-        load: false,
-        watchSeconds: request.watchSeconds,
-        measurements: [],
-      });
-      storeResult(session, recheck, this.target(node), problem);
+  private async measure(gate: Gate, targets: Target[], climbing: string[]): Promise<void> {
+    const { session, request, means } = this;
+    if (gate.kind === "reading")
+      for (const target of targets) session.store(gate, target, { measurements: [], ms: 0 }, { fromReading: true });
+    if (gate.kind === "group") {
+      const due = targets.map(({ name }) => name);
+      await runGroupGate(session, gate, { due, climbing, reduced: request.named || request.keepGoing });
+    }
+    if (gate.kind !== "node") return;
+    means.progress.begin(gate.id, targets.length, "node");
+    // All nodes at once: only logins are paced. Each result is stored as it arrives.
+    await forEach(means, targets, async (target) => {
+      const isEmpty = !gate.commands(target).length;
+      const instead = isEmpty ? { measurements: [], ms: 0 } : gate.load ? session.whyNoWindow(target, true) : undefined;
+      const window = gate.load && !instead ? session.openWindow(target.name, true) : undefined;
+      const taken = instead ?? (await means.measurer.measure(gate, target));
+      if (!taken) return;
+      session.store(gate, target, taken, { window });
+      session.advance(gate, target, taken);
     });
-    if (!session.counters.size) return;
-    await runRecheck(session, session.judge(), finished ? (request.watchSeconds ?? 0) : 0);
-    this.acceptance = session.judge();
-    session.progress.gateDone(this.standing(recheck), session.counters.size);
+  }
+
+  /** A node that was not loaded gets a window too, where `recheck` is named, watched, or the only thing left. */
+  private openIdleWindows(): void {
+    const { session, request } = this;
+    const { cells } = session.standing(recheck);
+    const due = request.gates.includes(recheck) ? this.dueAt(recheck) : [];
+    const nodes = request.watchSeconds
+      ? this.climbing
+      : due.filter((node) => request.named || ["stale", "error"].includes(cells.get(node)?.status ?? ""));
+    for (const target of this.targets(without(nodes, session.opened))) {
+      const problem = session.whyUnread(target.name) ?? session.whyNoWindow(target, false);
+      if (problem) session.store(recheck, target, problem);
+      else session.openWindow(target.name, false);
+    }
+  }
+
+  /** Closes every window of this run. It does so after Ctrl-C too, so that finished results count. */
+  private async closeWindows(): Promise<void> {
+    const { session, request, means } = this;
+    const { progress, stop, measurer, writer } = means;
+    const finished = !this.stopped && !stop.aborted && (request.keepGoing || !this.lacking.size);
+    if (finished) this.openIdleWindows();
+    if (!session.opened.size) return;
+    const targets = this.targets([...session.opened]);
+    const watchedSeconds = finished && request.watchSeconds ? await watch(request.watchSeconds, means) : undefined;
+    progress.begin(recheck.id, targets.length, "node");
+    await forEach(means, targets, async (target) => {
+      const reading = await measurer.readAgain(target);
+      if (!reading) return;
+      writer.append({
+        kind: "reading",
+        node: target.name,
+        closes: [writer.attempt.number],
+        watchedSeconds,
+        ...reading,
+      });
+      progress.advance(troublesIn(reading).length > 0);
+    });
+    progress.gateDone(this.session.standing(recheck), targets.length);
   }
 }
 
-/** A scheduler usually kills a job 30 s after SIGTERM, and the report must be written by then. */
-const CLOSING_MS = 15_000;
+/** Waits, and returns for how many seconds. */
+async function watch(seconds: number, { progress, stop }: Means): Promise<number> {
+  const began = Date.now();
+  progress.notice(`Watching for new errors for ${elapsed(seconds * 1000)}.`);
+  await sleep(Math.min(seconds * 1000, 2 ** 31 - 1), undefined, { signal: stop }).catch(() => {});
+  return stop.aborted ? Math.floor((Date.now() - began) / 1000) : seconds;
+}
 
-/** Runs one attempt, and adds it to the record. The caller holds the folder's lock. */
-export async function climb(
-  record: AcceptanceRecord,
-  inventory: LoadedInventory,
-  request: Request,
-  progress: Progress,
-  interrupt: AbortSignal,
-): Promise<Climbed> {
-  const { plan } = inventory;
-  const folders = new ToolsFolders(plan);
-  checkOpenFiles(plan, request.nodes.length);
-  const writer = new AttemptWriter(
-    record,
-    inventory,
-    { kind: "run", note: request.note, request: describeRequest(request) },
-    request.baseline,
-  );
-  const judge = new Judge(record, plan);
-  const cluster = new Cluster(plan, (login) => progress.aside(login));
-  const failure = new AbortController();
-  const stop = AbortSignal.any([interrupt, failure.signal]);
-  const closing = new AbortController();
-  stop.addEventListener("abort", () => setTimeout(() => closing.abort(), CLOSING_MS).unref());
-  setMaxListeners(0, stop, closing.signal);
-  const session: Session = {
-    plan,
-    cluster,
-    writer,
-    progress,
-    stop,
-    closing: closing.signal,
-    abort: () => failure.abort(),
-    judge: () => withBaseline(judge.judge(writer.attempt.number), record.baseline),
-    counters: new Map(),
-    watchSeconds: request.watchSeconds,
-  };
-  try {
-    await new Climb(session, request, folders).run();
-  } finally {
-    await cluster.close();
-  }
-  writer.end(interrupt.aborted);
-  const measured = new Set(writer.attempt.entries.flatMap((entry) => ("gate" in entry ? entry.gate : [])));
-  return {
-    acceptance: withBaseline(judge.judge(), record.baseline),
-    measured: [...measured],
-    interrupted: interrupt.aborted,
-  };
+/** Measures what is asked for and due, and adds it to the record. */
+export function climb(means: Means, request: Request): Promise<void> {
+  return new Climb({ ...means, watchSeconds: request.watchSeconds }, request).run();
 }

@@ -1,14 +1,18 @@
-import { groupBy } from "../collections.ts";
-import type { Gate, Target } from "../gates/gate.ts";
-import { idleGuard } from "../gates/idle.ts";
-import { counterCommands } from "../gates/recheck.ts";
-import { noFacts } from "../gates/survey/survey.ts";
+import { groupBy, without } from "../collections.ts";
+import { SHIPPED_GATES } from "../gates/catalogue.ts";
+import type { Gate, ReadingGate } from "../gates/gate.ts";
 import { gpuCount, type Plan, type PlanNode, railCount, specOf } from "../inventory/plan.ts";
+import { orderFor } from "../jobs/launchers/run-job.ts";
+import { planLaunch } from "../jobs/launchers/shell-launcher.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
+import { CLOSING_PROBES, PROBES } from "../probes/catalogue.ts";
+import { noFacts } from "../probes/facts.ts";
+import { idleGuard } from "../probes/idle.ts";
+import type { Probe } from "../probes/probe.ts";
+import { probeCommands, probesFor } from "../probes/reading.ts";
+import type { Target } from "../probes/target.ts";
 import type { Command } from "../remote/batch-script.ts";
-import { launchName, orderFor } from "./job.ts";
-import { planLaunch } from "./launch.ts";
 import type { Request } from "./request.ts";
 
 export interface PlannedStep {
@@ -40,21 +44,28 @@ export function imagined(plan: Plan, node: PlanNode): Target {
     facts,
     rails,
     railChoice: { names: [], linkLayer: null },
-    earlier: () => [],
+    measurements: [],
   };
 }
 
 /** The commands of one gate on the first of these nodes, or for a group gate those of its first jobs. */
-export function commandsOf(gate: Gate, targets: Target[], names: string[]): Command[] {
+function commandsOf(gate: Gate, targets: Target[]): Command[] {
   const [first] = targets as [Target];
-  if (gate.kind === "closing") return counterCommands(first);
   if (gate.kind === "node") return [...(gate.load ? [idleGuard(first)] : []), ...gate.commands(first)];
-  const size = gate.groups === "pairs" ? 2 : targets.length;
-  return gate.tests(first.spec, first.plan).flatMap((test) => {
-    if (targets.length < 2) return [];
-    const { commands } = planLaunch(orderFor(test, targets.slice(0, size), names.slice(0, size), "JOB"));
-    return commands.map((command) => ({ ...command, name: `${command.name}: ${test.title}` }));
+  if (gate.kind === "reading") return probeCommands(probesFor(first, probesShownAt(gate)), first);
+  if (gate.kind !== "group") return probeCommands(probesFor(first, CLOSING_PROBES), first);
+  const hosts = gate.groups === "pairs" ? targets.slice(0, 2) : targets;
+  return (hosts.length < 2 ? [] : gate.workloads(first.spec, first.plan)).flatMap((workload) => {
+    const { commands } = planLaunch(orderFor(workload, hosts, "JOB"));
+    return commands.map((command) => ({ ...command, name: `${command.name}: ${workload.title}` }));
   });
+}
+
+/** Every run begins with all probes. One that no gate judges is shown with the first gate. */
+function probesShownAt(gate: ReadingGate): Probe[] {
+  const judgedBy = (one: Gate): Probe[] => (one.kind === "reading" ? [...one.needs, ...one.reads] : []);
+  const others = gate === SHIPPED_GATES[0] ? without(PROBES, SHIPPED_GATES.flatMap(judgedBy)) : [];
+  return [...judgedBy(gate), ...others];
 }
 
 /** What a run would do from the start, once for each group. It contacts no node. */
@@ -74,7 +85,6 @@ export function planRun(plan: Plan, request: Request): PlannedStep[] {
       commands: commandsOf(
         gate,
         own.map((node) => imagined(plan, node)),
-        own.map(launchName),
       ).map(({ name, script, seconds }) => ({ name, script, seconds })),
     }));
   });

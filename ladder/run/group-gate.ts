@@ -1,20 +1,19 @@
 import { distinct, groupBy, without } from "../collections.ts";
-import type { GroupGate, Target } from "../gates/gate.ts";
-import { idleGuard, wasIdle } from "../gates/idle.ts";
-import { recipeOf } from "../gates/ladder.ts";
-import { TOOL_ERROR } from "../gates/rule.ts";
-import { Sheet } from "../gates/sheet.ts";
-import type { Acceptance } from "../judge/acceptance.ts";
+import { recipeOf } from "../gates/catalogue.ts";
+import type { Gate, GroupGate } from "../gates/gate.ts";
+import { interleave, nextRound } from "../jobs/search.ts";
+import type { Job } from "../jobs/workload.ts";
+import type { Cell } from "../judge/cells.ts";
 import { stops } from "../judge/check.ts";
-import type { Job } from "../judge/replay.ts";
 import { replayLast, seriesOf } from "../judge/series.ts";
 import { type Unit, unitsOf } from "../judge/units.ts";
-import { nextRound } from "../nccl/search.ts";
+import { TOOL_ERROR } from "../model/events.ts";
+import { measurementOf } from "../model/measurement.ts";
+import { forEach } from "../probes/run-on.ts";
+import type { Target } from "../probes/target.ts";
 import type { NodeSet } from "../record/entries.ts";
-import { readCounters } from "./counters.ts";
-import { firstLook } from "./first-look.ts";
-import { interleave, launchName, runJob } from "./job.ts";
-import { forEach, runOn, type Session, storeEvidence, storeResult, wasInterrupted } from "./session.ts";
+import type { Taken } from "./measurer.ts";
+import type { Session } from "./session.ts";
 
 export interface GroupRequest {
   /** The nodes that are to be measured. */
@@ -23,8 +22,6 @@ export interface GroupRequest {
   climbing: string[];
   /** Whether a unit may be run without some of its nodes. */
   reduced: boolean;
-  /** Rereads nodes that were not selected, before they are borrowed. */
-  survey(nodes: string[]): Promise<string[]>;
 }
 
 const SPARES = 2;
@@ -36,42 +33,40 @@ function zoneOf({ rails }: Target): string | undefined {
   return leaves.length && !leaves.includes(undefined) ? distinct(leaves).sort().join() : undefined;
 }
 
-/** A sheet that says why, if the node is not idle. */
-async function notIdle(session: Session, target: Target): Promise<Sheet | undefined> {
-  const sheet = await runOn(session, target, [idleGuard(target)], session.stop);
-  return sheet.evidence.length && wasIdle(sheet) ? undefined : sheet;
+/** It holds no measurement if the node can be loaded. */
+async function checkFitness(session: Session, gate: Gate, target: Target): Promise<Taken | undefined> {
+  return session.whyNoWindow(target, true) ?? session.means.measurer.checkIdle(gate, target);
 }
 
-/** Nodes of the unit that passed every gate up to this one, are still what they were, and are idle. The nearest are tried. */
-async function borrow(
-  session: Session,
-  gate: GroupGate,
-  { members }: Unit,
-  subjects: string[],
-  request: GroupRequest,
-): Promise<string[]> {
-  const passed = ({ gates }: Acceptance, node: string): boolean =>
-    gates.slice(0, gates.findIndex((standing) => standing.gate.id === gate.id) + 1).every(({ cells }) => {
-      const cell = cells.get(node);
-      return cell && !["stale", "blocked", "fail", "error"].includes(cell.status) && !cell.findings.some(stops);
-    }) &&
-    gates.some(
-      (standing) =>
-        standing.gate.id === gate.id && ["pass", "warn", "unjudged"].includes(standing.cells.get(node)?.status ?? ""),
-    );
-  const before = session.judge();
+/**
+ * Nodes of the unit that passed every gate up to this one, are still what they were, and are idle. The nearest are tried,
+ * and last those with an exception at this gate, which may be slow themselves.
+ */
+async function borrow(session: Session, gate: GroupGate, { members }: Unit, subjects: string[]): Promise<string[]> {
+  const passed = (node: string): boolean => {
+    const cells = session.means.judge.climbedTo(gate).map((standing) => standing.cells.get(node) as Cell);
+    const isClear = ({ status, findings }: Cell): boolean =>
+      !["stale", "blocked", "fail", "error"].includes(status) && !findings.some(stops);
+    return cells.every(isClear) && ["pass", "warn", "unjudged", "waived"].includes(cells.at(-1)?.status ?? "");
+  };
   const at = members.indexOf(subjects[0] ?? "");
-  const place = new Map(members.map((node, index) => [node, Math.abs(index - at)]));
+  const { cells } = session.standing(gate);
+  const place = new Map(
+    members.map((node, index) => [
+      node,
+      Math.abs(index - at) + (cells.get(node)?.status === "waived" ? members.length : 0),
+    ]),
+  );
   const candidates = without(members, subjects)
     .sort((a, b) => (place.get(a) ?? 0) - (place.get(b) ?? 0))
-    .filter((node) => passed(before, node))
+    .filter(passed)
     .slice(0, MOST_CANDIDATES);
   const spares: string[] = [];
-  while (spares.length < SPARES && candidates.length && !session.stop.aborted) {
-    const read = await request.survey(candidates.splice(0, SPARES - spares.length));
-    const now = session.judge();
-    for (const node of read.filter((one) => passed(now, one))) {
-      if (!(await notIdle(session, now.targets.get(node) as Target))) spares.push(node);
+  while (spares.length < SPARES && candidates.length && !session.means.stop.aborted) {
+    const read = await session.read(candidates.splice(0, SPARES - spares.length));
+    for (const node of read.filter(passed)) {
+      const fitness = await checkFitness(session, gate, session.means.judge.targets.get(node) as Target);
+      if (fitness?.measurements.length === 0) spares.push(node);
     }
   }
   return spares;
@@ -81,7 +76,7 @@ async function borrow(
  * NVLink joins only the trays of one domain. A unit that spans several runs as one set for each, and then as a whole over
  * its rails, unless a wider set does that.
  */
-function byNvlinkDomain(gate: GroupGate, units: Unit[], { targets }: Acceptance): Unit[] {
+function byNvlinkDomain(gate: GroupGate, units: Unit[], targets: Map<string, Target>): Unit[] {
   const joined = new Set(units.flatMap(({ across, members }) => (across ? members : [])));
   const domainOf = (node: string): string | undefined => {
     const { spec, facts } = targets.get(node) as Target;
@@ -100,13 +95,10 @@ function byNvlinkDomain(gate: GroupGate, units: Unit[], { targets }: Acceptance)
   return [...sets.filter(({ across }) => !across), ...sets.filter(({ across }) => across)];
 }
 
-async function chooseSets(
-  session: Session,
-  gate: GroupGate,
-  acceptance: Acceptance,
-  request: GroupRequest,
-): Promise<NodeSet[]> {
-  const units = byNvlinkDomain(gate, unitsOf(gate, acceptance.history.terms), acceptance);
+async function chooseSets(session: Session, gate: GroupGate, request: GroupRequest): Promise<NodeSet[]> {
+  const { means } = session;
+  const { targets, history } = means.judge;
+  const units = byNvlinkDomain(gate, unitsOf(gate, history.terms), targets);
   const [due, climbing] = [new Set(request.due), new Set(request.climbing)];
   const widest = new Map(units.flatMap(({ members }) => members.map((node) => [node, members])));
   const wanted = units.flatMap((unit) => {
@@ -117,14 +109,11 @@ async function chooseSets(
   });
 
   const unfit = new Set<string>();
-  await forEach(session, distinct(wanted.flatMap(({ subjects }) => subjects)), async (node) => {
-    const target = acceptance.targets.get(node) as Target;
-    const problem = session.counters.has(node)
-      ? await notIdle(session, target)
-      : await readCounters(session, target, true);
-    if (problem) unfit.add(node);
-    if (problem?.measurements.length && !wasInterrupted(problem, session.stop))
-      storeResult(session, gate, target, problem);
+  await forEach(means, distinct(wanted.flatMap(({ subjects }) => subjects)), async (node) => {
+    const target = targets.get(node) as Target;
+    const fitness = session.whyUnread(node) ?? (await checkFitness(session, gate, target));
+    if (fitness?.measurements.length !== 0) unfit.add(node);
+    if (fitness?.measurements.length) session.store(gate, target, fitness);
   });
 
   const sets: NodeSet[] = [];
@@ -134,37 +123,32 @@ async function chooseSets(
     if (gate.groups === "units" && !request.reduced && !widest.get(unit.members[0] ?? "")?.every(fit)) continue;
     if (!subjects.length) continue;
     const spares =
-      gate.groups === "pairs" && subjects.length < unit.members.length
-        ? await borrow(session, gate, unit, all, request)
-        : [];
+      gate.groups === "pairs" && subjects.length < unit.members.length ? await borrow(session, gate, unit, all) : [];
     if (subjects.length + spares.length > 1) {
       sets.push({ ...unit, subjects, spares });
-    } else if (!session.stop.aborted) {
+    } else if (!means.stop.aborted) {
       unfit.add(subjects[0] ?? "");
-      const sheet = new Sheet([]);
-      sheet.add(TOOL_ERROR, "it has no second node to run with", {
+      const alone = measurementOf(TOOL_ERROR, "it has no second node to run with", {
         part: "partner",
         note:
           unit.members.length > 1
             ? "Select another node with it, or free one that has passed this gate."
             : "No other tray of its unit is in its NVLink domain. Check the rack's NVLink partition, or make this tray a unit.",
       });
-      storeResult(session, gate, acceptance.targets.get(subjects[0] ?? "") as Target, sheet);
+      session.store(gate, targets.get(subjects[0] ?? "") as Target, { measurements: [alone], ms: 0 });
     }
   }
   return sets;
 }
 
 /** Runs rounds of jobs side by side, for as long as the search asks for more. */
-export async function runGroupGate(
-  session: Session,
-  gate: GroupGate,
-  before: Acceptance,
-  request: GroupRequest,
-): Promise<void> {
-  const sets = await chooseSets(session, gate, before, request);
-  if (!sets.length || session.stop.aborted) return;
-  const { targets, history, plan } = session.judge();
+export async function runGroupGate(session: Session, gate: GroupGate, request: GroupRequest): Promise<void> {
+  const { means } = session;
+  const { writer, measurer, progress, stop } = means;
+  const sets = await chooseSets(session, gate, request);
+  if (!sets.length || stop.aborted) return;
+  const { targets, history } = means.judge;
+  const { plan } = history.terms;
   const targetOf = (node: string): Target => targets.get(node) as Target;
   const involved = new Set(sets.flatMap(({ subjects, spares }) => [...subjects, ...spares]));
   const byZone = [
@@ -180,8 +164,9 @@ export async function runGroupGate(
   const order = byZone.flatMap(([, nodes]) => nodes.map(({ name }) => name));
   const place = new Map(order.map((node, index) => [node, index]));
   const inOrder = (nodes: string[]): string[] => nodes.toSorted((a, b) => (place.get(a) ?? 0) - (place.get(b) ?? 0));
-  session.writer.append({
+  writer.append({
     kind: "series",
+    window: writer.attempt.number,
     gate: gate.id,
     sets: sets.map((set) => ({ ...set, subjects: inOrder(set.subjects) })),
     order,
@@ -189,49 +174,24 @@ export async function runGroupGate(
     recipes,
   });
 
-  const names = new Map(plan.nodes.map((node) => [node.name, launchName(node)]));
   const listed = new Map(plan.nodes.map(({ name }, index) => [name, index]));
-  const fails = firstLook(before, gate);
-  let launched = 0;
-  async function launch({ test, hosts: unordered }: Job, round: number): Promise<void> {
+  async function launch({ workload, hosts: unordered }: Job, round: number): Promise<void> {
     const asListed = unordered.toSorted((a, b) => (listed.get(a) ?? 0) - (listed.get(b) ?? 0));
-    const hosts = test.interleaved ? interleave(asListed, (node) => zones[node]) : asListed;
-    const folder = `${gate.id}/${String(++launched).padStart(4, "0")}-${test.id}`;
-    const began = Date.now();
-    // A borrowed partner's counters are read only now that it is really loaded.
-    const problems = await forEach(
-      session,
-      hosts,
-      async (node) =>
-        (await readCounters(session, targetOf(node), true))?.measurements.map((one) => ({ ...one, node })) ?? [],
-    );
-    const job = problems.flat().length
-      ? { sheet: { measurements: problems.flat() }, evidence: undefined }
-      : await runJob(session, test, hosts.map(targetOf), names, (name, sheet) =>
-          storeEvidence(session, `${folder}/${name}`, sheet),
-        );
-    if (!job || (session.stop.aborted && !job.evidence)) return;
-    const { measurements } = job.sheet;
-    session.writer.append({
-      kind: "launch",
-      gate: gate.id,
-      test: test.id,
-      hosts,
-      round,
-      ms: Date.now() - began,
-      evidence: job.evidence,
-      measurements,
-    });
-    session.progress.advance(fails(targetOf(hosts[0] ?? ""), job.sheet));
+    const hosts = workload.interleaved ? interleave(asListed, (node) => zones[node]) : asListed;
+    // A borrowed partner's window opens only now that it is really loaded.
+    for (const node of hosts) session.openWindow(node, true);
+    const taken = await measurer.runJob(gate, workload, hosts.map(targetOf));
+    if (!taken) return;
+    writer.append({ kind: "launch", gate: gate.id, test: workload.id, hosts, round, ...taken });
+    session.advance(gate, targetOf(hosts[0] ?? ""), taken);
   }
 
-  for (let round = 1; !session.stop.aborted; round++) {
-    const jobs = nextRound(
-      replayLast(gate, seriesOf(history.entries(gate)), history.terms).wanted,
-      ({ hosts }) => hosts,
-    );
+  for (let round = 1; !stop.aborted; round++) {
+    history.catchUp();
+    const { wanted } = replayLast(gate, seriesOf(history.entries(gate)), history.terms);
+    const jobs = nextRound(wanted, ({ hosts }) => hosts);
     if (!jobs.length) return;
-    session.progress.begin(`${gate.id}, round ${round}`, jobs.length, "job");
-    await forEach(session, jobs, (job) => launch(job, round));
+    progress.begin(`${gate.id}, round ${round}`, jobs.length, "job");
+    await forEach(means, jobs, (job) => launch(job, round));
   }
 }

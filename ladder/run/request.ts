@@ -1,5 +1,5 @@
+import { ladderOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
-import { ladderOf } from "../gates/ladder.ts";
 import { InputError } from "../input-error.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
@@ -7,9 +7,11 @@ import { selectNodes } from "../inventory/nodes.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { suggest } from "../inventory/yaml-file.ts";
 import { type Acceptance, verdictOn } from "../judge/acceptance.ts";
-import type { Verdict } from "../judge/check.ts";
+import { statusOf } from "../judge/check.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
+import { type Verdict, verdictOf } from "../model/outcome.ts";
+import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 
 /** The options of `ladder run` that say what to measure. */
@@ -70,7 +72,14 @@ export function resolveRequest(plan: Plan, options: RunOptions): Request {
   };
 }
 
-export function describeRequest({ options, baseline }: Request): string {
+/** What the record keeps of a request. Its note is about the nodes that it names. */
+export function headOf(request: Request): Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "baseline"> {
+  const { note, options, nodes, baseline } = request;
+  const noteNodes = note && options.nodes !== undefined ? nodes : undefined;
+  return { kind: "run", note, noteNodes, request: describeRequest(request), baseline };
+}
+
+function describeRequest({ options, baseline }: Request): string {
   const { gate, nodes, keepGoing, all, watch } = options;
   const words = [
     gate && `--gate ${gate.join()}`,
@@ -90,13 +99,11 @@ export function askedVerdict(acceptance: Acceptance, request: Request, measured:
   const ids = [...request.gates.map(({ id }) => id), ...measured];
   const verdicts = acceptance.gates.flatMap((standing): Verdict[] => {
     if (ids.includes(standing.gate.id)) return [verdictOn(acceptance, [standing], request.askedAt(standing.gate))];
-    if (standing.gate.id !== "baseline") return [];
+    if (standing.gate.kind !== "baseline") return [];
     // The comparison counts as far as the gates that were asked for fed it.
     const nodes = new Set(request.nodes);
-    const fed = standing.findings.filter(
-      ({ node, like, waiver }) => nodes.has(node ?? "") && ids.includes(like ?? "") && !waiver,
-    );
-    return fed.map(({ outcome }) => (outcome === "fail" ? "fail" : "incomplete"));
+    const fed = standing.findings.filter(({ node, like }) => nodes.has(node ?? "") && ids.includes(like ?? ""));
+    return [verdictOf(fed.map(statusOf))];
   });
   return WORST_FIRST.find((verdict) => verdicts.includes(verdict)) ?? "incomplete";
 }

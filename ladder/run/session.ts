@@ -1,110 +1,90 @@
-import type { Gate, Target } from "../gates/gate.ts";
-import { recipeOf } from "../gates/ladder.ts";
-import { TOOL_ERROR } from "../gates/rule.ts";
-import { Sheet } from "../gates/sheet.ts";
-import { toolsEnv } from "../gates/tools.ts";
-import type { Plan } from "../inventory/plan.ts";
-import type { Acceptance, Standing } from "../judge/acceptance.ts";
+import { without } from "../collections.ts";
+import { ladderOf, recipeOf } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
+import type { Judge } from "../judge/acceptance.ts";
+import type { Standing } from "../judge/cells.ts";
+import { isOpen, troublesIn } from "../judge/windows.ts";
+import { BUSY } from "../model/events.ts";
+import type { NodeAccess } from "../probes/run-on.ts";
+import type { Target } from "../probes/target.ts";
 import type { Entry } from "../record/entries.ts";
 import type { AttemptWriter } from "../record/write.ts";
-import type { Command } from "../remote/batch-script.ts";
-import type { Cluster } from "../remote/cluster.ts";
-import { ConnectError } from "../remote/connection.ts";
+import type { Measurer, Taken } from "./measurer.ts";
+import { failsAtFirstSight, type Progress } from "./progress.ts";
 
-/** What a display is told while a run goes on. */
-export interface Progress {
-  /** A step begins: the survey, a gate, or a round of jobs. */
-  begin(title: string, total: number, noun: string): void;
-  advance(failed: boolean): void;
-  gateDone(standing: Standing, measured: number): void;
-  notice(text: string): void;
-  /** Leaves the terminal alone until this login, which may ask for a code there, is over. */
-  aside(login: Promise<unknown>): void;
-}
-
-/** What the steps of one run share. */
-export interface Session {
-  plan: Plan;
-  cluster: Cluster;
-  writer: AttemptWriter;
+export interface Means extends Pick<NodeAccess, "stop" | "abort"> {
+  measurer: Measurer;
+  writer: Pick<AttemptWriter, "attempt" | "append">;
+  judge: Judge;
   progress: Progress;
-  /** Aborted by Ctrl-C, and by a failure to store results. */
-  stop: AbortSignal;
-  /** Aborted a little after `stop`. Until then, ranks are ended and recheck closes the load. */
-  closing: AbortSignal;
-  abort(): void;
-  /** The record as it stands now, judged. */
-  judge(): Acceptance;
-  /** The counters that were read before each node's first load. */
-  counters: Map<string, Entry<"counters">>;
   watchSeconds?: number;
 }
 
-/** Works on all items at once. If one throws, remote work is stopped and waited for before the error goes on. */
-export async function forEach<T, R>(
-  { abort }: Pick<Session, "abort">,
-  items: T[],
-  work: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const settled = await Promise.allSettled(
-    items.map((item) =>
-      work(item).catch((error: unknown) => {
-        abort();
-        throw error;
-      }),
-    ),
-  );
-  return settled.map((outcome) => {
-    if (outcome.status === "rejected") throw outcome.reason;
-    return outcome.value;
-  });
-}
+/** What the steps of one run share: its readings, its load windows, and the record as it stands. */
+export class Session {
+  /** The nodes that this run has tried to read, with why it could not. */
+  private readonly tried = new Map<string, Taken | undefined>();
+  /** The nodes whose window this run has opened. */
+  readonly opened = new Set<string>();
 
-export function unreachedSheet(error: unknown): Sheet {
-  if (!(error instanceof ConnectError)) throw error;
-  const sheet = new Sheet([]);
-  sheet.add(TOOL_ERROR, error.message, { part: "ssh", note: error.advice });
-  return sheet;
-}
+  constructor(readonly means: Means) {}
 
-/** Runs a batch on a node. If the node cannot be reached, the sheet says so and holds no evidence. */
-export async function runOn(
-  { cluster }: Pick<Session, "cluster">,
-  { name, facts }: Pick<Target, "name" | "facts">,
-  commands: Command[],
-  signal?: AbortSignal,
-): Promise<Sheet> {
-  return cluster
-    .run(name, commands, { signal, env: toolsEnv(facts.toolsFolder) })
-    .then((evidence) => new Sheet(evidence), unreachedSheet);
-}
+  /** Where the nodes stand at a gate now. */
+  standing(gate: Gate): Standing {
+    return this.means.judge.climbedTo(gate).at(-1) as Standing;
+  }
 
-export function wasInterrupted({ evidence }: Sheet, stop: AbortSignal): boolean {
-  return evidence.length ? evidence.some(({ ending }) => ending === "interrupted") : stop.aborted;
-}
+  /** Reads the nodes that this run has not read yet, and returns those that answered. A reading closes what a dead run left open. */
+  async read(nodes: string[]): Promise<string[]> {
+    const { measurer, writer, judge } = this.means;
+    const { timeline } = judge.history;
+    judge.history.catchUp();
+    await measurer.read(without(nodes, this.tried.keys()), timeline.latestReadings(), (first) => {
+      const { node, evidence, target } = first;
+      this.tried.set(node, target ? undefined : { measurements: first.troubles, evidence, ms: 0 });
+      if (!target) return;
+      const open = timeline.of(node).windows.filter(isOpen);
+      const gates = ladderOf(target.plan).filter(({ kind }) => kind === "reading");
+      writer.append({
+        kind: "reading",
+        node,
+        evidence,
+        facts: target.facts,
+        recipes: Object.fromEntries(gates.map((gate) => [gate.id, recipeOf(gate, target)])),
+        closes: open.length ? open.map(({ number }) => number) : undefined,
+        ...first.reading,
+      });
+    });
+    return nodes.filter((node) => this.tried.has(node) && !this.whyUnread(node));
+  }
 
-export function storeEvidence({ writer }: Session, name: string, { evidence }: Sheet): string | undefined {
-  return evidence.length ? writer.storeEvidence(name, evidence) : undefined;
-}
+  whyUnread(node: string): Taken | undefined {
+    return this.tried.get(node);
+  }
 
-export function storeResult(
-  session: Session,
-  gate: Gate,
-  target: Target,
-  sheet: Sheet,
-  watchedSeconds?: number,
-): Entry<"result"> {
-  const evidence = storeEvidence(session, `${gate.id}/${target.name}`, sheet);
-  const ms = sheet.evidence.reduce((sum, command) => sum + command.ms, 0);
-  const { measurements } = sheet;
-  return session.writer.append({
-    kind: "result",
-    gate: gate.id,
-    node: target.name,
-    recipe: recipeOf(gate, target),
-    ms,
-    evidence,
-    watchedSeconds,
-    measurements,
-  });
+  /** Why the node's reading cannot open a window: nothing could tell afterwards what the load did. */
+  whyNoWindow({ name }: Target, load: boolean): Taken | undefined {
+    const reading = this.means.judge.history.timeline.of(name).readings.at(-1) as Entry<"reading">;
+    const measurements = [...troublesIn(reading), ...reading.measurements.filter(({ id }) => load && id === BUSY)];
+    return measurements.length ? { measurements, evidence: reading.evidence, ms: 0 } : undefined;
+  }
+
+  /** Opens the node's window, unless this run has, and returns its number. */
+  openWindow(node: string, load: boolean): number {
+    const { writer, watchSeconds } = this.means;
+    if (!this.opened.has(node)) writer.append({ kind: "window", node, load, watchSeconds });
+    this.opened.add(node);
+    return writer.attempt.number;
+  }
+
+  store(gate: Gate, target: Target, taken: Taken, more?: Pick<Entry<"result">, "window" | "fromReading">): void {
+    const recipe = recipeOf(gate, target);
+    this.means.writer.append({ kind: "result", gate: gate.id, node: target.name, recipe, ...taken, ...more });
+  }
+
+  /** Counts one node or job as done. */
+  advance(gate: Gate, target: Target, { measurements }: Pick<Taken, "measurements">): void {
+    const { progress, judge } = this.means;
+    progress.advance(failsAtFirstSight(gate, target, measurements, judge.history.terms));
+  }
 }

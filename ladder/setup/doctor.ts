@@ -1,29 +1,31 @@
-import { distinct, groupBy, withFreshKeys } from "../collections.ts";
+import { cached, distinct, groupBy } from "../collections.ts";
+import { ladderOf } from "../gates/catalogue.ts";
 import { firmware } from "../gates/firmware.ts";
-import { type GroupGate, query, type Target, toolPath } from "../gates/gate.ts";
-import { idleGuard, wasIdle } from "../gates/idle.ts";
-import { JOURNAL_ARGUMENTS, KERNEL_LOG_SCRIPT } from "../gates/kernel-log.ts";
-import { ladderOf } from "../gates/ladder.ts";
-import { DECLARE_RAILS } from "../gates/rails.ts";
-import { TOOL_ERROR } from "../gates/rule.ts";
-import { Sheet } from "../gates/sheet.ts";
-import { LSPCI_ARGUMENTS } from "../gates/topo.ts";
+import { nvidiaSmi } from "../gates/nvidia-smi.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { activeNodes, type Plan } from "../inventory/plan.ts";
 import { sourceMask } from "../inventory/private-text.ts";
+import { NOT_ONE_JOB } from "../jobs/nccl/read-run.ts";
 import type { Check } from "../judge/check.ts";
 import { Exceptions } from "../judge/exceptions.ts";
-import { judgeResults } from "../judge/results.ts";
-import { targetsOf } from "../judge/targets.ts";
-import { type Unit, unitsOf } from "../judge/units.ts";
-import { NOT_ONE_JOB } from "../nccl/read-run.ts";
-import type { Entry } from "../record/entries.ts";
+import { judgeResults } from "../judge/judge-results.ts";
+import { type Result, viewOf } from "../judge/results.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { bmc } from "../probes/bmc.ts";
+import { idleGuard, wasIdle } from "../probes/idle.ts";
+import { LSPCI_ARGUMENTS } from "../probes/isolation.ts";
+import { JOURNAL_ARGUMENTS, kernelLog } from "../probes/kernel-log.ts";
+import { DECLARE_RAILS } from "../probes/rails.ts";
+import { type NodeAccess, runOn } from "../probes/run-on.ts";
+import { Sheet } from "../probes/sheet.ts";
+import { query, type Target, toolPath } from "../probes/target.ts";
+import type { Evidence } from "../remote/batch.ts";
 import { Cluster } from "../remote/cluster.ts";
 import { quote } from "../remote/shell.ts";
-import { runOn, type Session } from "../run/session.ts";
-import { missingTools, type Reading, readNode } from "../run/survey.ts";
+import { missingTools } from "../run/measurer.ts";
+import { type FirstReading, readNodes } from "../run/read-nodes.ts";
 import { ToolsFolders } from "../run/tools-folder.ts";
-import { tryJobs } from "./trial-jobs.ts";
+import { tryUnits } from "./trial-jobs.ts";
 
 export interface Problem {
   topic: string;
@@ -34,7 +36,9 @@ export interface Problem {
 }
 
 type Found = Omit<Problem, "nodes"> & { node: string; keepsFromJobs?: boolean };
-type Access = Pick<Session, "plan" | "cluster" | "stop">;
+
+/** A node's first reading, with the commands that failed in it. */
+export type Examined = FirstReading & { refused: Evidence[] };
 
 /** Every command that runs under sudo. All of them only read. Colons and commas are escaped as sudoers wants. */
 const PRIVILEGED: [string, string][] = [
@@ -58,7 +62,7 @@ function sudoersLines(paths: string): string {
   return ["Add these lines to /etc/sudoers.d/gpu-ladder:", ...allowed].join("\n");
 }
 
-function fromSheet(topic: string, node: string, { measurements }: Sheet): Found[] {
+function fromMeasurements(topic: string, node: string, measurements: Measurement[]): Found[] {
   return measurements.map((one) => ({
     topic,
     node: one.node ?? node,
@@ -68,43 +72,43 @@ function fromSheet(topic: string, node: string, { measurements }: Sheet): Found[
 }
 
 async function examineNode(
-  access: Access,
+  access: NodeAccess,
   target: Target,
-  { sheet }: Reading,
+  refused: Evidence[],
   exceptions: Exceptions,
 ): Promise<Found[]> {
   const { name: node, plan, spec, railChoice } = target;
   const gates = ladderOf(plan).filter(({ id }) => !exceptions.gateSkip(id, node));
   const found: Found[] = gates.flatMap((gate) =>
-    fromSheet("tools", node, missingTools(gate, target) ?? new Sheet([])).map((one) => ({
+    fromMeasurements("tools", node, missingTools(gate, target)).map((one) => ({
       ...one,
-      keepsFromJobs: gate.kind === "group" || gate.id === "nvidia-smi",
+      keepsFromJobs: gate.kind === "group" || gate === nvidiaSmi,
     })),
   );
   if (railChoice.ambiguity) found.push({ topic: "rails", node, what: railChoice.ambiguity, fix: DECLARE_RAILS });
-  const bmc = sheet.evidence.find(({ name, exitCode }) => name === "redfish" && exitCode);
-  if (bmc)
+  const silentBmc = refused.find(({ name }) => name === bmc.name);
+  if (silentBmc)
     found.push({
       topic: "bmc",
       node,
-      what: bmc.stderr,
+      what: silentBmc.stderr,
       fix: "Correct `bmc` in the inventory. Until then, firmware behind the BMC is unjudged.",
     });
 
   const names = distinct(PRIVILEGED.map(([name]) => name));
   const probe = await runOn(access, target, [
     query(target, "paths", `id -un; echo "$LADDER_ROOT"; for name in ${names.join(" ")}; do command -v $name; done`),
-    query(target, "kernel log", KERNEL_LOG_SCRIPT),
-    query(target, "lspci", spec.virtual ? ":" : `$SUDO lspci ${LSPCI_ARGUMENTS} >/dev/null`),
     // A program that is linked with MPI names this function.
     query(target, "mpi", `grep -qa MPI_Init ${quote(toolPath(target, "all_reduce_perf"))}`),
     idleGuard(target),
   ]);
-  const [paths, log, , mpi, idle] = probe.evidence;
+  const [paths, mpi, idle] = probe.evidence;
   if (!paths || !idle)
-    return [...found, ...fromSheet("login", node, probe).map((one) => ({ ...one, keepsFromJobs: true }))];
-  const refusal = [...sheet.evidence, ...probe.evidence]
-    .filter(({ exitCode }) => exitCode)
+    return [
+      ...found,
+      ...fromMeasurements("login", node, probe.measurements).map((one) => ({ ...one, keepsFromJobs: true })),
+    ];
+  const refusal = refused
     .map(({ stderr }) => /^(sudo: (?!.*command not found).*|.*sudo: not found)/m.exec(stderr)?.[0])
     .find(Boolean);
   if (refusal)
@@ -114,7 +118,7 @@ async function examineNode(
       what: `${refusal}; what needs root stays unjudged`,
       fix: sudoersLines(paths.stdout),
     });
-  else if (log?.exitCode)
+  else if (refused.some(({ name }) => name === kernelLog.name))
     found.push({
       topic: "tools",
       node,
@@ -149,7 +153,7 @@ async function examineNode(
   const busy = new Sheet([idle]);
   if (target.facts.tools["nvidia-smi"] && !wasIdle(busy))
     found.push(
-      ...fromSheet("gpus", node, busy).map((one) => ({
+      ...fromMeasurements("gpus", node, busy.measurements).map((one) => ({
         ...one,
         fix: one.fix || "The GPUs must answer, and be idle.",
         keepsFromJobs: true,
@@ -159,50 +163,54 @@ async function examineNode(
 }
 
 function fromChecks(topic: string, checks: Check[]): Found[] {
-  return checks.flatMap(({ check, title, node, hosts, part, observed, remedy }) =>
+  return checks.flatMap(({ rule, title, node, hosts, part, observed, remedy }) =>
     (hosts ?? [node ?? ""]).map((one) => ({
       topic,
       node: one,
-      what: `${check.startsWith("tool.") ? (part ?? "") : title}: ${observed}`.replace(/^: /, ""),
+      what: `${rule.speaksForItself ? (part ?? "") : title}: ${observed}`.replace(/^: /, ""),
       fix: remedy,
     })),
   );
 }
 
 /** What the firmware gate would call an error of the inventory, such as one BMC for all nodes. */
-function inventoryErrors(plan: Plan, readings: Map<string, Reading>, exceptions: Exceptions): Check[] {
-  const results = [...readings].flatMap(([node, { facts, sheet }]): Entry<"result"> | [] => {
-    const unstored = { kind: "result", at: "", attempt: 0, seq: 0, ms: 0, recipe: "" } as const;
-    return facts ? { ...unstored, gate: firmware.id, node, measurements: sheet.measurements } : [];
+function inventoryErrors(plan: Plan, examined: Examined[], exceptions: Exceptions): Check[] {
+  const results = examined.flatMap((one): [string, Result][] => {
+    const unstored = { node: one.node, at: "", attempt: 0, seq: 0, recipe: "" };
+    return one.target ? [[one.node, { ...unstored, measurements: viewOf(firmware, one.reading, plan) }]] : [];
   });
-  return [...judgeResults(firmware, results, { plan, exceptions }).values()]
-    .flatMap(({ findings }) => findings)
-    .filter(({ outcome }) => outcome === "error");
+  const judged = judgeResults(firmware, new Map(results), { plan, exceptions });
+  return results.flatMap(([node]) => judged(node)?.findings ?? []).filter(({ outcome }) => outcome === "error");
 }
 
-/** Reads all nodes that can be read, as the first step of a run would, and stores nothing. */
-export async function readNodes(
-  access: Access,
-): Promise<{ readings: Map<string, Reading>; targets: Map<string, Target> }> {
-  const folders = new ToolsFolders(access.plan);
-  const readings = new Map(
-    await Promise.all(
-      activeNodes(access.plan).map(async (node) => [node.name, await readNode(access, folders, node)] as const),
-    ),
+/** Works with the nodes outside a run. Nothing is stored. */
+export async function withAccess<T>(
+  plan: Plan,
+  stop: AbortSignal,
+  work: (access: NodeAccess) => Promise<T>,
+): Promise<T> {
+  const cluster = new Cluster(plan);
+  return work({ plan, cluster, stop, closing: new AbortController().signal, abort() {} }).finally(() =>
+    cluster.close(),
   );
-  const facts = new Map([...readings].flatMap(([node, reading]) => (reading.facts ? [[node, reading.facts]] : [])));
-  return { readings, targets: targetsOf(access.plan, facts, []) };
 }
 
-export function loginProblems(node: string, { sheet }: Reading): Found[] {
-  return fromSheet(
-    "login",
-    node,
-    new Sheet(
-      [],
-      sheet.measurements.filter(({ id }) => id === TOOL_ERROR),
-    ),
-  );
+/** Reads all nodes as the first step of a run would, in the inventory's order. */
+export async function readAll(access: NodeAccess): Promise<Examined[]> {
+  const nodes = activeNodes(access.plan).map(({ name }) => name);
+  const [firsts, refused] = [new Map<string, FirstReading>(), new Map<string, Evidence[]>()];
+  const keep = (node: string, evidence: Evidence[]): void =>
+    void cached(refused, node, () => []).push(...evidence.filter(({ exitCode }) => exitCode));
+  const work = { folders: new ToolsFolders(access.plan), known: new Map(), keep };
+  await readNodes(access, nodes, work, (first) => firsts.set(first.node, first));
+  return nodes.flatMap((node) => {
+    const first = firsts.get(node);
+    return first ? { ...first, refused: refused.get(node) ?? [] } : [];
+  });
+}
+
+export function loginProblems(one: Examined): Found[] {
+  return one.target ? [] : fromMeasurements("login", one.node, one.troubles);
 }
 
 export function groupProblems(found: Found[]): Problem[] {
@@ -214,44 +222,22 @@ export function groupProblems(found: Found[]): Problem[] {
 }
 
 /** Everything on the nodes that would stop a run or leave it incomplete. Its only load is a few bytes. */
-export async function examine(plan: Plan, stop: AbortSignal): Promise<Problem[]> {
-  const cluster = new Cluster(plan);
-  const access = { plan, cluster, stop, closing: new AbortController().signal, abort() {} };
+export function examine(plan: Plan, stop: AbortSignal): Promise<Problem[]> {
   const exceptions = new Exceptions(plan, new Date());
-  try {
-    const { readings, targets } = await readNodes(access);
-    const perNode = [...readings].map(([node, reading]) =>
-      reading.facts
-        ? examineNode(access, targets.get(node) as Target, reading, exceptions)
-        : loginProblems(node, reading),
+  return withAccess(plan, stop, async (access) => {
+    const examined = await readAll(access);
+    const perNode = examined.map((one) =>
+      one.target ? examineNode(access, one.target, one.refused, exceptions) : loginProblems(one),
     );
     const found = (await Promise.all(perNode)).flat();
-    const jobGates = ladderOf(plan).filter((gate): gate is GroupGate => gate.kind === "group");
-    const sets = jobGates.map((gate) => unitsOf(gate, { plan, exceptions }));
-    const pairs = sets.map((own) => own.filter(({ across }) => !across)).find(({ length }) => length) ?? [];
-    const joined = sets.flat().filter(({ across }) => across);
+    const targets = new Map(examined.flatMap(({ node, target }) => (target ? [[node, target]] : [])));
     const unfit = new Set(found.flatMap(({ node, keepsFromJobs }) => (keepsFromJobs ? node : [])));
-    const isFit = ({ name }: Target): boolean => !unfit.has(name);
-    const hostsOf = ({ members }: Unit): Target[] =>
-      members.flatMap((node) => (readings.get(node)?.facts ? (targets.get(node) ?? []) : []));
-    const tryAll = async (sets: Target[][]): Promise<Check[]> => {
-      const several = sets.filter(({ length }) => length > 1);
-      return (
-        await Promise.all(several.map((hosts) => tryJobs(access, hosts, hosts.filter(isFit), exceptions)))
-      ).flat();
-    };
-    const within = await tryAll(pairs.map(hostsOf));
-    // One node of each unit shows whether the units reach each other. Two jobs must not share a host, so this comes after.
-    for (const node of within.flatMap(({ hosts }) => hosts ?? [])) unfit.add(node);
-    const between = await tryAll(joined.map((set) => withFreshKeys(hostsOf(set).filter(isFit), ({ unit }) => [unit])));
     const mask = sourceMask(plan) ?? String;
     const all = [
       ...found,
-      ...fromChecks("inventory", inventoryErrors(plan, readings, exceptions)),
-      ...fromChecks("launch", [...within, ...between]),
+      ...fromChecks("inventory", inventoryErrors(plan, examined, exceptions)),
+      ...fromChecks("launch", await tryUnits(access, targets, unfit, exceptions)),
     ];
     return groupProblems(all.map((one) => ({ ...one, what: mask(one.what) })));
-  } finally {
-    await cluster.close();
-  }
+  });
 }

@@ -1,20 +1,20 @@
 import { stringify } from "yaml";
 import { distinct, groupBy, majority } from "../collections.ts";
-import { plainSpec } from "../gates/catalogue.ts";
-import { type Facts, portLabel, portNames } from "../gates/facts.ts";
+import { ladderOf } from "../gates/catalogue.ts";
 import { PINNABLE } from "../gates/firmware.ts";
-import { ladderOf } from "../gates/ladder.ts";
-import type { Measurement } from "../gates/measurement.ts";
-import { chooseRails } from "../gates/rails.ts";
-import { NOT_INSTALLED } from "../gates/sheet.ts";
 import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import { loadInventory } from "../inventory/load.ts";
 import { gpuCount, type Plan, type Spec } from "../inventory/plan.ts";
-import { shippedProfiles } from "../profiles/profiles.ts";
-import { Cluster } from "../remote/cluster.ts";
+import { shippedProfiles } from "../inventory/profiles/profiles.ts";
+import { plainSpec } from "../inventory/specs.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { DECLARED } from "../probes/catalogue.ts";
+import { type Facts, portLabel, portNames } from "../probes/facts.ts";
+import { chooseRails } from "../probes/rails.ts";
+import { NOT_INSTALLED } from "../probes/sheet.ts";
+import { loadInventory } from "../run/load-inventory.ts";
 import { printable } from "../wording.ts";
-import { groupProblems, loginProblems, type Problem, readNodes } from "./doctor.ts";
+import { groupProblems, loginProblems, type Problem, readAll, withAccess } from "./doctor.ts";
 
 export interface DraftRequest {
   path: string;
@@ -54,14 +54,14 @@ function settle(title: string, values: { node: string; value: unknown }[], remar
   return most ? String(most.value) : undefined;
 }
 
-function valuesOf(seen: Seen[], id: string): (Measurement & { node: string })[] {
+function valuesIn(seen: Seen[], id: string): (Measurement & { node: string })[] {
   return seen.flatMap(({ node, measurements }) =>
     measurements.filter((one) => one.id === id && one.value !== null).map((one) => ({ ...one, node })),
   );
 }
 
 function recognise(seen: Seen[], remarks: string[]): string {
-  const model = settle("GPU model", valuesOf(seen, "gpu.name"), remarks);
+  const model = settle("GPU model", valuesIn(seen, "gpu.model"), remarks);
   const profile = shippedProfiles().find((name) => [plainSpec(name).limits["gpu.model"]?.value].flat().includes(model));
   if (profile) return profile;
   throw new InputError(
@@ -71,8 +71,9 @@ function recognise(seen: Seen[], remarks: string[]): string {
 
 function pins(seen: Seen[], remarks: string[]): Record<string, unknown> {
   const versions: Record<string, unknown> = {};
-  for (const [id, key, title] of PINNABLE.filter(([, name]) => name !== "redfish")) {
-    const byKind = [...groupBy(valuesOf(seen, id), ({ like }) => like)].map(([like, same]) => [
+  for (const [id, key] of PINNABLE.filter(([, name]) => name !== "redfish")) {
+    const title = DECLARED.get(id)?.title;
+    const byKind = [...groupBy(valuesIn(seen, id), ({ like }) => like)].map(([like, same]) => [
       like,
       settle(`${title}${like ? ` (${like})` : ""}`, same, remarks),
     ]);
@@ -130,14 +131,11 @@ export async function draftInventory(
       stringify({ cluster: name, profile: given ?? "hgx-h100", nodes: [toHostlist(nodes)], ...access, ...more }),
     ).plan;
   const plan = planWith({});
-  const cluster = new Cluster(plan);
-  const { readings } = await readNodes({ plan, cluster, stop }).finally(() => cluster.close());
-  const seen = [...readings].flatMap(([node, { facts, sheet }]): Seen[] =>
-    facts ? [{ node, facts, measurements: sheet.measurements }] : [],
+  const examined = await withAccess(plan, stop, readAll);
+  const seen = examined.flatMap((one): Seen | [] =>
+    one.target ? { node: one.node, facts: one.target.facts, measurements: one.reading.measurements } : [],
   );
-  const unreached = groupProblems(
-    [...readings].flatMap(([node, reading]) => (reading.facts ? [] : loginProblems(node, reading))),
-  );
+  const unreached = groupProblems(examined.flatMap(loginProblems));
   const remarks: string[] = [];
   if (!seen.length || stop.aborted) return { remarks, unreached };
 

@@ -1,19 +1,24 @@
 import { withoutRankTags } from "../../parsers/prefixes.ts";
 import { lines } from "../../parsers/text.ts";
-import type { Target } from "../gates/gate.ts";
-import { rulesOf } from "../gates/ladder.ts";
-import type { Measurement } from "../gates/measurement.ts";
+import { withFreshKeys } from "../collections.ts";
+import { ladderOf, rulesOf } from "../gates/catalogue.ts";
 import { nccl2node } from "../gates/nccl-2node.ts";
-import { EVENT_RULES } from "../gates/rule.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import { newJobId } from "../jobs/launchers/launcher.ts";
+import { finishJob, orderFor, runJob } from "../jobs/launchers/run-job.ts";
+import { shellLauncher } from "../jobs/launchers/shell-launcher.ts";
+import { addFailure } from "../jobs/nccl/read-failure.ts";
+import { trialTest } from "../jobs/nccl/tests.ts";
+import { ncclWorkload } from "../jobs/nccl/workload.ts";
 import { applyRules } from "../judge/apply-rules.ts";
 import { type Check, stops } from "../judge/check.ts";
 import type { Exceptions } from "../judge/exceptions.ts";
 import { NO_PEERS } from "../judge/fleet.ts";
-import { addFailure } from "../nccl/read-failure.ts";
-import { trialTest } from "../nccl/tests.ts";
-import { hostLog, launchName, newJobId, runJob } from "../run/job.ts";
-import { type JobAccess, launch } from "../run/launch.ts";
+import { type Unit, unitsOf } from "../judge/units.ts";
+import { EVENT_RULES } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { NodeAccess } from "../probes/run-on.ts";
+import type { Target } from "../probes/target.ts";
 
 /** A job that does nothing needs no longer, unless a container's image must be fetched first. */
 const MOST_SECONDS = 90;
@@ -25,14 +30,8 @@ const JUDGED = [...EVENT_RULES.map(({ id }) => id), "nccl.transport", "nccl.gpud
  * What keeps jobs from running on a unit. `uname -n` is started on all of its hosts, which tries the launcher's way to
  * each. Then two of the `idle` ones run a real all-reduce of a few bytes, which tries MPI, NCCL and the network.
  */
-export async function tryJobs(
-  access: JobAccess,
-  hosts: Target[],
-  idle: Target[],
-  exceptions: Exceptions,
-): Promise<Check[]> {
+async function tryJobs(access: NodeAccess, hosts: Target[], idle: Target[], exceptions: Exceptions): Promise<Check[]> {
   const { plan, spec } = hosts[0] as Target;
-  const names = new Map(plan.nodes.map((node) => [node.name, launchName(node)]));
   const seconds = Math.min(
     durationSeconds(plan.deadlines.launch),
     plan.launcher.container ? Number.POSITIVE_INFINITY : MOST_SECONDS,
@@ -48,27 +47,42 @@ export async function tryJobs(
       .map((check) => ({ ...check, hosts: check.node ? [check.node] : nodes }));
   };
 
-  const launchNames = hosts.map(({ name }) => names.get(name) ?? name);
-  const order = { id: newJobId(), hosts, names: launchNames, processesPerHost: 1, rank: ["uname", "-n"], seconds };
-  const sheet = await launch(access, order);
-  const ran = sheet.evidence.findLast(({ ending }) => ending !== "not-started");
-  const answered = new Set(lines(withoutRankTags(ran?.stdout ?? "")));
-  if (ran && hosts.some(({ facts }) => !answered.has(facts.hostname)))
-    addFailure(
-      sheet,
-      ran,
-      hosts.map((host, index) => hostLog(host, launchNames[index])),
-    );
+  const order = { id: newJobId(), hosts, processesPerHost: 1, seconds };
+  const { sheet, output } = await finishJob(shellLauncher(access), order, access.stop, { keep() {}, readLog() {} });
+  const answered = new Set(lines(withoutRankTags(output?.ran.stdout ?? "")));
+  if (output && hosts.some(({ facts }) => !answered.has(facts.hostname)))
+    addFailure(sheet, output.ran, output.named, output.whyNotLaunched);
   const unreached = judged(sheet.measurements, hosts);
 
   const blamed = new Set(unreached.flatMap((check) => check.hosts ?? []));
   const usable = idle.filter(({ name }) => !blamed.has(name));
   const pair = usable.filter(({ facts }) => facts.nvlinkDomain === usable[0]?.facts.nvlinkDomain).slice(0, 2);
   if (pair.length < 2) return unreached;
-  const hurried = pair.map((host) => ({
-    ...host,
-    plan: { ...plan, deadlines: { ...plan.deadlines, launch: `${seconds}s` } },
-  }));
-  const job = await runJob(access, trialTest(spec), hurried, names, () => undefined);
-  return [...unreached, ...judged(job?.sheet.measurements ?? [], pair)];
+  const trial = ncclWorkload(trialTest(spec));
+  const measurements = await runJob(access, trial, { ...orderFor(trial, pair), seconds }, () => {});
+  return [...unreached, ...judged(measurements ?? [], pair)];
+}
+
+/** Tries each unit, and then the way between the units. Nodes that are `unfit` only tell their names. */
+export async function tryUnits(
+  access: NodeAccess,
+  targets: Map<string, Target>,
+  unfit: Set<string>,
+  exceptions: Exceptions,
+): Promise<Check[]> {
+  const { plan } = access;
+  const sets = ladderOf(plan).flatMap((gate) => (gate.kind === "group" ? [unitsOf(gate, { plan, exceptions })] : []));
+  const units = sets.map((own) => own.filter(({ across }) => !across)).find(({ length }) => length) ?? [];
+  const joined = sets.flat().filter(({ across }) => across);
+  const isFit = ({ name }: Target): boolean => !unfit.has(name);
+  const hostsOf = ({ members }: Unit): Target[] => members.flatMap((node) => targets.get(node) ?? []);
+  const tryAll = async (all: Target[][]): Promise<Check[]> => {
+    const several = all.filter(({ length }) => length > 1);
+    return (await Promise.all(several.map((hosts) => tryJobs(access, hosts, hosts.filter(isFit), exceptions)))).flat();
+  };
+  const within = await tryAll(units.map(hostsOf));
+  // One node of each unit shows whether the units reach each other. Two jobs must not share a host, so this comes after.
+  for (const node of within.flatMap(({ hosts }) => hosts ?? [])) unfit.add(node);
+  const between = await tryAll(joined.map((set) => withFreshKeys(hostsOf(set).filter(isFit), ({ unit }) => [unit])));
+  return [...within, ...between];
 }

@@ -1,7 +1,13 @@
+import { distinct, groupBy } from "../../ladder/collections.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
-import { notTested } from "../../ladder/judge/not-tested.ts";
-import { outstanding, suggestedLines, tallyNodes, waiverStandings } from "../../ladder/judge/outlook.ts";
+import { comparisonOf } from "../../ladder/judge/compare.ts";
+import { outstanding, tallyNodes, waiverStandings } from "../../ladder/judge/outlook.ts";
+import { seriesOf } from "../../ladder/judge/series.ts";
+import { suggestedLines } from "../../ladder/judge/suggestions.ts";
+import type { Entry } from "../../ladder/record/entries.ts";
+import { editsOf } from "../edits.ts";
+import { notTested } from "../not-tested.ts";
 import { repairsOf } from "../view/attempts.ts";
 
 export function findingJson({
@@ -36,9 +42,15 @@ export function findingJson({
   };
 }
 
+/** The most rounds of jobs that one test of a gate's latest series took. */
+function mostRounds(entries: Entry[]): number {
+  const tests = groupBy(seriesOf(entries).at(-1)?.launches ?? [], ({ test }) => test);
+  return Math.max(0, ...[...tests.values()].map((jobs) => distinct(jobs.map(({ round }) => round)).length));
+}
+
 /** The document of `--json`, and of the JSON export. */
 export function acceptanceJson(acceptance: Acceptance): Record<string, unknown> {
-  const { plan, record, verdict, gates, findings, comparison } = acceptance;
+  const { plan, record, verdict, gates, findings, history } = acceptance;
   return {
     verdict,
     cluster: plan.cluster,
@@ -49,14 +61,16 @@ export function acceptanceJson(acceptance: Acceptance): Record<string, unknown> 
     gates: gates.map(({ gate, status, cells }) => ({
       id: gate.id,
       status,
+      rounds: gate.kind === "group" ? mostRounds(history.entries(gate)) : undefined,
       nodes: Object.fromEntries([...cells].map(([node, cell]) => [node, cell.status])),
     })),
     findings: findings.map(findingJson),
     outstanding: outstanding(acceptance),
     waivers: waiverStandings(acceptance).map(({ covers, ...waiver }) => ({ ...waiver, covers: covers.length })),
+    edits: editsOf(acceptance),
     repairs: repairsOf(acceptance),
     notTested: notTested(acceptance),
     suggestedInventory: suggestedLines(acceptance).join("\n") || undefined,
-    comparison,
+    comparison: comparisonOf(acceptance),
   };
 }

@@ -1,8 +1,10 @@
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { notTested } from "../../ladder/judge/not-tested.ts";
+import { comparisonOf } from "../../ladder/judge/compare.ts";
 import { describeTally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
 import { printable } from "../../ladder/wording.ts";
+import { editLines } from "../edits.ts";
 import { findingLine, groupFindings } from "../finding-groups.ts";
+import { notTested } from "../not-tested.ts";
 import type { Identity } from "../view/identity.ts";
 
 const MOST_GROUPS = 10;
@@ -19,7 +21,7 @@ function text(value: string): string {
 
 /** Short enough to paste into a ticket, at any size of cluster. */
 export function markdownSummary(acceptance: Acceptance, { reportId, digest, watermark }: Identity): string {
-  const { plan, verdict, gates, findings, comparison } = acceptance;
+  const { plan, verdict, gates, findings } = acceptance;
   const groups = groupFindings(findings);
   const list = (title: string, items: string[]): string[] => {
     const more = items.length > MOST_GROUPS ? [`- and ${items.length - MOST_GROUPS} more in the report`] : [];
@@ -42,7 +44,8 @@ export function markdownSummary(acceptance: Acceptance, { reportId, digest, wate
           `**${status}** ${text(heading)}. ${members.slice(0, 1).map((check) => text(findingLine(check)))}. ${text(remedy)}`,
       ),
     ),
-    ...list("Against the baseline", comparison?.cohorts.map(({ summary }) => text(summary)) ?? []),
+    ...list("Inventory edits", editLines(acceptance).map(text)),
+    ...list("Against the baseline", comparisonOf(acceptance)?.cohorts.map(({ summary }) => text(summary)) ?? []),
     ...list("Not tested", notTested(acceptance).map(text)),
     "",
     `Evidence digest (SHA-256): \`${digest}\``,

@@ -1,13 +1,15 @@
 import { groupBy } from "../../ladder/collections.ts";
-import { type Measurement, partKey } from "../../ladder/gates/measurement.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { entriesOf } from "../../ladder/record/entries.ts";
+import type { Check } from "../../ladder/judge/check.ts";
+import type { Measurement } from "../../ladder/model/measurement.ts";
+import { type Subject, subjectKey } from "../../ladder/model/subject.ts";
 
 type Text = Measurement["value"] | undefined;
 
 export interface AssetPart {
   kind: string;
   part?: string;
+  subject?: Subject;
   model?: Text;
   serial?: Text;
   id?: Text;
@@ -23,24 +25,28 @@ export interface Asset {
 
 const KINDS: Record<string, Partial<Record<keyof AssetPart, string>>> = {
   chassis: { model: "host.model", serial: "host.serial", firmware: "bios.version" },
-  GPU: { model: "gpu.name", serial: "gpu.serial", id: "gpu.uuid", firmware: "gpu.vbios" },
+  GPU: { model: "gpu.model", serial: "gpu.serial", id: "gpu.uuid", firmware: "gpu.vbios" },
   NVSwitch: { id: "nvswitch.uuid", firmware: "nvswitch.firmware" },
   NIC: { id: "nic.guid", firmware: "nic.firmware" },
 };
 
-/** Every ordered node with its parts, as its latest survey shows them. */
+/** Every ordered node with its parts, as its latest reading shows them. */
 export function assetsOf(acceptance: Acceptance): Asset[] {
-  const surveys = new Map(
-    entriesOf(acceptance.record.attempts, "survey").map(({ node, measurements }) => [node, measurements]),
-  );
+  const readings = acceptance.history.timeline.latestReadings();
   return acceptance.plan.nodes.map(({ name, rack }) => {
     const parts = Object.entries(KINDS).flatMap(([kind, fields]) => {
-      const own = (surveys.get(name) ?? []).filter(
+      const own = (readings.get(name)?.measurements ?? []).filter(
         ({ id, part }) => Object.values(fields).includes(id) && (part || kind === "chassis"),
       );
       return [...groupBy(own, ({ part }) => part)].map(([part, same]): AssetPart => {
         const values = Object.entries(fields).map(([field, id]) => [field, same.find((one) => one.id === id)?.value]);
-        return { kind, part, model: same.find(({ like }) => like)?.like, ...Object.fromEntries(values) };
+        return {
+          kind,
+          part,
+          subject: same[0]?.subject,
+          model: same.find(({ like }) => like)?.like,
+          ...Object.fromEntries(values),
+        };
       });
     });
     return { node: name, rack, parts: parts.length ? parts : [{ kind: "chassis" }] };
@@ -48,8 +54,8 @@ export function assetsOf(acceptance: Acceptance): Asset[] {
 }
 
 /** The serial of the part that a finding names, where it has one, and its chassis's. */
-export function serialsFor(asset: Asset | undefined, part: string | null): { chassis: Text; part: Text } {
-  const own = asset?.parts.find((candidate) => candidate.part && partKey(candidate.part) === partKey(part));
+export function serialsFor(asset: Asset | undefined, check: Check): { chassis: Text; part: Text } {
+  const own = asset?.parts.find((candidate) => candidate.part && subjectKey(candidate) === subjectKey(check));
   return { chassis: asset?.parts[0]?.serial, part: own?.serial ?? own?.id };
 }
 

@@ -1,9 +1,12 @@
-import { distinct, groupBy } from "../../ladder/collections.ts";
+import { distinct, groupBy, withFreshKeys } from "../../ladder/collections.ts";
 import { editsBetween } from "../../ladder/inventory/edits.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import { type Cell, isCurrent } from "../../ladder/judge/cells.ts";
 import { describeChange } from "../../ladder/judge/changes.ts";
-import { type Judged, stops } from "../../ladder/judge/check.ts";
+import { type Check, type Judged, stops } from "../../ladder/judge/check.ts";
+import { leaves } from "../../ladder/probes/leaves.ts";
+import type { Attempt } from "../../ladder/record/entries.ts";
 import { findingLine } from "../finding-groups.ts";
 import { utc } from "./identity.ts";
 import { capped, shortened } from "./marks.ts";
@@ -18,41 +21,54 @@ export interface Repair {
   changes: string[];
 }
 
+function stoppersOf({ findings }: Judged, node: string): Check[] {
+  return findings.filter((check) => stops(check) && (check.node ?? node) === node);
+}
+
+function whatBecameOf(cell: Cell, failed: Judged[]): string {
+  const { status, result, findings } = cell;
+  if (findings.some(({ edits }) => edits?.length)) return "passes only under the edited inventory";
+  if (findings.some(({ needsNoteOn }) => needsNoteOn))
+    return `no failure on attempt ${result?.attempt}, and no explanation`;
+  const word = ["pass", "warn"].includes(status) ? "passed" : status === "fail" ? "failed" : status;
+  if (!result || !isCurrent(cell)) return word;
+  const isRejudged = word === "passed" && failed.some(({ seq }) => seq === result.seq);
+  return isRejudged
+    ? `passes as measured on attempt ${result.attempt}, judged anew`
+    : `${word} on attempt ${result.attempt}`;
+}
+
 /** Every node and gate that once failed, with what became of it and what happened in between. */
-export function repairsOf({ gates, record, changes, history, plan }: Acceptance): Repair[] {
-  const editedSince = record.attempts.map((attempt) => editsBetween(attempt.plan, plan).length > 0);
+export function repairsOf({ gates, record, history }: Acceptance): Repair[] {
   return gates.flatMap(({ gate, cells }) =>
-    [...cells].flatMap(([node, { earlier, result, status, findings }]) => {
-      // A result that failed under the limits of its day and passes under today's is a failure to show, too.
-      const rejudged = result && !findings.some(stops) && editedSince[result.attempt - 1];
-      const then = rejudged ? history.asJudgedThen(gate, result.attempt).get(node) : undefined;
-      const failed = [...earlier, ...(then ? [then] : [])].filter((judged: Judged) =>
-        judged.findings.some((check) => stops(check) && (check.node ?? node) === node),
-      );
+    [...history.past(gate)].flatMap(([node, judgements]) => {
+      const cell = cells.get(node);
+      const result = cell?.result;
+      // The current result is a repair's only if it no longer fails.
+      const isPast = ({ seq }: Judged): boolean => seq !== result?.seq || !result.findings.some(stops);
+      const stopped = judgements.map((one) => one.result).filter((one) => stoppersOf(one, node).length && isPast(one));
+      const failed = withFreshKeys(stopped, ({ seq }) => [String(seq)]);
       const [first] = failed;
-      if (!first) return [];
-      const word = ["pass", "warn"].includes(status) ? "passed" : status === "fail" ? "failed" : status;
-      const byEdit = then && failed.includes(then) && word === "passed";
+      if (!cell || !first) return [];
+      const isAbout = ({ noteNodes }: Attempt): boolean => noteNodes?.includes(node) ?? true;
       return {
         node,
         gate: gate.id,
-        now: byEdit
-          ? `passes under the edited inventory, as measured on attempt ${then.attempt}`
-          : result && !["stale", "skipped", "excluded"].includes(status)
-            ? `${word} on attempt ${result.attempt}`
-            : word,
-        failures: failed.map(({ attempt, findings: all }) => ({
-          attempt,
-          finding: all
-            .filter(stops)
-            .slice(0, 1)
-            .map((check) => `${check.title}, ${findingLine({ ...check, node: null })}`)
-            .join(),
-        })),
-        notes: distinct(record.attempts.slice(first.attempt, result?.attempt).flatMap(({ note }) => note ?? [])),
-        changes: (changes.get(node) ?? [])
-          .filter(({ seq, kind }) => seq > first.seq && seq < (result?.seq ?? 0) && kind !== "link")
-          .map(describeChange),
+        now: whatBecameOf(cell, failed),
+        failures: failed.map((one) => {
+          const [check] = stoppersOf(one, node) as [Check];
+          return { attempt: one.attempt, finding: `${check.title}, ${findingLine({ ...check, node: null })}` };
+        }),
+        notes: distinct(
+          record.attempts
+            .slice(first.attempt)
+            .filter(isAbout)
+            .flatMap(({ note }) => note ?? []),
+        ),
+        changes: history.timeline
+          .of(node)
+          .changes.filter(({ seq }) => seq > first.seq && seq <= (result?.seq ?? 0))
+          .map((change) => describeChange(change, history.terms.mask)),
       };
     }),
   );
@@ -60,8 +76,9 @@ export function repairsOf({ gates, record, changes, history, plan }: Acceptance)
 
 export function attemptsView(acceptance: Acceptance): object {
   const { attempts } = acceptance.record;
+  const { timeline, terms } = acceptance.history;
   const changes = groupBy(
-    [...acceptance.changes.values()].flat().filter(({ kind }) => kind !== "link"),
+    timeline.nodes.flatMap((node) => timeline.of(node).changes),
     ({ attempt }) => attempt,
   );
   const rows = attempts.map(
@@ -78,8 +95,12 @@ export function attemptsView(acceptance: Acceptance): object {
       const end = entries.at(-1);
       const seen = [
         ...groupBy(changes.get(number) ?? [], (change) =>
+          // A fleet's parts get the same version, and that is one line.
           describeChange(
-            change.kind === "reboot" || /serial|UUID|GUID|Leaf/.test(change.title) ? change : { ...change, part: null },
+            change.declared.unique || change.what === "recabling" || change.declared.probe === leaves
+              ? change
+              : { ...change, part: null },
+            terms.mask,
           ),
         ),
       ];
@@ -91,8 +112,8 @@ export function attemptsView(acceptance: Acceptance): object {
         note,
         request,
         what:
-          kind === "review"
-            ? "Recorded an edited inventory"
+          kind !== "run"
+            ? { review: "Recorded an edited inventory", note: "Recorded this note" }[kind]
             : measured.length
               ? `${measured.map(([gate]) => gate).join(", ")} on ${shortened(toHostlist(nodes), 160)}`
               : "Reread the nodes; nothing was outstanding",

@@ -1,11 +1,13 @@
 import { cached, distinct } from "../../ladder/collections.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Cell } from "../../ladder/judge/cells.ts";
+import { isCurrent } from "../../ladder/judge/cells.ts";
 import { type Check, worstCheck } from "../../ladder/judge/check.ts";
 
 /** The checks that a cell's status rests on. A result that is stale or skipped has none. */
-export function checksOf({ status, result, findings }: Cell): Check[] {
-  if (!result || ["stale", "skipped", "excluded"].includes(status)) return findings;
+export function checksOf(cell: Cell): Check[] {
+  const { result, findings } = cell;
+  if (!result || !isCurrent(cell)) return findings;
   return [...result.checks(), ...findings.filter((finding) => !result.findings.includes(finding))];
 }
 

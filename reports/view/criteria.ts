@@ -1,10 +1,9 @@
 import { distinct, groupBy } from "../../ladder/collections.ts";
-import { rulesOf, toolsInUse } from "../../ladder/gates/ladder.ts";
-import { EVENT_RULES } from "../../ladder/gates/rule.ts";
+import { rulesOf, toolsInUse } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
-import { HIDDEN, isPublicSetting } from "../../ladder/inventory/private-text.ts";
-import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
-import { singleNodeTest, testArguments } from "../../ladder/nccl/tests.ts";
+import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import type { Standing } from "../../ladder/judge/cells.ts";
+import { EVENT_RULES } from "../../ladder/model/events.ts";
 import { count } from "../../ladder/wording.ts";
 import { capped, shortened } from "./marks.ts";
 
@@ -34,46 +33,10 @@ export function criteriaView({ plan, gates }: Acceptance): object[] {
 /** The commands that measure, without the shell around them. The evidence holds each in full. */
 function commandLines({ gate }: Standing, { targets, plan }: Acceptance): string[] {
   const [target] = targets.values();
-  if (!target || gate.kind === "closing") return [];
-  const siteCheck = plan.siteChecks.find(({ id }) => id === gate.id);
-  if (siteCheck) return [siteCheck.showCommand ? siteCheck.command : "The site's own command, which is not shown."];
-  const tests =
-    gate.kind === "group"
-      ? gate.tests(target.spec, plan)
-      : gate.id === "nccl-1node"
-        ? [singleNodeTest(target.spec)]
-        : undefined;
-  const launcher = gate.kind === "group" ? [plan.launcher.type] : [];
-  if (tests)
-    return distinct(
-      tests.map((test) =>
-        [
-          ...Object.entries({ ...plan.nccl.env, ...test.env }).map(
-            ([name, value]) => `${name}=${isPublicSetting(name, value) ? value : HIDDEN}`,
-          ),
-          ...launcher,
-          test.binary,
-          ...testArguments(test),
-        ].join(" "),
-      ),
-    );
-  const paths = Object.values(target.facts.tools).map(({ path }) => path);
-  const bare = (script: string): string =>
-    paths.reduce((text, path) => text.replaceAll(path, path.split("/").at(-1) ?? path), script);
-  const lastLines =
-    gate.kind === "node"
-      ? gate.commands(target).map(
-          ({ script }) =>
-            bare(script)
-              .split("\n")
-              .at(-1)
-              ?.replace(/^exec |\$SUDO |\$LADDER_ROOT/g, "") ?? "",
-        )
-      : [];
+  if (!target) return [];
+  if (gate.kind !== "group") return gate.method?.(target) ?? [];
   return distinct(
-    lastLines
-      .filter((line) => !/^(exit|done|echo|for|\[|!|")/.test(line))
-      .map((line) => line.replace(/--device=\d+/, "--device=N")),
+    gate.workloads(target.spec, plan).map((workload) => `${plan.launcher.type}: ${workload.method(plan)}`),
   );
 }
 

@@ -3,6 +3,7 @@ import { cached } from "../../ladder/collections.ts";
 import type { Mask } from "../../ladder/inventory/private-text.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
+import { subjectKey } from "../../ladder/model/subject.ts";
 import { readEvidence, type StoredCommand } from "../../ladder/record/evidence-file.ts";
 import { pciAddressesIn } from "../../parsers/pci.ts";
 import { plain } from "../../parsers/text.ts";
@@ -22,9 +23,11 @@ interface Excerpt {
 /** The lines of output behind a finding: within its part's stretch of the output, the line that shows its value. */
 function excerptOf(check: Check, read: (path: string) => StoredCommand[], mask: Mask): Excerpt | undefined {
   if (!check.evidence) return undefined;
-  const host = /^log of (.+)/.exec(check.command ?? "")?.[1];
-  const file = host ? `${dirname(check.evidence)}/log-${host}.txt` : check.evidence;
-  const command = read(file).find(({ name }) => name === check.command);
+  // What a host's own log showed is in a file beside the launcher's.
+  const files = [check.evidence, ...(check.node ? [`${dirname(check.evidence)}/log-${check.node}.txt`] : [])];
+  const commandIn = (path: string): StoredCommand | undefined => read(path).find(({ name }) => name === check.command);
+  const file = files.find(commandIn) ?? check.evidence;
+  const command = commandIn(file);
   if (!command) return { file, command: "", lines: [] };
   const all = mask(plain(`${command.stdout}\n${command.stderr}`), check.gate)
     .trim()
@@ -33,7 +36,7 @@ function excerptOf(check: Check, read: (path: string) => StoredCommand[], mask: 
     needle ? all.findIndex((line, index) => index >= from && line.toLowerCase().includes(needle.toLowerCase())) : -1;
   const start = Math.max(
     0,
-    [check.quote?.replace(/^\S+ (?=Channel)/, ""), pciAddressesIn(check.part ?? "")[0], check.part ?? undefined]
+    [check.quote?.replace(/^\S+ (?=Channel)/, ""), pciAddressesIn(subjectKey(check))[0], check.part ?? undefined]
       .map((needle) => find(needle))
       .find((at) => at >= 0) ?? 0,
   );
@@ -87,7 +90,7 @@ export function faultsView({ findings, record, history }: Acceptance, assets: As
           node: check.node,
           nodes: (check.node ? [check.node] : (check.hosts ?? [])).join(" "),
           rack: assetOf.get(check.node ?? "")?.rack,
-          serials: serialsFor(assetOf.get(check.node ?? ""), check.part),
+          serials: serialsFor(assetOf.get(check.node ?? ""), check),
           part: check.part && shortened(check.part, 300),
           observed: shortened(observedText(check), 400),
           limit: check.limit,

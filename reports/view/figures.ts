@@ -1,11 +1,12 @@
 import { distinct, groupBy, median, withFreshKeys } from "../../ladder/collections.ts";
-import { rulesOf } from "../../ladder/gates/ladder.ts";
-import { PAIR_JOINT } from "../../ladder/gates/measurement.ts";
-import type { Rule } from "../../ladder/gates/rule.ts";
+import { rulesOf } from "../../ladder/gates/catalogue.ts";
 import { specOf } from "../../ladder/inventory/plan.ts";
-import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
+import { SWEEP } from "../../ladder/jobs/nccl/read-run.ts";
+import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import type { Standing } from "../../ladder/judge/cells.ts";
 import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
-import { SWEEP } from "../../ladder/nccl/read-run.ts";
+import { endsOf } from "../../ladder/judge/findings.ts";
+import type { Rule } from "../../ladder/model/rule.ts";
 import { count, rounded, some } from "../../ladder/wording.ts";
 import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
 
@@ -147,14 +148,17 @@ export function heatMap({ gates }: Acceptance, worst: WorstByNode): object | und
   const pairs = (cell ? checksOf(cell) : []).filter(
     (check) => check.check === "p2p.one-way" || (check.check === "p2p.access" && isFinding(check)),
   );
-  const gpus = distinct(pairs.flatMap(({ part }) => part?.split(PAIR_JOINT) ?? []));
+  const gpus = distinct(pairs.flatMap(endsOf).map(({ label }) => label));
   if (!gpus.length || gpus.length > 16) return undefined;
   const fastest = Math.max(...pairs.map(({ observed }) => Number(observed) || 0));
   const name = (gpu: string): string => gpu.replace(/ \(.*/, "");
   const rows = gpus.map((from) => ({
     name: name(from),
     cells: gpus.map((to) => {
-      const check = pairs.find(({ part }) => part === from + PAIR_JOINT + to || part === to + PAIR_JOINT + from);
+      const check = pairs.find(
+        (pair) =>
+          from !== to && endsOf(pair).length > 0 && endsOf(pair).every(({ label }) => label === from || label === to),
+      );
       if (!check) return { self: true };
       const value = Number(check.observed) || 0;
       return {

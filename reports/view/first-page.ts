@@ -1,20 +1,26 @@
 import { cached, distinct } from "../../ladder/collections.ts";
-import { rulesOf } from "../../ladder/gates/ladder.ts";
-import type { Acceptance, Standing } from "../../ladder/judge/acceptance.ts";
-import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
-import { notTested } from "../../ladder/judge/not-tested.ts";
+import { ladderOf, rulesOf } from "../../ladder/gates/catalogue.ts";
+import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import type { Standing } from "../../ladder/judge/cells.ts";
+import { type Check, isFinding, statusOf, worstCheck } from "../../ladder/judge/check.ts";
 import { type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
 import { count, elapsed, withCommas } from "../../ladder/wording.ts";
+import { editLines } from "../edits.ts";
 import { findingLine, groupFindings, observedText } from "../finding-groups.ts";
+import { notTested } from "../not-tested.ts";
 import { type WorstByNode, worstOf } from "./checks.ts";
 import { utc } from "./identity.ts";
 import { capped, shortened } from "./marks.ts";
 
-function meaning({ verdict, gates, plan }: Acceptance, tally: Tally): string {
+function meaning({ verdict, gates, plan, findings }: Acceptance, tally: Tally): string {
   const ordered = count(plan.nodes.length, "node");
   const stoppedAt = gates.find(({ status }) => status === "fail")?.gate.id;
+  const waived = distinct(findings.flatMap(({ waiver, node }) => (waiver && node) || []));
+  const loosened = findings.filter(({ edits }) => edits?.length);
   const exceptions = [
-    tally.waived.length && `${count(tally.waived.length, "node")} with a waived failure`,
+    waived.length && `${count(waived.length, "node")} with a waived failure`,
+    loosened.length && `${count(loosened.length, "failure")} removed by an edit of the inventory`,
+    findings.some(({ edits }) => edits?.length === 0) && "corruption on GPUs that were neither replaced nor updated",
     tally.excluded.length && `${count(tally.excluded.length, "node")} excluded`,
     plan.skip.length && `${plan.skip.length} of its gates or checks skipped`,
   ];
@@ -36,7 +42,7 @@ function worstAt({ plan }: Acceptance, { gate, findings }: Standing, worst: Wors
         .map(({ id }) => id),
     ),
   );
-  const [group] = groupFindings(findings.filter(({ outcome }) => outcome !== "warn"));
+  const [group] = groupFindings(findings.filter((check) => statusOf(check) !== "warn"));
   return worstCheck(group?.members ?? headlines.flatMap((id) => worstOf(worst, gate.id, id)));
 }
 
@@ -70,7 +76,7 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       check && worstOf(worst, check.gate, check.check).some(({ observed }) => observed !== check.observed);
     const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
     return {
-      number: standing.gate.kind === "closing" ? "+" : index + 1,
+      number: standing.gate.kind === "window" || !ladderOf(plan).includes(standing.gate) ? "+" : index + 1,
       id: standing.gate.id,
       title: standing.gate.title,
       status: standing.status,
@@ -81,6 +87,10 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
     };
   });
   const faults = groupFindings(findings).filter(({ status }) => status === "fail" || status === "error");
+  const edits = capped(
+    editLines(acceptance).map((edit) => shortened(edit, 125)),
+    3,
+  );
   return {
     verdict,
     word: VERDICT_WORDS[verdict],
@@ -97,7 +107,7 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       incomplete: tally.incomplete,
     }).map(([name, nodes]) => ({ name, number: withCommas(nodes.length) })),
     rungs,
-    dense: rungs.length > 12,
+    dense: rungs.length > 12 || (edits.rows.length > 0 && faults.length > 0),
     faults: capped(
       faults.map(({ heading, members }) =>
         shortened(
@@ -107,9 +117,10 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       ),
       3,
     ),
+    edits,
     notTested: capped(
       notTested(acceptance).map((sentence) => shortened(sentence, 190)),
-      faults.length ? 5 : 7,
+      (faults.length ? 5 : 7) - (edits.rows.length && 2),
     ),
   };
 }

@@ -1,10 +1,11 @@
 import { distinct, groupBy } from "../../ladder/collections.ts";
-import { portLabel } from "../../ladder/gates/facts.ts";
-import { rulesOf } from "../../ladder/gates/ladder.ts";
-import { partKey } from "../../ladder/gates/measurement.ts";
+import { rulesOf } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { isFinding, statusOf, worstStatus } from "../../ladder/judge/check.ts";
+import { isFinding, statusOf } from "../../ladder/judge/check.ts";
+import { worstStatus } from "../../ladder/model/outcome.ts";
+import { subjectKey } from "../../ladder/model/subject.ts";
+import { railPart } from "../../ladder/probes/rails.ts";
 import { count } from "../../ladder/wording.ts";
 import { observedText } from "../finding-groups.ts";
 import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
@@ -36,17 +37,14 @@ export function gridView({ plan, gates }: Acceptance): object {
   };
 }
 
+const ALSO_VERSIONS = ["fabric-manager.version", "driver.flavour"];
+
 /** Each version with how many parts have it, and the nodes that deviate. */
 export function matrixView({ plan, gates }: Acceptance): object {
   const rows = gates.flatMap(({ gate, cells }) => {
     const rules = Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
     const ids = new Set(
-      rules
-        .filter(
-          ({ id, limit }) =>
-            (limit?.pins && id !== "redfish.parts") || /^(fabric-manager\.version|driver\.flavour)$/.test(id),
-        )
-        .map(({ id }) => id),
+      rules.filter(({ id, limit }) => limit?.pins || (limit && ALSO_VERSIONS.includes(id))).map(({ id }) => id),
     );
     const checks = ids.size
       ? [...cells.values()].flatMap((cell) => checksOf(cell).filter(({ check }) => ids.has(check)))
@@ -74,11 +72,7 @@ export function matrixView({ plan, gates }: Acceptance): object {
       });
       return {
         name,
-        basis: same.some(({ origin }) => origin.startsWith("pinned"))
-          ? "a pin"
-          : same[0]?.origin.startsWith("agreement")
-            ? "agreement"
-            : "a rule",
+        basis: same.some(({ typed }) => typed) ? "a pin" : same[0]?.rule.limit?.pins ? "agreement" : "a rule",
         versions: capped(shown, 6),
       };
     });
@@ -104,7 +98,9 @@ export function railMapView({ gates, targets }: Acceptance): object | undefined 
       status: worstStatus([
         "pass",
         ...cell.findings
-          .filter(({ part }) => !part || partKey(part) === partKey(port ? portLabel(port) : declared))
+          .filter(
+            (check) => !check.part || subjectKey(check) === subjectKey({ subject: railPart({ name: declared, port }) }),
+          )
           .map(statusOf),
       ]),
     }));

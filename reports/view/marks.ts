@@ -1,4 +1,4 @@
-import type { Status } from "../../ladder/judge/check.ts";
+import type { Status } from "../../ladder/model/outcome.ts";
 
 /** Each status has its own sign and word, so that none depends on colour. */
 export const MARKS: Record<Status, { sign: string; word: string }> = {

@@ -65,10 +65,10 @@ test("a missing benchmark is known before any load, and its gate can be skipped"
   expect((await run()).json.verdict).toBe("pass-with-exceptions");
 });
 
-test("each of the eight node gates takes one round trip, and the counters around the load two more", async () => {
+test("a node takes two round trips to read, one for each of the four gates that run a program, and one to read again", async () => {
   const { run, cluster } = await site({ size: 1 });
   await run();
-  expect(cluster.hardware.roundTrips.get("node01")).toBe(8 + 2);
+  expect(cluster.hardware.roundTrips.get("node01")).toBe(2 + 4 + 1);
 });
 
 test("on a terminal progress is live and coloured, unless NO_COLOR is set, and no node's escape code gets through", async () => {
@@ -109,7 +109,7 @@ test("a demo continues in its folder with its size and edits, and never overwrit
   const demo = (...args) => ladder("demo", "--out", out, "--no-pdf", "--json", ...args);
   expect((await demo("--size", 2, "--inject", "rail-down@node02")).code).toBe(1);
   appendFileSync(join(out, "inventory.yaml"), "skip:\n  - { gate: p2p, reason: mine }\n");
-  expect((await demo("--note", "repaired")).json).toMatchObject({
+  expect((await demo("--nodes", "node[01-02]", "--note", "repaired")).json).toMatchObject({
     verdict: "pass-with-exceptions",
     nodes: { passed: ["node01", "node02"] },
   });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { plainSpec } from "../../ladder/gates/catalogue.ts";
+import { plainSpec } from "../../ladder/inventory/specs.ts";
 import { judgeSaved } from "../../ladder/judge/saved/judge-saved.ts";
 import { corpus, samples } from "../support/corpus.ts";
 import { outputOf } from "../support/outputs.ts";

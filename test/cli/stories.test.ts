@@ -13,7 +13,8 @@ test.concurrent("a handover with two repairs and a waiver", async () => {
   expect((await ladder("status", out, "--failed")).stdout).toBe("node03\n");
 
   setFaults("rail-down@node02", "slow-host-copy@node04");
-  expect((await run("--note", "INC-1 GPU reseated")).json.findings).toMatchObject([{ gate: "ibstat", node: "node02" }]);
+  expect((await ladder("note", out, "--nodes", "node03", "INC-1 GPU reseated")).code).toBe(0);
+  expect((await run()).json.findings).toMatchObject([{ gate: "ibstat", node: "node02" }]);
 
   setFaults("slow-host-copy@node04");
   const rerun = await run("--gate", "ibstat", "--nodes", "node02", "--note", "INC-2 cable");
@@ -44,7 +45,7 @@ test.concurrent("a handover with two repairs and a waiver", async () => {
     Array(2).fill({ outcome: "fail", node: "node04", waiver: { approver: "The customer" } }),
   );
   expect(json.repairs).toContainEqual(
-    expect.objectContaining({ node: "node02", gate: "ibstat", now: "passed on attempt 3", notes: ["INC-2 cable"] }),
+    expect.objectContaining({ node: "node02", gate: "ibstat", now: "passed on attempt 4", notes: ["INC-2 cable"] }),
   );
   expect((await ladder("status", out, "--passed")).stdout).toBe("node[01-04]\n");
   expect((await ladder("status", out, "--passed", "--expand")).stdout).toMatch(/^node01\nnode02\n/);
@@ -139,7 +140,11 @@ test.concurrent("a drop that the whole fleet shares is a regression, and other a
   const gates = ["--gate", "bandwidth,nccl-1node"];
   const into = (name) => ladder("run", "-i", inventory, "--out", join(folder, name), "--no-pdf", ...gates);
   await run(...gates);
-  expect((await ladder("compare", out, out)).code).toBe(0);
+  for (const words of [
+    ["compare", out, out],
+    ["run", "-i", inventory, "--out", out, "--baseline", out],
+  ])
+    expect((await ladder(...words)).code).toBe(2);
 
   edit({ nccl: { env: { NCCL_NVLS_ENABLE: "1" } } });
   await into("other");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readAdapters } from "../../ladder/gates/sysfs.ts";
+import { readAdapters } from "../../ladder/probes/adapters.ts";
 import { largestCopyGBps, parseBandwidthTest } from "../../parsers/bandwidth-test.ts";
 import { parseImex } from "../../parsers/imex.ts";
 import { parseKernelLog } from "../../parsers/kernel-log.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { plainSpec } from "../../ladder/gates/catalogue.ts";
+import { plainSpec } from "../../ladder/inventory/specs.ts";
 import { judgeSaved } from "../../ladder/judge/saved/judge-saved.ts";
 import { parseNcclTests } from "../../parsers/nccl-tests.ts";
 import { outputOf, TOOLS } from "../support/outputs.ts";

@@ -6,9 +6,10 @@ export function demo(...args) {
   return ladder("demo", "--out", join(scratch(), "out"), "--no-pdf", "--json", ...args);
 }
 
-/** Injects one fault on node03 of four, and expects this gate, outcome, check and part, and no other node blamed. */
+/** Runs one gate with one fault on node03 of four, and expects this outcome, check and part, and no other node blamed. */
 export async function expectCaught([fault, gate, outcome, check, part, blamed = ["node03"]]) {
-  const { code, json } = await demo("--size", 4, "--inject", `${fault}@node03`);
+  const gates = gate === "recheck" ? "nccl-1node,recheck" : gate;
+  const { code, json } = await demo("--size", 4, "--inject", `${fault}@node03`, "--gate", gates);
   const finding = json.findings.find((one) => one.check === check && one.outcome === outcome);
   expect(json.findings).toContainEqual(expect.objectContaining({ gate, outcome, check }));
   expect(finding.part ?? "").toMatch(part ?? "");

@@ -1,11 +1,14 @@
 // Saved output does not say which ports are the rails, so they are told by model, link layer and rate.
+
 import { type IbPort, parseIbstat } from "../../../parsers/ibstat.ts";
 import { groupBy, without } from "../../collections.ts";
-import { withPort } from "../../gates/facts.ts";
-import { measurePort } from "../../gates/ibstat.ts";
-import { atLeast, type Rule, unknownLimit } from "../../gates/rule.ts";
-import type { Sheet } from "../../gates/sheet.ts";
 import { numberLimit, railCount, type Spec } from "../../inventory/plan.ts";
+import { atLeast, type Rule, unknownLimit } from "../../model/rule.ts";
+import { withPort } from "../../probes/facts.ts";
+import { railStates } from "../../probes/ibstat.ts";
+import type { Rail } from "../../probes/rails.ts";
+import type { Sheet } from "../../probes/sheet.ts";
+import { measureSaved } from "./probes.ts";
 
 const COUNT = "rail.count";
 const DOWN = "rail.like-port";
@@ -20,6 +23,14 @@ function listed(ports: IbPort[]): string {
 
 function isActive({ state }: IbPort): boolean {
   return state === "Active";
+}
+
+function asRail(listed: IbPort): Rail {
+  const { ca: adapter, port: number, rateGbps, linkLayer } = listed;
+  return {
+    name: nameOf(listed),
+    port: { pci: "", adapter, number, psid: null, active: isActive(listed), rateGbps, linkLayer },
+  };
 }
 
 /** The ports of one model and link layer that come closest to the order. */
@@ -49,7 +60,7 @@ export function measureSavedIbstat(sheet: Sheet, text: string, spec: Spec | unde
   const rails = due
     ? [...working, ...blamed]
     : ports.filter((port) => isActive(port) || port.physicalState === "LinkUp");
-  for (const port of rails) measurePort(sheet, nameOf(port), port, null);
+  measureSaved(railStates, ports, sheet, spec, rails.map(asRail));
   const note = suspects.length ? `Which ports are rails is not known. Look at ${listed(suspects)}.` : undefined;
   sheet.add(COUNT, working.length, { note: lacking ? note : undefined });
   for (const port of due && !lacking ? down : [])

@@ -1,24 +1,23 @@
 import { firstFailure } from "../../../parsers/failures.ts";
 import { Unreadable } from "../../../parsers/text.ts";
 import { distinct, groupBy, withFreshKeys } from "../../collections.ts";
-import { DEFAULT_POLICY, plainSpec } from "../../gates/catalogue.ts";
+import { rulesOf } from "../../gates/catalogue.ts";
 import type { Gate } from "../../gates/gate.ts";
-import { rulesOf } from "../../gates/ladder.ts";
-import type { Measurement } from "../../gates/measurement.ts";
-import { CORRUPTION, NO_LIMIT, type Peers, type Rule, TOOL_ERROR, TOOL_FAULT } from "../../gates/rule.ts";
-import { Sheet } from "../../gates/sheet.ts";
 import type { Spec } from "../../inventory/plan.ts";
-import { SWEEP } from "../../nccl/read-run.ts";
+import { DEFAULT_POLICY, plainSpec } from "../../inventory/specs.ts";
+import { SWEEP } from "../../jobs/nccl/read-run.ts";
+import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "../../model/events.ts";
+import type { Measurement } from "../../model/measurement.ts";
+import { type Verdict, verdictOf } from "../../model/outcome.ts";
+import { judgedId, NO_LIMIT, type Peers, type Rule } from "../../model/rule.ts";
+import { Sheet } from "../../probes/sheet.ts";
+import { completed } from "../../rules/gate-rule.ts";
 import { applyRules } from "../apply-rules.ts";
-import { type Check, statusOf, type Verdict, verdictOf } from "../check.ts";
+import { type Check, statusOf } from "../check.ts";
 import { toFindings } from "../findings.ts";
 import { Fleet } from "../fleet.ts";
 import { type Output, outputsIn, ownLines } from "./outputs.ts";
 import { SAVED_TOOLS, type SavedTool } from "./tools.ts";
-
-/** The checks that hold on any platform. */
-const UNIVERSAL =
-  /^(tool\.|data\.|output\.|node\.|kernel\.error|fabric\.state|rail\.state|dcgm\.|driver\.version|gpu\.(ecc-errors|memory-repair|recovery|slowdown|xid|vbios|inforom|gsp)$|nccl\.(transport|gpudirect|checked|warning))/;
 
 const ALSO_A_FAILURE =
   "The file holds this failure beside the results, perhaps of another host or run. Collect that output again.";
@@ -40,7 +39,7 @@ function measure(name: string, tool: SavedTool, output: Output, profile: Spec | 
     tool.measure(sheet, text, profile);
     if (!sheet.measurements.length) throw new Unreadable("could not read anything that a gate judges");
   };
-  sheet.main(name, read, tool.anyExit ? "any" : [0]);
+  sheet.read(name, read, tool.anyExit ? "any" : [0]);
   // A reader passes over what is not its tool's, which may be all that is left of another host or another run.
   const failure = sheet.has(TOOL_ERROR, TOOL_FAULT, CORRUPTION)
     ? undefined
@@ -53,7 +52,8 @@ function remark(
   tool: SavedTool,
   own: Pick<Check, "check" | "title" | "node" | "outcome" | "observed" | "limit" | "remedy">,
 ): Check {
-  return { gate: tool.gates[0]?.id ?? "", part: null, origin: "", ...own };
+  const rule = { id: own.check, title: own.title, limit: null, remedy: own.remedy };
+  return { gate: tool.gates[0]?.id ?? "", rule, part: null, origin: "", ...own };
 }
 
 /** With no profile, the rules are read from one whose remedies fit the GPUs that the text names. */
@@ -64,7 +64,7 @@ function platformOf(text: string): Spec {
 function checksOf(measurements: Measurement[], rules: Map<Gate, Rule[]>, node: string | null, peers: Peers): Check[] {
   const measured = new Set(measurements.map(({ id }) => id));
   return [...rules].flatMap(([gate, own]) => {
-    const answered = own.filter(({ id }) => measured.has(id));
+    const answered = own.filter((rule) => measured.has(judgedId(rule)));
     return applyRules(measurements, answered, { gate: gate.id, node, peers, isSkipped: () => false });
   });
 }
@@ -76,12 +76,12 @@ export function judgeSaved(name: string, text: string, profile: Spec | undefined
   const all = withFreshKeys(
     [
       ...tool.gates.flatMap((gate) => rulesOf(gate, spec, DEFAULT_POLICY).map((rule) => ({ rule, gate }))),
-      ...(tool.extra?.(spec) ?? []).map((rule) => ({ rule, gate: tool.gates[0] as Gate })),
+      ...(tool.extra?.(spec) ?? []).map((rule) => ({ rule: completed(rule), gate: tool.gates[0] as Gate })),
     ],
     ({ rule }) => [rule.id],
   );
   const usable = groupBy(
-    all.filter(({ rule }) => profile || UNIVERSAL.test(rule.id)),
+    all.filter(({ rule }) => profile || rule.universal),
     ({ gate }) => gate,
   );
   const anyNumber = tool.partial || !profile ? { parts: 0 } : {};

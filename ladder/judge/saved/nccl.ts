@@ -1,16 +1,19 @@
 // Tables, debug logs or both, of jobs that the ladder did not start.
+
 import { type NcclHostLog, type NcclLog, parseNcclLog } from "../../../parsers/nccl-log.ts";
 import { JOB_START, type NcclRow, type NcclRun, type NcclTests, parseNcclTests } from "../../../parsers/nccl-tests.ts";
-import { unreadable } from "../../../parsers/text.ts";
+import { shortName, unreadable } from "../../../parsers/text.ts";
 import { distinct } from "../../collections.ts";
 import { addHostMemory } from "../../gates/nccl-1node.ts";
-import { type Rule, TOOL_ERROR, TOOL_FAULT, unknownLimit } from "../../gates/rule.ts";
-import { Sheet } from "../../gates/sheet.ts";
 import { toHostlist } from "../../inventory/hostlist.ts";
 import { gpuCount, railCount, type Spec } from "../../inventory/plan.ts";
-import { addLauncherCause, addStatedCause, addWarnings } from "../../nccl/read-failure.ts";
-import { adaptersUsed, addTransport, channelsOf } from "../../nccl/read-network.ts";
-import { addCorruption, busbwOf, NOT_ONE_JOB, SWEEP, shortName } from "../../nccl/read-run.ts";
+import { whyNotLaunched } from "../../jobs/launchers/causes.ts";
+import { addLauncherCause, addStatedCause, addWarnings } from "../../jobs/nccl/read-failure.ts";
+import { adaptersUsed, addTransport, channelsOf } from "../../jobs/nccl/read-network.ts";
+import { addCorruption, busbwOf, NOT_ONE_JOB, SWEEP } from "../../jobs/nccl/read-run.ts";
+import { TOOL_ERROR, TOOL_FAULT } from "../../model/events.ts";
+import { type Rule, unknownLimit } from "../../model/rule.ts";
+import { Sheet } from "../../probes/sheet.ts";
 import { count, withCommas } from "../../wording.ts";
 
 /** One job has one table. If that lists a single host, what other hosts printed is of runs of their own. */
@@ -27,6 +30,7 @@ const CHECKED = "nccl.checked";
 export const CHECKED_RULE: Rule = {
   id: CHECKED,
   title: "Kind of run",
+  universal: true,
   limit: {
     ...unknownLimit(),
     text: "one that a limit is known for",
@@ -58,11 +62,15 @@ function usedSetting(logs: NcclHostLog[], pattern: RegExp): boolean {
   return logs.some(({ settings }) => settings.some((setting) => pattern.test(setting)));
 }
 
+function usesRails({ traits }: Spec, logs: NcclHostLog[]): boolean {
+  return !traits.multiNodeNvlink || usedSetting(logs, /^NCCL_MNNVL_ENABLE .* to 0$/);
+}
+
 /** The check whose floor is for such a job. Trays talk over NVLink unless it is turned off, or they are of several racks. */
-function checkFor(hosts: number, { traits }: Spec, logs: NcclHostLog[]): string | undefined {
+function checkFor(hosts: number, spec: Spec, logs: NcclHostLog[]): string | undefined {
   if (hosts === 1) return "nccl.node-busbw";
   const size = hosts === 2 ? "pair" : "unit";
-  if (!traits.multiNodeNvlink || usedSetting(logs, /^NCCL_MNNVL_ENABLE .* to 0$/)) return `nccl.${size}-busbw`;
+  if (usesRails(spec, logs)) return `nccl.${size}-busbw`;
   const leftTheRack = hosts > TRAYS_OF_A_RACK || logs.some(({ channels }) => channels.length);
   return leftTheRack ? undefined : `nccl.${size}-nvlink-busbw`;
 }
@@ -85,7 +93,7 @@ function addPlateau(sheet: Sheet, run: NcclRun, row: NcclRow, spec: Spec, logs: 
     const part = run.ranks.length ? undefined : `taken for ${hosts} x ${gpuCount(spec)} GPUs`;
     const isRing = usedSetting(logs, /^NCCL_ALGO .* to ring$/i);
     sheet.add(check, busbwOf(row), { part, like: `${hosts} ${row.bytes} ${isRing}` });
-    if (isRing && /(pair|unit)-busbw/.test(check)) sheet.add("nccl.line-rate", busbwOf(row));
+    if (isRing && hosts > 1 && usesRails(spec, logs)) sheet.add("nccl.line-rate", busbwOf(row));
   }
 }
 
@@ -166,7 +174,7 @@ function measureJob(sheet: Sheet, { text, printed }: Job, spec: Spec | undefined
   const unfinished = tables.some(({ complete }) => !complete);
   const explained =
     (unfinished || failures.length > 0 || !runs.length) &&
-    (addStatedCause(sheet, printed, logs) || addLauncherCause(sheet, text, logs));
+    (addStatedCause(sheet, printed, logs) || addLauncherCause(sheet, text, logs, whyNotLaunched));
   if (!explained && !tables.length && !logs.length) throw unreadable("an nccl-tests table or an NCCL log", text);
   if (!explained) addWarnings(sheet, logs);
   if (!explained && unfinished)
@@ -199,7 +207,7 @@ export function measureSavedNccl(sheet: Sheet, text: string, spec: Spec | undefi
     const { runs: tables, failures } = job.printed;
     const hosts = distinct([...tables.flatMap(({ ranks }) => ranks), ...failures].flatMap(({ host }) => host || []));
     const where = [jobs.length > 1 && `run ${index + 1}`, hosts.length > 1 && toHostlist(hosts)].filter(Boolean);
-    for (const { id, value, node, part, ...details } of own.measurements) {
+    for (const { id, value, node, part, subject, ...details } of own.measurements) {
       const label = [(node ? [] : where).join(" on "), part].filter(Boolean).join(": ") || undefined;
       sheet.add(id, value, { ...details, node: node ?? (hosts.length === 1 ? hosts[0] : undefined), part: label });
     }

@@ -3,31 +3,31 @@
 import { JOB_START } from "../../../parsers/nccl-tests.ts";
 import type { Nvbandwidth } from "../../../parsers/nvbandwidth.ts";
 import { Unreadable } from "../../../parsers/text.ts";
-import { nearestPath, parseTopo, type Topo } from "../../../parsers/topo.ts";
+import { nearestPath, type Topo } from "../../../parsers/topo.ts";
 import { bandwidth, HOST_COPY_TESTS, measureBandwidthTest, measureHostCopies } from "../../gates/bandwidth.ts";
 import { dcgm, measureDcgm } from "../../gates/dcgm.ts";
 import { deviceQuery, measureDeviceQuery } from "../../gates/device-query.ts";
-import { gpuLabel } from "../../gates/facts.ts";
-import { firmware } from "../../gates/firmware.ts";
+import { PINNABLE } from "../../gates/firmware.ts";
 import type { Gate } from "../../gates/gate.ts";
-import { addSmiFailures, FABRIC_STATE, fabricStateOf, measureGpus } from "../../gates/gpu-health.ts";
-import { ibstat } from "../../gates/ibstat.ts";
-import { addKernelLog, SINCE_BOOT } from "../../gates/kernel-log.ts";
 import { nccl1node } from "../../gates/nccl-1node.ts";
 import { nccl2node } from "../../gates/nccl-2node.ts";
 import { ncclUnit } from "../../gates/nccl-unit.ts";
-import { readNvbandwidth } from "../../gates/nvbandwidth.ts";
 import { nvidiaSmi } from "../../gates/nvidia-smi.ts";
-import { measureLinks } from "../../gates/nvlink.ts";
-import { addClique } from "../../gates/nvlink-domain.ts";
 import { measureP2pTest, measurePeerCopies, PEER_COPY_TESTS, p2p } from "../../gates/p2p.ts";
-import { none, type Rule } from "../../gates/rule.ts";
-import type { Sheet } from "../../gates/sheet.ts";
-import { measureGpuMatrix, topo } from "../../gates/topo.ts";
+import { topo } from "../../gates/topo.ts";
 import { gpuCount, hasNvlink, railCount, type Spec } from "../../inventory/plan.ts";
+import { none, type Rule } from "../../model/rule.ts";
+import { gpus } from "../../probes/gpus.ts";
+import { railStates } from "../../probes/ibstat.ts";
+import { kernelLog } from "../../probes/kernel-log.ts";
+import { readNvbandwidth } from "../../probes/nvbandwidth.ts";
+import { nvlinks } from "../../probes/nvlink.ts";
+import { Sheet } from "../../probes/sheet.ts";
+import { gpuPaths, peerSupport } from "../../probes/topo.ts";
 import { measureSavedIbstat, savedIbstatRules } from "./ibstat.ts";
 import { CHECKED_RULE, isOneJob, measureSavedNccl } from "./nccl.ts";
 import type { Layout } from "./outputs.ts";
+import { asProbed, gatesOf, measureSaved, parseSaved } from "./probes.ts";
 
 export interface SavedTool extends Layout {
   gates: Gate[];
@@ -43,20 +43,21 @@ export interface SavedTool extends Layout {
   extra?(spec: Spec): Rule[];
 }
 
-/** A run reads this report at three gates. */
+/** A run takes the driver's version from the kernel, and compares firmware within a group of one model. */
 function measureSmi(sheet: Sheet, text: string, spec: Spec | undefined): void {
-  const report = measureGpus(sheet, text);
-  if (!report?.gpus.length) return;
-  const { gpus, driverVersion } = report;
-  if (driverVersion) sheet.add("driver.version", driverVersion);
-  for (const [index, gpu] of gpus.entries()) {
-    if (gpu.lost) continue;
-    const part = gpuLabel({ index, pci: gpu.pci });
-    for (const name of ["vbios", "inforom", "gsp"] as const)
-      if (gpu[name]) sheet.add(`gpu.${name}`, gpu[name], { part, like: gpu.name ?? undefined });
-    if (spec || gpu.fabricState) sheet.add(FABRIC_STATE, fabricStateOf(gpu), { part });
-    addClique(sheet, gpu, part, "");
+  const report = parseSaved(gpus, sheet, text, spec);
+  if (!report) return;
+  const own = new Sheet([]);
+  measureSaved(gpus, report, own, spec);
+  const models = new Map(
+    own.measurements.flatMap(({ id, part, value }) => (id === "gpu.model" ? [[part, String(value)]] : [])),
+  );
+  for (const one of own.measurements) {
+    const isVersion = PINNABLE.some(([id]) => id === one.id);
+    if (!isVersion || one.value !== null)
+      sheet.measurements.push(isVersion ? { ...one, like: models.get(one.part) } : one);
   }
+  if (report.driverVersion && report.gpus.length) sheet.add("driver.version", report.driverVersion);
 }
 
 /** Which adapters are rails is not known, but with a rail for each GPU, each GPU must be near some adapter. */
@@ -72,17 +73,18 @@ function addNicPaths(sheet: Sheet, { gpus, nicNames }: Topo, spec: Spec | undefi
 }
 
 function measureTopo(sheet: Sheet, text: string, spec: Spec | undefined): void {
-  if (!addSmiFailures(sheet, text)) return;
-  const matrix = parseTopo(text);
+  const probe = /\bOK += Status|\sOK\s/.test(text) ? peerSupport : gpuPaths;
+  const matrix = parseSaved(probe, sheet, text, spec);
+  if (!matrix) return;
   sheet.add("gpu.count", matrix.gpus.length);
-  measureGpuMatrix(sheet, /\bOK += Status|\sOK\s/.test(text) ? "topo.p2p" : "topo.gpu-path", matrix, []);
+  measureSaved(probe, matrix, sheet, spec);
   addNicPaths(sheet, matrix, spec);
 }
 
 /** Over PCIe, pairs differ by their path, which is not known here. So a pair is like the same pair of other hosts only. */
 function keepPairsApart({ measurements }: Sheet, spec: Spec | undefined): void {
   if (!spec || hasNvlink(spec)) return;
-  for (const one of measurements) if (one.id.startsWith("p2p.")) one.like = `${one.like} ${one.part}`;
+  for (const one of measurements) if (one.subject?.kind === "pair") one.like = `${one.like} ${one.part}`;
 }
 
 const UNREAD = "output.not-judged";
@@ -91,6 +93,7 @@ const UNREAD_RULE: Rule = {
   id: UNREAD,
   title: "Part of the output is not judged",
   severity: "warn",
+  universal: true,
   limit: none("the ladder's rules"),
   remedy: "",
 };
@@ -121,17 +124,16 @@ const MATRIX_ROW = /^[ \t]*\d+(?:[ \t]+(?:\d+\.\d\d|N\/A)){2}/m;
 
 export const SAVED_TOOLS: Record<string, SavedTool> = {
   "nvidia-smi": {
-    gates: [nvidiaSmi, topo, firmware],
+    gates: gatesOf(gpus),
     opener: /<nvidia_smi_log>/,
     body: /<\/(?:gpu|nvidia_smi_log)>/,
     measure: measureSmi,
   },
   nvlink: {
-    gates: [topo],
+    ...asProbed(nvlinks),
     needsProfile: true,
     opener: /^[ \t]*GPU (\d+): /m,
     body: /^[ \t]*Link \d+: /m,
-    measure: (sheet, text) => measureLinks(sheet, text, []),
   },
   topo: {
     gates: [topo, nvidiaSmi],
@@ -142,7 +144,7 @@ export const SAVED_TOOLS: Record<string, SavedTool> = {
     extra: () => [UNREAD_RULE],
   },
   ibstat: {
-    gates: [ibstat],
+    gates: gatesOf(railStates),
     partial: true,
     needsProfile: true,
     anyExit: true,
@@ -200,11 +202,10 @@ export const SAVED_TOOLS: Record<string, SavedTool> = {
     extra: () => [CHECKED_RULE],
   },
   "kernel-log": {
-    gates: [nvidiaSmi],
+    ...asProbed(kernelLog),
     body: /^\[(?: *\d+\.\d+|\w{3} \w{3} [^\]]{1,30})\] |\bkernel: |NVRM: /m,
     prints:
-      /^(?!(?:dmesg|journalctl|sudo|-?(?:ba)?sh|ssh|srun|slurmstepd|error|cat|grep|\.\/\S+): |Connection |Host key |Segmentation |Error[: ]|Failed to |Access denied)/,
-    measure: (sheet, text) => addKernelLog(sheet, SINCE_BOOT, text, []),
+      /^(?!(?:dmesg|journalctl|sudo|-?(?:ba)?sh|ssh|srun|slurmstepd|error|cat|grep|\.\/\S+): |Connection |Host key |Segmentation |Error[: ]|Failed to |NodeAccess denied)/,
   },
   dcgm: {
     gates: [dcgm({ level: 1, deadline: "1h" })],

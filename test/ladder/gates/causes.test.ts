@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { DEFAULT_POLICY, plainSpec } from "../../../ladder/gates/catalogue.ts";
-import { ladderOf, rulesOf } from "../../../ladder/gates/ladder.ts";
+import { ladderOf, rulesOf } from "../../../ladder/gates/catalogue.ts";
+import { shippedProfiles } from "../../../ladder/inventory/profiles/profiles.ts";
+import { DEFAULT_POLICY, plainSpec } from "../../../ladder/inventory/specs.ts";
 import { judgeSaved } from "../../../ladder/judge/saved/judge-saved.ts";
-import { shippedProfiles } from "../../../ladder/profiles/profiles.ts";
 import { site } from "../../support/cli.ts";
 
 describe.each(shippedProfiles())("%s", (profile) => {

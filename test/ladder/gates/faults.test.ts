@@ -56,6 +56,12 @@ test.concurrent.for([
   ["xid-under-load", "recheck", "fail", "new.xid", "0000:db:00.0"],
   ["link-flap", "recheck", "fail", "new.link-downs", "mlx5_1"],
   ["rebooted", "recheck", "fail", "new.boot"],
+  ["fabric-manager-restart", "recheck", "fail", "new.fabric-restart"],
+  ["psu-lost", "recheck", "fail", "changed.redfish.health", "PSU"],
+  ["bmc-dies", "recheck", "unjudged", "changed.redfish.version"],
+  ["pcie-fatal-error", "recheck", "fail", "new.kernel-error", "0000:"],
+  ["machine-check", "recheck", "fail", "new.kernel-error"],
+  ["ecc-storm", "recheck", "fail", "new.corrected-ecc", "GPU"],
 ])("%s is caught at %s", expectCaught);
 
 test.concurrent("a tray that is alone in its IMEX domain is caught at topo", async () => {

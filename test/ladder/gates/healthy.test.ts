@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { shippedProfiles } from "../../../ladder/profiles/profiles.ts";
+import { shippedProfiles } from "../../../ladder/inventory/profiles/profiles.ts";
 import { site } from "../../support/cli.ts";
 import { demo } from "../../support/fault-table.ts";
 

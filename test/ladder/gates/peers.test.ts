@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { DEFAULT_POLICY, plainSpec } from "../../../ladder/gates/catalogue.ts";
+import { rulesOf } from "../../../ladder/gates/catalogue.ts";
 import { firmware } from "../../../ladder/gates/firmware.ts";
-import { rulesOf } from "../../../ladder/gates/ladder.ts";
+import { DEFAULT_POLICY, plainSpec } from "../../../ladder/inventory/specs.ts";
 import { applyRules } from "../../../ladder/judge/apply-rules.ts";
 import { Fleet } from "../../../ladder/judge/fleet.ts";
 import { ladder, site } from "../../support/cli.ts";

@@ -16,7 +16,7 @@ const oneGpuOnly = (code) =>
 const LOAD = ["--gate", "bandwidth,event"];
 
 test.concurrent.each([
-  ["sed -i 's/Completed/In Progress/' nvidia-smi", "new.gpu-state", "fabric In Progress/Success"],
+  ["sed -i 's/Completed/In Progress/' nvidia-smi", "new.gpu-state", "In Progress/Success"],
   ["echo 'exit 1' >pgrep", "changed.fabric.service", "not running"],
   ["sed -i 's/Link 16: [0-9.]* GB.s/Link 16: <inactive>/' nvidia-smi", "changed.nvlink.count", 17],
   ["sed -i 's/Link 16: [0-9.]* GB.s/Link 16: 13.281 GB\\/s/' nvidia-smi", "changed.nvlink.rate", 13.281],
@@ -54,14 +54,14 @@ test.concurrent.each([
 });
 
 test.concurrent.each([
-  ["before", 3],
-  ["after", 4],
-])("after one failed reading %s the load, one plain run settles it", async (_, call) => {
+  ["before", 1, "tool.error"],
+  ["after", 2, "changed.nvlink.count"],
+])("after one failed reading %s the load, one plain run settles it", async (_, call, check) => {
   const { run, patch } = await site({ size: 1 });
   const once = `if [ "$*" = "nvlink -s" ]; then echo >>"$SIM_NODE/calls"; [ $(wc -l <"$SIM_NODE/calls") = ${call} ] && exit 255; fi`;
   patch("node01", "tools/nvidia-smi", (script) => `${once}\n${script}`);
   const { code, json } = await run();
-  expect([code, json.findings[0].check, json.suggestedInventory]).toEqual([3, "changed.nvlink.count", undefined]);
+  expect([code, json.findings[0].check, json.suggestedInventory]).toEqual([3, check, undefined]);
   expect(await run()).toMatchObject({ code: 0, json: { measured: expect.arrayContaining(["bandwidth"]) } });
 });
 

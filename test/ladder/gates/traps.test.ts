@@ -1,10 +1,10 @@
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cablingRules } from "../../../ladder/gates/cabling.ts";
-import { plainSpec } from "../../../ladder/gates/catalogue.ts";
 import { firmware } from "../../../ladder/gates/firmware.ts";
-import { NCCL_CAUSES } from "../../../ladder/nccl/causes.ts";
+import { plainSpec } from "../../../ladder/inventory/specs.ts";
+import { NCCL_CAUSES } from "../../../ladder/jobs/nccl/causes.ts";
+import { cablingRules } from "../../../ladder/rules/cabling.ts";
 import { site, statuses } from "../../support/cli.ts";
 
 const swap = (from, to) => (text) => text.replace(from, to);

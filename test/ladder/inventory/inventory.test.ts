@@ -2,9 +2,9 @@ import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { ladderOf } from "../../../ladder/gates/ladder.ts";
+import { ladderOf } from "../../../ladder/gates/catalogue.ts";
 import { expandHostlist, toHostlist } from "../../../ladder/inventory/hostlist.ts";
-import { loadInventory } from "../../../ladder/inventory/load.ts";
+import { loadInventory } from "../../../ladder/run/load-inventory.ts";
 import { readHostFile } from "../../../ladder/setup/node-sources.ts";
 import { ladder, ROOT, saved } from "../../support/cli.ts";
 

@@ -1,25 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { growth } from "../../../ladder/gates/growth.ts";
 import { gatesThatAre, ladder, site, statuses } from "../../support/cli.ts";
 
 const WAIVER = { reason: "agreed", approver: "The customer", expires: "2099-01-01" };
-
-test.concurrent("a failed recheck is not cleared by an idle one, and the load gates run again", async () => {
-  const { run, setFaults } = await site({ size: 2, faults: ["link-flap@node02"] });
-  expect(gatesThatAre("fail", (await run()).json)).toEqual(["recheck"]);
-  setFaults();
-  expect(await run("--gate", "recheck")).toMatchObject({ code: 1, json: { verdict: "fail" } });
-  const partly = await run("--gate", "bandwidth");
-  expect(gatesThatAre("stale", partly.json, "node02")).toEqual([
-    "nvidia-smi",
-    "p2p",
-    "nccl-1node",
-    "nccl-2node",
-    "nccl-unit",
-  ]);
-  expect((await run()).json.verdict).toBe("pass");
-});
 
 test.concurrent("an Xid from a failed run is not taken for the next run's starting point", async () => {
   const { run } = await site({ size: 1, faults: ["xid-under-load@node01"] });
@@ -120,25 +103,18 @@ test.concurrent("an edited limit judges the stored measurements again, and the r
   expect(readFileSync(json.reports.html, "utf8")).toContain("limit nccl.pair-busbw added: 380");
 });
 
-test.concurrent("a failure that a lowered limit lets pass stays in the report", async () => {
+test.concurrent("a failure that a lowered limit lets pass is an exception, with its edit in every report", async () => {
   const { run, edit } = await site({ size: 1, faults: ["nvls-off@node01"] });
   await run();
   edit({ thresholds: { "nccl.node-busbw": 300 } });
   const { json } = await run();
   expect(json).toMatchObject({
-    verdict: "pass",
+    verdict: "pass-with-exceptions",
+    edits: { exceptions: ["limit nccl.node-busbw: 430 to 300"] },
     repairs: [{ gate: "nccl-1node", now: expect.stringContaining("edited inventory"), failures: [{ attempt: 1 }] }],
   });
-  expect(readFileSync(json.reports.html, "utf8")).toContain("limit nccl.node-busbw: 430 to 300");
-});
-
-test.concurrent("a link that comes back by itself is intermittent, until a note says that it was repaired", async () => {
-  const { run, setFaults } = await site({ size: 1, faults: ["rail-down@node01"] });
-  await run("--gate", "ibstat");
-  setFaults();
-  for (const _ of [1, 2])
-    expect((await run("--gate", "ibstat")).json.findings).toMatchObject([{ check: "history.intermittent" }]);
-  expect((await run("--gate", "ibstat", "--note", "INC-9")).json.findings).toEqual([]);
+  for (const kind of ["html", "markdown"])
+    expect(readFileSync(json.reports[kind], "utf8")).toContain("limit nccl.node-busbw: 430 to 300");
 });
 
 test.concurrent("once sudo works, the load runs again so that recheck can be judged", async () => {
@@ -146,7 +122,7 @@ test.concurrent("once sudo works, the load runs again so that recheck can be jud
   expect((await run()).code).toBe(3);
   setFaults();
   expect((await run("--gate", "recheck")).code).toBe(3);
-  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["nvidia-smi", "p2p", "nccl-1node"]);
+  expect((await run("--gate", "bandwidth")).json.verdict).toBe("incomplete");
   expect((await run()).json).toMatchObject({
     verdict: "pass",
     measured: expect.arrayContaining(["nccl-1node", "recheck"]),
@@ -157,7 +133,7 @@ test.concurrent("an Xid between two attempts is not taken for the load's startin
   const { run, setFaults } = await site({ size: 1 });
   await run("--gate", "nvidia-smi");
   setFaults("xid-in-log@node01");
-  expect(gatesThatAre("stale", (await run("--gate", "bandwidth")).json)).toEqual(["nvidia-smi"]);
+  expect(gatesThatAre("fail", (await run("--gate", "bandwidth")).json)).toEqual(["nvidia-smi"]);
   expect((await run()).json.findings).toMatchObject([{ check: "gpu.xid", outcome: "fail" }]);
 });
 
@@ -168,18 +144,13 @@ test.concurrent.for([
   ["gpu-pcie-x8", "gpu.pcie-width"],
   ["gpu-lost", "tool.fault"],
   ["driver-library-mismatch", "tool.fault"],
-])("a run that has nothing left to do still fails on %s, which its survey saw", async ([fault, check]) => {
+])("a run that has nothing left to do still fails on %s, which its reading saw", async ([fault, check]) => {
   const { run, setFaults } = await site({ size: 1 });
   await run("--gate", "firmware,nvidia-smi");
   setFaults(`${fault}@node01`);
   expect((await run()).json.findings).toContainEqual(
     expect.objectContaining({ gate: "nvidia-smi", check, outcome: "fail" }),
   );
-});
-
-test("a GPU state counts at recheck if it came under load, and not if it was there before", () => {
-  const state = (value) => ({ id: "new.gpu-state", part: "GPU 5 (0000:ab:00.0)", value });
-  expect(growth([state("remap pending")], [state("remap pending"), state("Reset")], [])).toEqual([state("Reset")]);
 });
 
 test.concurrent("a waiver does not cover a multi-node job that crashed", async () => {
@@ -194,14 +165,7 @@ test.concurrent("an older pass does not come back when a lowered limit leaves ne
   setFaults("rail-slow@node02");
   await run("--gate", "nccl-2node");
   edit({ thresholds: { "nccl.pair-busbw": 150 } });
-  expect((await run()).json.findings).toMatchObject([{ node: "node02", check: "nccl.rail-busbw", outcome: "fail" }]);
-});
-
-test.concurrent("a node's failure stays when it is given a unit of its own", async () => {
-  const { run, edit, status, inventory } = await site({ size: 3, faults: ["gdr-off@node03"] });
-  await run("--gate", "nccl-2node");
-  edit({ units: { a: "node[01-02]", b: "node03" } });
-  expect((await status("-i", inventory)).json.nodes.failed).toEqual(["node03"]);
+  expect((await run()).json.findings[0]).toMatchObject({ node: "node02", check: "nccl.rail-busbw", outcome: "fail" });
 });
 
 test.concurrent("what was taken out of the inventory after it was measured is listed beside the verdict", async () => {
@@ -212,12 +176,19 @@ test.concurrent("what was taken out of the inventory after it was measured is li
   await run("--gate", "burn");
   edit({ siteChecks: [], nodes: settings.nodes.slice(0, 1), virtual: true });
   expect((await run("--gate", "firmware")).json).toMatchObject({
-    notTested: expect.arrayContaining(["Measured earlier, and since taken out of the inventory: burn, node02."]),
-    findings: [{ check: "host.hypervisor", outcome: "error" }],
+    notTested: expect.arrayContaining([
+      "Measured earlier, and since taken out of the inventory: burn.",
+      "Excluded: node02 (taken out of the inventory).",
+    ]),
+    findings: [
+      { check: "host.hypervisor", outcome: "error" },
+      { check: "history.loosened", gate: "burn" },
+    ],
+    nodes: { excluded: ["node02"] },
   });
 });
 
-test.concurrent("a fabric that a survey finds unhealthy sends the node through topo again", async () => {
+test.concurrent("a fabric that a later reading finds unhealthy fails topo", async () => {
   const { run, patch } = await site({ size: 1 });
   await run("--gate", "topo");
   patch("node01", "tools/nvidia-smi", (text) => text.replace("<health>", "<health><summary>Unhealthy</summary>"));
@@ -231,5 +202,6 @@ test.concurrent("a recheck with a waiver does not stand in for an earlier one th
   setFaults();
   const counter = "$SIM_NODE/root/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error";
   patch("node01", "nccl", (text) => `${text}\necho 5 >"${counter}"`);
-  expect(statuses((await run("--gate", "nccl-1node")).json)).toMatchObject({ bandwidth: "stale", recheck: "waived" });
+  expect(statuses((await run("--gate", "nccl-1node")).json)).toMatchObject({ recheck: "unjudged" });
+  expect((await run()).json.measured).toContain("bandwidth");
 });

@@ -47,6 +47,12 @@ const change = (alter) => {
 const stale = ({ json }) =>
   ["node01", "node02", "node03"].map((node) => gatesThatAre("stale", json, node).filter((id) => id !== "probe"));
 const reread = () => run("--gate", "probe", "--nodes", "node01");
+/** A run that was asked for another gate fails this one, and what was measured after it no longer counts. */
+async function expectRereadToFail(gate) {
+  const { json } = await reread();
+  expect(gatesThatAre("fail", json, "node01")[0]).toBe(gate);
+  expect(gatesThatAre("stale", json, "node01")).toEqual(expect.arrayContaining(ALL.slice(4)));
+}
 
 test.each([
   ["the BIOS", (node) => Object.assign(node.versions, { bios: "9" }), [ALL, JOBS, ["nccl-unit"]]],
@@ -65,12 +71,6 @@ test.each([
   ],
   ["the BMC", (node) => Object.assign(node.versions, { bmcAux: "0b" }), [["firmware", "nvidia-smi"], [], []]],
   ["the boot id", (node) => Object.assign(node, { bootId: "0".repeat(36) }), [ALL.slice(1, 5), [], []]],
-  ["a link's state", (node) => Object.assign(node.nics[0], { state: "Down" }), [["ibstat"], [], []]],
-  [
-    "the node's NCCL settings",
-    (node) => node.ncclConf.push("NCCL_X=1"),
-    [["firmware", "nccl-1node", ...JOBS], JOBS, ["nccl-unit"]],
-  ],
   ["what can be read", (node) => node.conditions.add("no-sudo"), [[], [], []]],
 ])("a change of %s", async (_, alter, expected) => {
   change(alter);
@@ -82,12 +82,14 @@ test.each([
     fault,
     "nvidia-smi",
   ]),
+  ["nccl-env-drift", "firmware"],
+  ["rail-down", "ibstat"],
   ["nic-pcie-x8", "ibstat"],
   ["nvlink-down", "topo"],
   ["fabric-manager-dead", "topo"],
-])("a later reading of %s makes %s stale", async (fault, gate) => {
+])("a later reading of %s fails %s", async (fault, gate) => {
   place.setFaults(`${fault}@node01`);
-  expect(stale(await reread())).toEqual([[gate], [], []]);
+  await expectRereadToFail(gate);
 });
 
 test.each([
@@ -98,16 +100,17 @@ test.each([
   ],
   ["a slow NVLink", "topo", (script) => script.replace(/(Link 16:) [\d.]+/, "$1 13.281")],
   ["no fabric state", "topo", (script) => script.replace(/>(Completed|Success)</g, ">N/A<")],
-])("a later reading of %s makes %s stale", async (_, gate, patch) => {
+])("a later reading of %s fails %s", async (_, gate, patch) => {
   place.patch("node01", "tools/nvidia-smi", patch);
-  expect(stale(await reread())).toEqual([[gate], [], []]);
+  await expectRereadToFail(gate);
 });
 
 test("a root port's width is not taken for another value of its GPU that equals it", async () => {
   const a100 = await site({ size: 1, profile: "hgx-a100" });
   expect((await a100.run()).code).toBe(0);
   a100.patch("node01", "root/sys/bus/pci/devices/0000:15:01.0/current_link_width", "4\n");
-  expect(await a100.run()).toMatchObject({ code: 1, json: { findings: [{ check: "gpu.uplink-width", observed: 4 }] } });
+  const { code, json } = await a100.run();
+  expect([code, json.findings[0]]).toMatchObject([1, { check: "gpu.uplink-width", observed: 4 }]);
 });
 
 test("a PCI listing that cannot be read is no change", async () => {
@@ -120,9 +123,9 @@ test("GPUs that only have other numbers leave topo as it is", async () => {
   expect(stale(await reread())[0]).not.toContain("topo");
 });
 
-test("a later reading of no verbs device file makes ibstat stale", async () => {
+test("a later reading of no verbs device file fails ibstat", async () => {
   rmSync(join(place.cluster.hardware.nodeFolder("node01"), "root/dev/infiniband"), { recursive: true });
-  expect(stale(await reread())).toEqual([["ibstat"], [], []]);
+  await expectRereadToFail("ibstat");
 });
 
 test("a later reading of a part that the BMC calls critical fails the next plain run", async () => {
@@ -146,7 +149,7 @@ test("a rerun that fails makes all later gates stale, also once it passes again"
   place.setFaults();
   const rerun = await run("--gate", "bandwidth", "--nodes", "node01");
   expect(stale(rerun)).toEqual([["p2p", "nccl-1node", ...JOBS], JOBS, ["nccl-unit"]]);
-  expect(rerun.json.findings).toMatchObject([{ check: "history.intermittent", node: "node01", outcome: "warn" }]);
+  expect(rerun.json.findings).toMatchObject([{ check: "history.intermittent", node: "node01", outcome: "unjudged" }]);
 });
 
 test("another binary makes its gate stale", async () => {

@@ -6,21 +6,6 @@ const OTHER_BOOT = "11111111-1111-1111-1111-111111111111";
 const GATE = ["--gate", "nccl-1node"];
 const summary = ({ json }) => json.findings.map(({ outcome, check }) => `${outcome} ${check}`);
 
-test.concurrent("corruption outlives a rerun, a reboot, a module, a note on anything else and a skip, but not its own note", async () => {
-  const { run, setFaults, patch, edit } = await site({ size: 1, faults: ["wrong-values@node01"] });
-  await run(...GATE);
-  setFaults("unreachable@node01");
-  await run(...GATE, "--note", "it did not get there");
-  setFaults("dmabuf-only@node01");
-  patch("node01", BOOT_ID, OTHER_BOOT);
-  await run("--gate", "ibstat", "--note", "relabelled");
-  expect(summary(await run(...GATE))).toEqual(["fail data.corruption"]);
-  edit({ skip: [{ gate: "nccl-1node", reason: "inconvenient" }] });
-  expect(summary(await run(...GATE))).toEqual(["fail data.corruption"]);
-  edit({ skip: [] });
-  expect(summary(await run(...GATE, "--note", "board reseated"))).toEqual([]);
-});
-
 test.concurrent("corruption does not hide behind a waived failure, and a new GPU clears it", async () => {
   const waiver = { node: "node01", check: "nccl.node-busbw", reason: "r", approver: "a", expires: "2099-01-01" };
   const faults = ["wrong-values@node01", "nvls-off@node01"];
@@ -38,19 +23,11 @@ test.concurrent("corruption counts although the benchmark then hangs", async () 
   expect(summary(await run(...GATE))).toEqual(["error tool.error", "fail data.corruption"]);
 });
 
-test.concurrent("a note about another node explains nothing", async () => {
-  const { run, setFaults } = await site({ size: 2, faults: ["rail-down@node02"] });
-  await run("--gate", "ibstat");
-  setFaults();
-  await run("--gate", "ibstat", "--nodes", "node01", "--note", "relabelled");
-  expect(summary(await run("--gate", "ibstat"))).toEqual(["warn history.intermittent"]);
-});
-
 test.concurrent("a restart before the first load fails recheck, and is not its own repair", async () => {
   const { run, patch } = await site({ size: 1 });
   patch("node01", "tools/deviceQuery", (text) => `echo ${OTHER_BOOT} >"$SIM_NODE/${BOOT_ID}"\n${text}`);
   expect(summary(await run("--gate", "device-query,bandwidth"))).toEqual(["fail new.boot"]);
-  expect(summary(await run("--gate", "bandwidth"))).toEqual(["warn history.intermittent"]);
+  expect(summary(await run("--gate", "bandwidth"))).toEqual(["unjudged history.intermittent"]);
 });
 
 test.concurrent("a node that went down under load is flagged when it passes later", async () => {

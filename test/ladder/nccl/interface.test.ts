@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { readAddresses } from "../../../ladder/gates/survey/addresses.ts";
-import { startUpInterfaces } from "../../../ladder/nccl/interface.ts";
+import { startUpInterfaces } from "../../../ladder/jobs/launchers/interface.ts";
+import { readAddresses } from "../../../ladder/probes/addresses.ts";
 
 /** `N` in an address stands for the node's number. */
 function chosen({ login = "", route = "", unplugged = "", ...addresses }) {

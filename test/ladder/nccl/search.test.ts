@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { searchPairs } from "../../../ladder/nccl/pair-search.ts";
-import { nextRound } from "../../../ladder/nccl/search.ts";
-import { UnitSearch } from "../../../ladder/nccl/unit-search.ts";
+import { searchPairs } from "../../../ladder/jobs/pair-search.ts";
+import { nextRound } from "../../../ladder/jobs/search.ts";
+import { UnitSearch } from "../../../ladder/jobs/unit-search.ts";
 
 const names = (size) => Array.from({ length: size }, (_, index) => `n${index}`);
 const number = (node) => Number(node.slice(1));

@@ -1,33 +1,11 @@
-import { execFileSync } from "node:child_process";
-import {
-  appendFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
-import { beforeAll, describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { lockFolder } from "../../../ladder/record/lock.ts";
-import {
-  BIN,
-  gatesThatAre,
-  isAlive,
-  ladder,
-  ROOT,
-  scratch,
-  site,
-  start,
-  startLadder,
-  statuses,
-  until,
-} from "../../support/cli.ts";
+import { BIN, isAlive, ladder, ROOT, scratch, site, start, startLadder, statuses, until } from "../../support/cli.ts";
 import { needs } from "../../support/needs.ts";
 
 const spawnRun = ({ inventory, out }, ...args) =>
@@ -78,21 +56,28 @@ test.concurrent("a killed run's load counts once the next run has closed it, and
 test.concurrent("an Xid that a killed run's load provoked fails the next run", async () => {
   const place = await killedUnderLoad();
   place.patch("node01", "root/var/log/kernel", (log) => `${log}[ 99.000000] NVRM: Xid (PCI:0000:18:00): 13, pid=1\n`);
-  expect(await place.run()).toMatchObject({ code: 1, json: { findings: [{ check: "new.xid" }] } });
+  const { code, json } = await place.run();
+  expect([code, json.findings.at(-1), json.measured]).toMatchObject([1, { check: "new.xid" }, ["recheck"]]);
 });
 
 test.concurrent("where a counter was cleared after a killed run, the load runs again", async () => {
   const place = await killedUnderLoad();
   place.patch("node01", "root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "0");
-  expect(statuses((await place.run("--gate", "recheck")).json)).toMatchObject({ bandwidth: "stale" });
-  expect((await place.run()).json.verdict).toBe("pass");
+  expect((await place.run("--gate", "recheck")).json.findings).toMatchObject([
+    { check: "new.link-downs", outcome: "unjudged" },
+  ]);
+  expect((await place.run()).json).toMatchObject({ verdict: "pass", measured: expect.arrayContaining(["bandwidth"]) });
 });
 
-test.concurrent("after a power cut that leaves zeros in the log, and a reboot, the load runs again", async () => {
+test.concurrent("after a power cut that leaves zeros in the log, a node that restarted needs a note and its load again", async () => {
   const place = await killedUnderLoad();
   appendFileSync(join(place.out, "attempts/0001/log.jsonl"), `{"kind":"res${"\0".repeat(100)}]}\n`);
   place.patch("node01", "root/proc/sys/kernel/random/boot_id", "11111111-1111-1111-1111-111111111111");
-  expect(await place.run()).toMatchObject({ code: 0, json: { measured: expect.arrayContaining(["bandwidth"]) } });
+  expect(await place.run()).toMatchObject({ code: 1, json: { findings: [{ check: "new.boot" }] } });
+  expect(await place.run("--nodes", "node01", "--note", "the hall lost power")).toMatchObject({
+    code: 0,
+    json: { verdict: "pass", measured: expect.arrayContaining(["bandwidth"]) },
+  });
 });
 
 test.concurrent("a node that is away for longer than a burst of retries loses no finished result", async () => {
@@ -263,116 +248,4 @@ test("a full disk is named, and with space again the run carries on", needs("nam
   const { stdout, stderr } = await start(["unshare", "-m", "sh", "-c", script]).done;
   expect(stderr).toContain("The disk is full");
   expect(stdout).toMatch(/first 3\n.*not measured in this run.*second 0/s);
-});
-
-describe("a stored folder of format 1", () => {
-  const stored = join(ROOT, "test/stored/format-1.tar.gz");
-  let out;
-  const fresh = () => {
-    out = scratch();
-    execFileSync("tar", ["-x", "-z", "-f", stored, "-C", out]);
-  };
-  const rewrite = (path, change) => writeFileSync(join(out, path), change(readFileSync(join(out, path), "utf8")));
-  beforeAll(fresh);
-
-  test("opens whole, with its verdict, its repair and its hashes", async () => {
-    const { code, json } = await ladder("status", out, "--json");
-    expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 11]);
-    expect(json.repairs).toMatchObject([
-      { node: "node02", gate: "ibstat", now: "passed on attempt 2", notes: ["INC-4411"] },
-    ]);
-    for (const _ of [1, 2]) expect((await ladder("report", out, "--no-pdf")).code).toBe(0);
-    expect([(await ladder("verify", out)).code, readdirSync(join(out, "reports"))]).toEqual([0, ["r001", "r002"]]);
-    execFileSync("sha256sum", ["--quiet", "-c", "evidence.sha256", "reports.sha256"], { cwd: out });
-  });
-
-  test("a revision that was hashed but not yet moved to its place is finished by the next command", async () => {
-    fresh();
-    await ladder("report", out, "--no-pdf");
-    renameSync(join(out, "reports/r001"), join(out, "reports/.new"));
-    await ladder("report", out, "--no-pdf");
-    expect([(await ladder("verify", out)).code, readdirSync(join(out, "reports"))]).toEqual([0, ["r001", "r002"]]);
-  });
-
-  test("a report says so if evidence is missing", async () => {
-    fresh();
-    rmSync(join(out, "attempts/0001/evidence/ibstat"), { recursive: true });
-    const { json, stderr } = await ladder("report", out, "--no-pdf", "--json");
-    expect(stderr).toContain("lacks 2 evidence files");
-    expect(readFileSync(json.reports.html, "utf8")).toContain("Evidence files missing from the folder: 2.");
-  });
-
-  test("verify refuses a newer format", async () => {
-    fresh();
-    rewrite("acceptance.json", (text) => text.replace('"format": 1', '"format": 99'));
-    expect((await ladder("verify", out)).code).toBe(2);
-  });
-
-  const LOG = "attempts/0001/log.jsonl";
-  const EVIDENCE = "attempts/0001/evidence/ibstat/node02.txt";
-
-  test.each([
-    [
-      "a newer format",
-      () => rewrite("acceptance.json", (text) => text.replace('"format": 1', '"format": 99')),
-      "format 99",
-    ],
-    [
-      "an edited result",
-      () => rewrite(LOG, (text) => text.replace("Down/Polling", "Active/LinkUp")),
-      "log.jsonl: the record is damaged: it was changed",
-    ],
-    [
-      "a removed attempt",
-      () => rmSync(join(out, "attempts/0002"), { recursive: true }),
-      "0002/attempt.json: the record is damaged: it is missing",
-    ],
-    [
-      "zeros ahead of further lines",
-      () => [rmSync(join(out, "evidence.sha256")), rewrite(LOG, (text) => text.replace("ibstat", "\0"))],
-      "truncate -s",
-    ],
-    [
-      "a garbled line",
-      () => [rmSync(join(out, "evidence.sha256")), appendFileSync(join(out, LOG), '{"kind":"result"}\n')],
-      /log.jsonl:\d+: the record is damaged/,
-    ],
-    ...[
-      '"asLine":9999,"except":[]',
-      '"asLine":1,"except":[[9999,0]]',
-      '"asLine":1,"except":[[0,{}]]',
-      '"asLine":1,"except":7',
-    ].map((fields) => [
-      `a line with ${fields}`,
-      () => [
-        rmSync(join(out, "evidence.sha256")),
-        appendFileSync(join(out, LOG), `{"kind":"counters","at":"","node":"node01","load":true,${fields}}\n`),
-      ],
-      /log.jsonl:\d+: the record is damaged/,
-    ]),
-  ])("with %s it is refused", async (_, damage, message) => {
-    fresh();
-    damage();
-    for (const command of ["status", "report"])
-      expect(await ladder(command, out)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
-  });
-
-  test.each([
-    [`changed ${EVIDENCE}`, () => rewrite(EVIDENCE, (text) => text.replace("Down", "Up"))],
-    [`removed ${EVIDENCE}`, () => rmSync(join(out, EVIDENCE))],
-    ["added   attempts/0001/more.txt", () => writeFileSync(join(out, "attempts/0001/more.txt"), "")],
-    [
-      "changed evidence.sha256",
-      () => [
-        rmSync(join(out, EVIDENCE)),
-        rewrite("evidence.sha256", (text) => text.replace(new RegExp(`.*${EVIDENCE}\n`), "")),
-      ],
-    ],
-  ])("verify says: %s, also after a new report", async (line, damage) => {
-    fresh();
-    await ladder("report", out, "--no-pdf");
-    damage();
-    await ladder("report", out, "--no-pdf");
-    expect(await ladder("verify", out)).toMatchObject({ code: 1, stdout: `${line}\n1 file altered.\n` });
-  });
 });

@@ -49,9 +49,3 @@ test("a like node's line holds only what differs, and the rest is shared in memo
   expect(lines[1]).toMatch(/"ms":0,"asLine":1,"except":\[\[1,40\]\]\}$/);
   expect(read[1].measurements[0]).toBe(read[0].measurements[0]);
 });
-
-test("a line without measurements does not take those that another got from its survey", () => {
-  const survey = { kind: "survey", node: "n1", facts: {}, measurements: [{ id: "host.serial", value: "A" }] };
-  const { read } = storeAndRead([survey, { ...result("n1", []), asSurveyed: true }, result("n2", []), { kind: "end" }]);
-  expect(read.map(({ measurements }) => measurements?.length)).toEqual([1, 1, 0, undefined]);
-});

@@ -3,8 +3,9 @@ import { connect } from "node:net";
 import { beforeAll, expect, test } from "vitest";
 import { makeCertificate, redfishOf, serveHttps } from "../../../fixtures/bmc-server.ts";
 import { buildFleet } from "../../../fixtures/hardware.ts";
-import { Sheet } from "../../../ladder/gates/sheet.ts";
-import { measureRedfish } from "../../../ladder/gates/survey/redfish.ts";
+import { bmc as bmcProbe } from "../../../ladder/probes/bmc.ts";
+import { measureWith, parseWith } from "../../../ladder/probes/probe.ts";
+import { Sheet } from "../../../ladder/probes/sheet.ts";
 import { Cluster } from "../../../ladder/remote/cluster.ts";
 import { FIRMWARE_INVENTORY, readFirmwareInventory } from "../../../ladder/remote/redfish.ts";
 import { atEnd, saved, site, until } from "../../support/cli.ts";
@@ -97,7 +98,8 @@ test("parts keep their names across upgrades, and spare images are left out", as
     { Id: "HGX_FW_GPU_1", Version: "97", Status: { Health: "Critical", State: "Absent" } },
   ];
   const sheet = new Sheet([await (await bmc(answering(members))).read()]);
-  measureRedfish(sheet);
+  const parsed = parseWith(bmcProbe, sheet);
+  if (parsed) sheet.measurements.push(...measureWith(bmcProbe, parsed));
   expect(sheet.measurements.filter(({ part }) => part).map(({ part, value }) => `${part}: ${value}`)).toEqual([
     "iDRAC.Embedded.1-1: 6.00.30.00",
     "Power Supply #1: 1.0",

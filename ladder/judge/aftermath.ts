@@ -1,0 +1,103 @@
+import { cached, withFreshKeys } from "../collections.ts";
+import type { Gate } from "../gates/gate.ts";
+import { CORRUPTION } from "../model/events.ts";
+import { subjectKey } from "../model/subject.ts";
+import { type Check, type Failure, isComplete, isSameMatter, type Judged } from "./check.ts";
+import { isExplained, unexplained } from "./explanations.ts";
+import type { History, Judgement } from "./history.ts";
+import { failuresOnlyUnder, isMistypedRail, loosened, stillTries } from "./loosening.ts";
+import type { Parts } from "./parts.ts";
+import { activeNode, type Terms, termsKey } from "./terms.ts";
+
+/** A failure in the record, with the node's name and the terms of that time. */
+interface Past extends Failure {
+  name: string;
+  terms: Terms;
+}
+
+/** What became of the failures that a gate's current results no longer show: repaired, unexplained, or edited away. */
+export class Aftermath {
+  private readonly past: Map<string, Judgement[]>;
+  /** The gate's last judgement under each inventory but today's, newest first. */
+  private readonly otherTerms: Judgement[];
+  private readonly hasFormerNames: boolean;
+  /** A failure that blames no node is one finding, in the cells of all its hosts. */
+  private readonly shared = new Map<string, Check>();
+
+  constructor(
+    private readonly gate: Gate,
+    private readonly history: History,
+    private readonly parts: Parts,
+  ) {
+    this.past = history.past(gate);
+    const all = [...this.past.values()].flat().sort((a, b) => b.attempt - a.attempt || b.upTo - a.upTo);
+    this.otherTerms = withFreshKeys(all, ({ terms }) => [termsKey(terms)]).filter(
+      ({ terms }) => termsKey(terms) !== termsKey(history.terms),
+    );
+    this.hasFormerNames = [...this.past.keys()].some((name) => !activeNode(history.terms.plan, name));
+  }
+
+  /** `current` is the node's result if it counts. Where there is none, and none is due, `isLeftOut`. */
+  findingsOn(node: string, current: Judged | undefined, isLeftOut: boolean): Check[] {
+    if (!isLeftOut && !(current && isComplete(current))) return [];
+    const { gate, history } = this;
+    const names = [node, ...(this.hasFormerNames ? this.parts.formerNames(node) : [])];
+    const isOpen = ({ check }: Failure): boolean =>
+      check.check !== CORRUPTION && !history.terms.exceptions.skipsCheck(gate.id, check.check, [node]);
+    const edited = (current ? failuresOnlyUnder(this.otherTerms, gate, node, current, history) : []).filter(
+      ({ failure }) => isOpen(failure),
+    );
+    const inView = [...(current?.failures ?? []), ...edited.map(({ failure }) => failure)];
+    const vanished = this.failuresOf(names).filter(
+      (failure) => isOpen(failure) && !inView.some(({ check }) => isSameMatter(check, failure.check)),
+    );
+    const findings = [
+      ...edited.map(({ failure, terms }) => loosened(failure.check, node, terms, history, false)),
+      ...vanished.flatMap((failure) => this.accountFor(failure, names, current) ?? []),
+    ];
+    // One note settles them all, and one edit is shown once.
+    return withFreshKeys(findings, ({ check, node: blamed, hosts }) => [`${check} ${blamed ?? hosts}`]).map(
+      (finding) =>
+        finding.node
+          ? finding
+          : cached(this.shared, `${finding.check} ${finding.observed} ${finding.part}`, () => finding),
+    );
+  }
+
+  /** The latest of each, newest first. */
+  private failuresOf(names: string[]): Past[] {
+    const all = names.flatMap((name) =>
+      (this.past.get(name) ?? []).flatMap(({ result, terms }) =>
+        result.failures.map((failure) => ({ ...failure, name, terms })),
+      ),
+    );
+    return withFreshKeys(
+      all.reverse().sort((a, b) => b.seq - a.seq),
+      ({ check }) => [`${check.check} ${check.node ? subjectKey(check) : check.hosts}`],
+    );
+  }
+
+  private accountFor(failure: Past, names: string[], current: Judged | undefined): Check | undefined {
+    const { gate, history, parts } = this;
+    const [node] = names as [string];
+    const tries = (later: Terms): boolean =>
+      stillTries(failure, gate.id, [failure.name, node], failure.terms, later, history);
+    const later = [...(this.past.get(node) ?? []), ...(current ? [{ result: current, upTo: undefined }] : [])].filter(
+      ({ result }) => result.seq >= failure.seq && isComplete(result),
+    );
+    const passes = later.flatMap(({ result, upTo }) => {
+      if (!tries(history.termsOf(result.attempt))) return [];
+      // By the limits that it failed, so that no edit helps. A node of another name is known only to later terms.
+      const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
+      return again.failures.some(({ check }) => isSameMatter(check, failure.check)) ? [] : result;
+    });
+    const [first] = passes;
+    if (first)
+      return isExplained(failure, gate, names, passes, history, parts)
+        ? undefined
+        : unexplained(failure, node, first.attempt, history);
+    const isDropped = !tries(history.terms) || (!!current && !tries(history.termsOf(current.attempt)));
+    if (!isDropped || isMistypedRail(failure, node, failure.terms, history)) return undefined;
+    return loosened(failure.check, node, failure.terms, history, true);
+  }
+}

@@ -1,0 +1,175 @@
+// Corruption follows the part: its suspects are GPUs by serial number, wherever they move.
+
+import { distinct, groupBy, sameMembers, withFreshKeys, without } from "../collections.ts";
+import type { Gate } from "../gates/gate.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import { CORRUPTION } from "../model/events.ts";
+import { gpus } from "../probes/gpus.ts";
+import { quoteAll } from "../remote/shell.ts";
+import { count } from "../wording.ts";
+import { lasting } from "./changes.ts";
+import { type Check, type Failure, isComplete, stops } from "./check.ts";
+import { valuesOf } from "./difference.ts";
+import { noteOn, noteWords, recordRule } from "./explanations.ts";
+import type { History } from "./history.ts";
+import { type Parts, uniqueParts } from "./parts.ts";
+import { activeNode } from "./terms.ts";
+
+export const PASSES_DUE = 3;
+
+const NOT_REPAIRED = recordRule("history.corruption", "Corruption that only a note answers");
+
+/** One time that data came back wrong. */
+interface Incident extends Failure {
+  gate: Gate;
+  /** Those of the smallest job that showed it, or the one node that it was traced to. */
+  hosts: string[];
+  /** The serial numbers and UUIDs of their GPUs. */
+  suspects: string[];
+}
+
+/** What an incident means for one node at the gate that showed it. */
+export interface Suspicion {
+  gate: string;
+  finding: Check;
+  /** Its repair is known, and the job is still to pass this often. */
+  passesDue: number;
+}
+
+function smallestJob({ check, attempt }: Failure, gate: Gate, history: History): string[] {
+  const within = new Set(check.hosts);
+  const jobs = history
+    .entries(gate)
+    .flatMap((entry) => (entry.kind === "launch" && entry.attempt === attempt ? entry : []))
+    .filter(
+      ({ hosts, measurements }) =>
+        hosts.every((host) => within.has(host)) && measurements.some(({ id }) => id === CORRUPTION),
+    );
+  return jobs.map(({ hosts }) => hosts).sort((a, b) => a.length - b.length)[0] ?? [...within];
+}
+
+function gpusIn(host: string, seq: number, { timeline }: History): string[] {
+  const reading = timeline.of(host).readings.findLast((one) => one.seq < seq);
+  const serials = reading ? uniqueParts(valuesOf(reading)).filter(({ from }) => from === gpus.name) : [];
+  return serials.map(({ value }) => String(value));
+}
+
+/** Oldest first. A later one among the same suspects, or among fewer of them, stands for an earlier one. */
+function incidentsIn(gates: Gate[], history: History): Incident[] {
+  const all = gates.flatMap((gate) => {
+    const failures = [...history.past(gate).values()].flat().flatMap(({ result }) => result.failures);
+    const own = withFreshKeys(
+      failures.filter(({ check }) => check.check === CORRUPTION),
+      ({ check, seq }) => [`${seq} ${check.node ?? check.hosts}`],
+    );
+    return own.map((failure): Incident => {
+      const hosts = failure.check.node ? [failure.check.node] : smallestJob(failure, gate, history);
+      return { ...failure, gate, hosts, suspects: hosts.flatMap((host) => gpusIn(host, failure.seq, history)) };
+    });
+  });
+  all.sort((a, b) => a.seq - b.seq || b.hosts.length - a.hosts.length);
+  const covers = (later: Incident, earlier: Incident): boolean =>
+    !without(later.suspects, earlier.suspects).length &&
+    (later.suspects.length > 0 || sameMembers(later.hosts, earlier.hosts));
+  return all.filter((incident, index) => !all.slice(index + 1).some((later) => covers(later, incident)));
+}
+
+function startOf(attempt: number, { record }: History): number {
+  return record.attempts.slice(0, attempt - 1).reduce((count, { entries }) => count + entries.length, 0);
+}
+
+/** The moment from which a suspect was out of the cluster for good: taken out of its node, or gone with it. */
+function leftAt(suspect: string, history: History): number {
+  const { timeline, record } = history;
+  const moments = timeline.nodes.flatMap((node) => {
+    const { changes, known } = timeline.of(node);
+    if (!uniqueParts(known).some(({ value }) => value === suspect))
+      return changes.flatMap(({ before, seq }) => (before === suspect ? seq : []));
+    return startOf((record.attempts.findLast(({ plan }) => activeNode(plan, node))?.number ?? 0) + 1, history);
+  });
+  return Math.max(...moments);
+}
+
+/** When a suspect left the cluster, or else when the firmware or software of them all had changed. */
+function repairedAt(
+  { suspects, seq }: Incident,
+  holders: string[],
+  history: History,
+  parts: Parts,
+): number | undefined {
+  const gone = suspects
+    .filter((suspect) => !parts.holdersOf(suspect).length)
+    .map((suspect) => leftAt(suspect, history));
+  const updates = holders.flatMap((node) => {
+    const since = history.timeline.of(node).changes.filter((change) => change.seq > seq);
+    // A part brings its versions with it, and that is no update.
+    const swapped = since.filter(({ declared }) => declared.unique);
+    const updated = since.filter(
+      ({ what, area, declared, subject, seq: at }) =>
+        what === "identity" &&
+        !declared.unique &&
+        (area === "gpu" || area === "software") &&
+        !swapped.some((swap) => swap.seq === at && (swap.subject === subject || !swap.subject)),
+    );
+    return lasting(updated).map(({ last }) => last.seq);
+  });
+  const moments = [...gone, ...updates];
+  return moments.length ? Math.max(seq, Math.min(...moments)) : undefined;
+}
+
+function passesSince(seq: number, gate: Gate, node: string, history: History): number {
+  const results = (history.past(gate).get(node) ?? []).map(({ result }) => result);
+  const passed = results.filter((result) => result.seq > seq && isComplete(result) && !result.findings.some(stops));
+  return distinct(passed.map((result) => result.seq)).length;
+}
+
+function suspicionsOf(incident: Incident, history: History, parts: Parts): [string, Suspicion][] {
+  const { gate, check, hosts, suspects, attempt } = incident;
+  const { record, terms } = history;
+  const stayed = hosts.filter((host) => activeNode(terms.plan, host));
+  const holders = suspects.length ? distinct(suspects.flatMap((suspect) => parts.holdersOf(suspect))) : stayed;
+  const repaired = repairedAt(incident, holders, history, parts);
+  const note = noteOn(incident, check.node ? distinct([...hosts, ...holders]) : [], hosts, record.attempts);
+  const since = repaired ?? (note && startOf(note.number, history));
+  // Where all suspects have left a node, the job must still pass with what took their place.
+  const nodes = holders.length ? holders : stayed;
+  const observed = `${check.observed} on attempt ${attempt}${sameMembers(nodes, hosts) ? "" : `, with GPUs that were then in ${toHostlist(hosts)}`}`;
+  const dueOn = (node: string): number =>
+    since === undefined ? 0 : Math.max(0, PASSES_DUE - passesSince(since, gate, node, history));
+  const findingOf = (due: number): Partial<Check> | undefined => {
+    if (since === undefined) {
+      const command = quoteAll(["ladder", ...noteWords(record.folder, check.node ? nodes : [])]);
+      return {
+        remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${PASSES_DUE} times. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
+      };
+    }
+    if (due)
+      return {
+        outcome: "unjudged",
+        remedy: `Since the repair, this job is still to pass ${count(due, "time")}. The next run does that.`,
+      };
+    if (repaired !== undefined) return undefined;
+    return {
+      check: NOT_REPAIRED.id,
+      title: NOT_REPAIRED.title,
+      outcome: "warn",
+      edits: [],
+      remedy: `The job has passed ${PASSES_DUE} times since the note "${note?.note}". The same GPUs are delivered, with the same firmware and software.`,
+    };
+  };
+  const mostDue = nodes.reduce((most, node) => Math.max(most, dueOn(node)), 0);
+  const ofAll = findingOf(mostDue);
+  const untraced = ofAll && { ...check, observed, hosts: nodes, part: toHostlist(nodes), ...ofAll };
+  return nodes.flatMap((node): [string, Suspicion][] => {
+    const own = findingOf(dueOn(node));
+    const finding = check.node ? own && { ...check, observed, node, ...own } : untraced;
+    return finding ? [[node, { gate: gate.id, finding, passesDue: dueOn(node) }]] : [];
+  });
+}
+
+/** By node, newest first. */
+export function suspicions(gates: Gate[], history: History, parts: Parts): Map<string, Suspicion[]> {
+  const all = incidentsIn(gates, history).flatMap((incident) => suspicionsOf(incident, history, parts));
+  const byNode = groupBy(all.reverse(), ([node]) => node);
+  return new Map([...byNode].map(([node, own]) => [node, own.map(([, suspicion]) => suspicion)]));
+}

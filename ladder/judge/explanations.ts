@@ -1,0 +1,112 @@
+// A failure needs an explanation. A restart or a retry is none.
+
+import { dependsOn, type Gate } from "../gates/gate.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import { isDeliberate } from "../model/kind.ts";
+import { none, type Rule } from "../model/rule.ts";
+import { areaOf, DECLARED } from "../probes/catalogue.ts";
+import type { Attempt } from "../record/entries.ts";
+import { quoteAll } from "../remote/shell.ts";
+import { withUnit } from "../wording.ts";
+import { lasting } from "./changes.ts";
+import type { Check, Failure, Judged, Moment } from "./check.ts";
+import type { History } from "./history.ts";
+import type { Parts } from "./parts.ts";
+
+export const INTERMITTENT = "history.intermittent";
+
+/** A rule for a finding about the record itself, which no measurement feeds. */
+export function recordRule(id: string, title: string): Rule {
+  return { id, title, limit: none("the record"), remedy: "", speaksForItself: true };
+}
+
+const UNEXPLAINED = recordRule(INTERMITTENT, "Failure with no explanation");
+
+export const NOTE_TEXT = "what was found and done";
+
+export function noteWords(folder: string, nodes: string[]): string[] {
+  return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), NOTE_TEXT];
+}
+
+/** The first attempt after a failure whose note is about it. `names` are those of the node that was blamed, if one was. */
+export function noteOn(
+  { attempt }: Moment,
+  names: string[],
+  hosts: string[],
+  attempts: Attempt[],
+): Attempt | undefined {
+  return attempts.slice(attempt).find(({ note, noteNodes }) => {
+    if (!note || !noteNodes) return !!note && !names.length;
+    const named = new Set(noteNodes);
+    // Of a pair, either one may have been at fault. A note on one node of many says nothing of the fabric between them.
+    if (!names.length && hosts.length > 2) return hosts.every((host) => named.has(host));
+    return (names.length ? names : hosts).some((name) => named.has(name));
+  });
+}
+
+/** Whether a part, a version or a setting that the gate depends on became another between a failure and `passedAt`. */
+function isRepaired(
+  { check, seq }: Failure,
+  gate: Gate,
+  hosts: string[],
+  passedAt: number,
+  history: History,
+  parts: Parts,
+): boolean {
+  const declared = DECLARED.get(check.rule.differenceOf ?? check.rule.id);
+  const ownArea = declared && areaOf(declared, { id: declared.id, value: null, part: check.part ?? undefined });
+  return hosts.some((host) => {
+    const since = history.timeline.of(host).changes.filter((change) => change.seq > seq && change.seq <= passedAt);
+    const changed = lasting(since.filter(({ what }) => what !== "restart" && what !== "recabling"));
+    // A part that only moved to another node is still delivered, and its versions went with it.
+    const moved = changed.filter(({ first }) => first.declared.unique && parts.holdersOf(first.before).length);
+    return changed.some(
+      ({ first: { area, subject } }) =>
+        (dependsOn(gate, area) || area === ownArea) && !moved.some(({ first }) => first.subject === subject),
+    );
+  });
+}
+
+/** `names` are the node's, today's first. `passes` are the results since the failure that lack it. */
+export function isExplained(
+  failure: Failure,
+  gate: Gate,
+  names: string[],
+  passes: Judged[],
+  history: History,
+  parts: Parts,
+): boolean {
+  const { rule, node, hosts = [] } = failure.check;
+  return (
+    isDeliberate(rule.kind ?? "state") ||
+    !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
+    passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts))
+  );
+}
+
+/** It stands until a note is given. Where a waiver covers the failure, that does as well. */
+export function unexplained({ check, attempt }: Failure, node: string, passedOn: number, history: History): Check {
+  const { exceptions } = history.terms;
+  const about = { ...check, node: check.node && node, waiver: undefined };
+  const waived = exceptions.waive(about);
+  if (waived.waiver)
+    return { ...waived, remedy: `It failed on attempt ${attempt}, and has passed since with no explanation.` };
+  const needsNoteOn = check.node ? [node] : [];
+  const remedyFor = (nodes: string[]): string =>
+    `No part, version or setting has changed, so the fault may come and go. Find out why it failed, and record that: ${quoteAll(["ladder", ...noteWords(history.record.folder, nodes)])}`;
+  return {
+    ...about,
+    check: UNEXPLAINED.id,
+    title: UNEXPLAINED.title,
+    rule: UNEXPLAINED,
+    outcome: "unjudged",
+    observed: `${check.check} ${check.hung ? "hung" : "failed"} on attempt ${attempt} (${withUnit(check.observed ?? "", check.unit)}), and passed on attempt ${passedOn}`,
+    unit: undefined,
+    hung: undefined,
+    limit: "a repair or a note between a failure and a pass",
+    origin: "the record",
+    needsNoteOn,
+    remedy: remedyFor(needsNoteOn),
+    remedyFor,
+  };
+}

@@ -1,0 +1,106 @@
+import { cached, groupBy, withFreshKeys } from "../collections.ts";
+import { rulesOf } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
+import { specOf } from "../inventory/plan.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { worstStatus } from "../model/outcome.ts";
+import type { Rule } from "../model/rule.ts";
+import { meetsPin, pinFor } from "../model/version-limit.ts";
+import { applyRules } from "./apply-rules.ts";
+import { type Check, failuresAmong, type Judged, statusOf } from "./check.ts";
+import { toFindings, withoutEchoes } from "./findings.ts";
+import { Fleet } from "./fleet.ts";
+import type { Result } from "./results.ts";
+import { activeNode, type Terms } from "./terms.ts";
+
+/** Gives a node's result, judged. Each is worked out when it is first asked for. */
+export type ByNode = (node: string) => Judged | undefined;
+
+function meetsPins(measurements: Measurement[], pinned: Map<string, Record<string, string>>): boolean {
+  return measurements.every((measurement) => {
+    const pins = pinned.get(measurement.id);
+    const pin = pins && measurement.value !== null ? pinFor(pins, measurement) : undefined;
+    return pin === undefined || meetsPin(measurement.value, pin);
+  });
+}
+
+/** In a rollout, nodes that have reached the pinned versions are compared with each other, not with those that have not. */
+function peersWithin(group: Result[], rules: Rule[], everyone: Fleet): (result: Result) => Fleet {
+  const pinned = new Map(
+    rules.flatMap(({ id, limit }) => (limit?.pins && Object.keys(limit.pins).length ? [[id, limit.pins]] : [])),
+  );
+  const onTarget = new Set(pinned.size ? group.filter(({ measurements }) => meetsPins(measurements, pinned)) : []);
+  const [fleet, cohort] = [new Fleet(group, everyone), new Fleet([...onTarget], everyone)];
+  return (result) => (onTarget.has(result) ? cohort : fleet);
+}
+
+/** Judges one result for each node, each against the others of its group. */
+export function judgeResults(gate: Gate, results: Map<string, Result>, terms: Terms): ByNode {
+  const { plan, exceptions, mask, existed } = terms;
+  const members = [...results.values()].filter(({ node }) => activeNode(plan, node));
+  const everyone = new Fleet(members);
+  const groups = groupBy(members, ({ node }) => activeNode(plan, node)?.group);
+  const peers = new Map<string, (result: Result) => Fleet>();
+  const due = new Map<string, Rule[]>();
+  const judged = new Map<string, Judged>();
+
+  function judge(result: Result, group: string): Judged {
+    const { node, measurements, evidence, attempt, seq, at, recipe, window, noticed } = result;
+    const all = rulesOf(gate, specOf(plan, { group }), plan);
+    // A group gate has a result of one node only where that node could not take part.
+    const rules = cached(due, `${group} ${attempt}`, () =>
+      all.map((rule) =>
+        gate.kind === "group" || existed?.(attempt, gate, rule.id) === false ? { ...rule, parts: 0 } : rule,
+      ),
+    );
+    const context = {
+      gate: gate.id,
+      node,
+      evidence,
+      mask,
+      peers: cached(peers, group, () => peersWithin(groups.get(group) ?? [], all, everyone))(result),
+      isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
+    };
+    const checks = (findingsOnly = false): Check[] =>
+      withoutEchoes(applyRules(measurements, rules, context, findingsOnly).map((check) => exceptions.waive(check)));
+    const found = checks(true);
+    const findings = toFindings(found);
+    const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
+    const status = worstStatus([...findings.map(statusOf), applies ? "pass" : "not-applicable"]);
+    const failures = failuresAmong(found, noticed ?? result);
+    return {
+      attempt,
+      seq: noticed?.seq ?? seq,
+      at,
+      evidence,
+      window,
+      status,
+      findings,
+      failures,
+      checks,
+      recipes: { [node]: recipe },
+    };
+  }
+
+  return (node) => {
+    const [result, group] = [results.get(node), activeNode(plan, node)?.group];
+    return result && group !== undefined ? cached(judged, node, () => judge(result, group)) : undefined;
+  };
+}
+
+/** Several results of one node as one. The last gives the time. */
+export function merged(results: Judged[]): Judged | undefined {
+  const last = results.at(-1);
+  if (!last || results.length === 1) return last;
+  const findings = withFreshKeys(
+    results.flatMap((one) => one.findings),
+    ({ check, part, outcome }) => [`${check} ${part} ${outcome}`],
+  );
+  return {
+    ...last,
+    findings,
+    status: worstStatus(results.map(({ status }) => status)),
+    failures: results.flatMap(({ failures }) => failures),
+    checks: () => results.flatMap((one) => one.checks()),
+  };
+}

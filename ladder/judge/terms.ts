@@ -1,0 +1,66 @@
+import { hash } from "node:crypto";
+import { cached, sameMembers } from "../collections.ts";
+import { baseline } from "../gates/baseline.ts";
+import { ladderOf } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
+import { activeNodes, type Plan, type PlanNode } from "../inventory/plan.ts";
+import type { Mask } from "../inventory/private-text.ts";
+import { EVENT_RULES } from "../model/events.ts";
+import type { Attempt } from "../record/entries.ts";
+import type { Snapshot } from "../record/snapshot.ts";
+import type { Exceptions } from "./exceptions.ts";
+
+/** What stored measurements are judged by: one inventory, on one day, and the baseline if there is one. */
+export interface Terms {
+  plan: Plan;
+  exceptions: Exceptions;
+  baseline?: Snapshot;
+  /** Hides what the inventories keep from the reports. Absent where they hold nothing of the kind. */
+  mask?: Mask;
+  /** Whether a check existed when this attempt measured. One that did not is not due from its results. */
+  existed?(attempt: number, gate: Gate, check: string): boolean;
+}
+
+const KEYS = new WeakMap<Plan, string>();
+
+/** Equal for terms that judge alike. How the nodes are reached, and what the report calls them, plays no part. */
+export function termsKey({ plan, baseline }: Pick<Terms, "plan" | "baseline">): string {
+  const own = cached(KEYS, plan, () => {
+    const { nodes, ssh, deadlines, customer, supplier, ticket, paper, ...rest } = plan;
+    const placed = nodes.map(({ name, group, unit, excluded, bmc }) => [name, group, unit, excluded, !!bmc]);
+    return hash("sha256", JSON.stringify([placed, rest]));
+  });
+  return baseline ? `${own} ${baseline.name}` : own;
+}
+
+const BY_NAME = new WeakMap<Plan, Map<string, PlanNode>>();
+
+/** Undefined for a node that the plan lacks or excludes. */
+export function activeNode(plan: Plan, name: string): PlanNode | undefined {
+  return cached(BY_NAME, plan, () => new Map(activeNodes(plan).map((node) => [node.name, node]))).get(name);
+}
+
+export function gateOf({ plan, baseline: snapshot }: Terms, id: string): Gate | undefined {
+  return snapshot && id === baseline.id ? baseline : ladderOf(plan).find((gate) => gate.id === id);
+}
+
+export function existedIn({ catalogue }: Attempt, gate: Gate, check?: string): boolean {
+  const checks = catalogue[gate.id];
+  return (
+    !!gate.ofTheSite || (!!checks && (!check || checks.includes(check) || EVENT_RULES.some(({ id }) => id === check)))
+  );
+}
+
+/** Earlier terms for today's nodes. A node that has left since must not tip a majority, and a spare must be judged. */
+export function forTodaysNodes(earlier: Terms, today: Plan): Terms {
+  const then = new Map(earlier.plan.nodes.map((node) => [node.name, node]));
+  const nodes = activeNodes(today).flatMap((node) => {
+    const { group, unit, bmc } = then.get(node.name) ?? node;
+    return Object.hasOwn(earlier.plan.specs, group) ? { ...node, group, unit, bmc } : [];
+  });
+  const isSame = sameMembers(
+    nodes.map(({ name }) => name),
+    activeNodes(earlier.plan).map(({ name }) => name),
+  );
+  return isSame ? earlier : { ...earlier, plan: { ...earlier.plan, nodes } };
+}

@@ -1,0 +1,127 @@
+import { cached } from "../collections.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { subjectKey } from "../model/subject.ts";
+import { DECLARED, type Declared } from "../probes/catalogue.ts";
+import type { Known } from "../probes/targets.ts";
+import type { Attempt, Entry } from "../record/entries.ts";
+import { type Growth, withoutRecabling } from "./between-runs.ts";
+import { type Change, changeOf, changesIn } from "./changes.ts";
+import { difference, growthIn, remember, secondsBetween, type Values } from "./difference.ts";
+import type { LoadWindow } from "./windows.ts";
+
+/** What a node's readings tell, whatever the inventory says. */
+export interface Life {
+  /** The readings that runs began with. */
+  readings: Entry<"reading">[];
+  /** The last value read of everything that is compared. */
+  known: Values;
+  /** A change that was undone since still counts as one. */
+  changes: Change[];
+  windows: LoadWindow[];
+  /** The latest reading of any kind. */
+  last?: Entry<"reading">;
+}
+
+function newLife(): Life {
+  return { readings: [], known: new Map(), changes: [], windows: [] };
+}
+
+const UNREAD = newLife();
+
+/** Every node's readings in their order, each held against the one before. It follows the record as that grows. */
+export class Timeline {
+  private readonly lives = new Map<string, Life>();
+  private readonly grown = new Map<Entry<"reading">, Measurement[]>();
+  private readonly growths = new Map<number, Growth[]>();
+  private seq = 0;
+  /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
+  readonly counts = { readings: 0, closings: 0 };
+
+  constructor(private readonly attempts: Attempt[]) {}
+
+  of(node: string): Life {
+    return this.lives.get(node) ?? UNREAD;
+  }
+
+  get nodes(): string[] {
+    return [...this.lives.keys()];
+  }
+
+  /** For each node, the reading that its latest run began with. */
+  latestReadings(): Map<string, Known> {
+    return new Map(
+      [...this.lives].flatMap(([node, { readings }]) => readings.slice(-1).map((one) => [node, one as Known])),
+    );
+  }
+
+  /** The growth of counters since the run before, as far as it is held to a rule. */
+  growthAt(reading: Entry<"reading">): Measurement[] {
+    return this.grown.get(reading) ?? [];
+  }
+
+  catchUp(): void {
+    for (const { number, entries } of this.attempts) {
+      if ((entries.at(-1)?.seq ?? 0) <= this.seq) continue;
+      const fresh = entries.filter(({ seq }) => seq > this.seq);
+      this.seq = entries.at(-1)?.seq ?? 0;
+      const growths = cached(this.growths, number, () => []);
+      const sorted = growths.length;
+      for (const entry of fresh) {
+        if (entry.kind === "window") this.open(entry, number);
+        if (entry.kind === "reading") growths.push(...this.read(entry));
+      }
+      if (growths.length > sorted) this.sortGrowth(growths);
+    }
+  }
+
+  private open({ node, load, watchSeconds }: Entry<"window">, number: number): void {
+    const { windows, readings, known } = cached(this.lives, node, newLife);
+    const opening = readings.at(-1);
+    const everRead = new Set(
+      [...known].flatMap(([id, values]) => (values.some(({ value }) => value !== null) ? id : [])),
+    );
+    if (opening) windows.push({ number, node, load, watchSeconds, opening, everRead, closings: [] });
+  }
+
+  private read(reading: Entry<"reading">): Growth[] {
+    const { node, attempt, seq, closes = [], facts } = reading;
+    const life = cached(this.lives, node, newLife);
+    const { last } = life;
+    const differences = last ? difference(life.known, reading) : [];
+    const changes = changesIn(differences).map((change) => ({ ...change, node, attempt, seq }));
+    remember(life.known, reading);
+    life.changes.push(...changes);
+    life.last = reading;
+    for (const window of life.windows) if (closes.includes(window.number)) window.closings.push(reading);
+    if (closes.length) this.counts.closings++;
+    if (!facts) return [];
+    life.readings.push(reading);
+    this.counts.readings++;
+    // What grew inside a window is the window's to judge. A restart clears the counters, and a new part has its own.
+    if (!last || closes.length || changes.some(({ what }) => what === "restart")) return [];
+    const counted = growthIn(differences, reading, secondsBetween(last, reading)).filter(
+      (one) =>
+        one.value !== null && !changes.some(({ what, subject }) => what !== "setting" && subject === subjectKey(one)),
+    );
+    const noted = this.attempts.slice(last.attempt, attempt).some(({ noteNodes }) => noteNodes?.includes(node));
+    return [{ reading, counted, noted }];
+  }
+
+  /** A partner that is read later in a run can change what its leaf is known to share. */
+  private sortGrowth(growths: Growth[]): void {
+    for (const { reading, recabled, grown } of withoutRecabling(growths)) {
+      const { node, attempt, seq } = reading;
+      this.grown.set(reading, grown);
+      const life = this.of(node);
+      life.changes = [
+        ...life.changes.filter((change) => change.seq !== seq || change.what !== "recabling"),
+        ...recabled.map((loss) => ({
+          ...changeOf("recabling", DECLARED.get(loss.id) as Declared, loss),
+          node,
+          attempt,
+          seq,
+        })),
+      ];
+    }
+  }
+}

@@ -1,0 +1,243 @@
+// This file alone decides whether a stored result counts. Nothing else overrules it.
+
+import { cached, distinct, sameMembers } from "../collections.ts";
+import { ladderOf, recheck, recipeOf, rulesOf } from "../gates/catalogue.ts";
+import { dependsOn, type Gate } from "../gates/gate.ts";
+import { durationSeconds } from "../inventory/duration.ts";
+import type { Reading } from "../model/measurement.ts";
+import type { Rule } from "../model/rule.ts";
+import type { Setup, Target } from "../probes/target.ts";
+import { some } from "../wording.ts";
+import { type Change, describeChange } from "./changes.ts";
+import { type Check, type Failure, isFault, isUnread, type Judged, stops } from "./check.ts";
+import type { History } from "./history.ts";
+import { uniqueParts } from "./parts.ts";
+import { activeNode, existedIn } from "./terms.ts";
+
+/** Why a result does not count, or must be measured again. */
+export interface Lapse {
+  reason: string;
+  /**
+   * What the result still shows meanwhile. `nothing`: it is of something that is no longer there. `failures`: a pass has
+   * lapsed, and a failure has not. `all`: the finding that stands against it is shown at `recheck`.
+   */
+  shows: "nothing" | "failures" | "all";
+}
+
+export interface Circumstances {
+  history: History;
+  targets: Map<string, Target>;
+  setups: Map<string, Setup>;
+  now: Date;
+  /** The attempt that is under way, whose windows are still to be closed. */
+  running?: number;
+}
+
+/** Clocks of two machines differ a little. */
+const CLOCK_SLACK_MS = 10 * 60_000;
+
+const LEAST_SHOWN_FIRST: Lapse["shows"][] = ["nothing", "failures", "all"];
+
+function gravest(lapses: (Lapse | undefined)[]): Lapse | undefined {
+  return LEAST_SHOWN_FIRST.map((shows) => lapses.find((lapse) => lapse?.shows === shows)).find(Boolean);
+}
+
+function lapsed(reason: string | undefined | false, shows: Lapse["shows"] = "failures"): Lapse | undefined {
+  return reason ? { reason, shows } : undefined;
+}
+
+export class Validity {
+  private readonly ladder: Gate[];
+  /** By gate and node: its latest failure that is not waived. */
+  private readonly failed = new Map<Gate, Map<string, Failure | undefined>>();
+  /** A unit's nodes share one table of recipes, so its hosts are gone through once and not once for each node. */
+  private readonly throughOthers = new Map<Judged["recipes"], Lapse | undefined>();
+  private readonly regrouped = new Map<unknown, Map<unknown, boolean>>();
+  private readonly newChecks = new Map<string, string | undefined>();
+  private arrivals?: Map<string, Change>;
+
+  constructor(private readonly circumstances: Circumstances) {
+    this.ladder = ladderOf(circumstances.history.terms.plan);
+  }
+
+  /** Undefined if the result counts. `members` are those of the node's unit now, for a gate that runs on units. */
+  lapseOf(gate: Gate, node: string, result: Judged, members?: string[]): Lapse | undefined {
+    return gravest([
+      this.onHost(gate, node, result),
+      gate.kind === "group" ? this.onOtherHosts(gate, result) : undefined,
+      lapsed(this.isRegrouped(result, members) && "the unit's nodes changed", "nothing"),
+      lapsed(this.timeAgainst(result)),
+    ]);
+  }
+
+  /** A run that was cut short never ends in a pass, even where earlier results cover it all. The next run settles that. */
+  unfinishedRun(): string | undefined {
+    const { history, running } = this.circumstances;
+    const last = history.record.attempts.findLast(({ kind }) => kind === "run");
+    const end = last?.entries.at(-1);
+    const isFinished = !last || last.number === running || (end?.kind === "end" && !end.interrupted);
+    return isFinished ? undefined : `attempt ${last.number} has not run to its end`;
+  }
+
+  private onHost(gate: Gate, host: string, result: Judged): Lapse | undefined {
+    return gravest([
+      this.changeSince(gate, host, result),
+      lapsed(this.partMovedAway(gate, host)),
+      lapsed(this.failureSince(gate, host, result)),
+      lapsed(this.hasOtherRecipe(gate, host, result) && "the gate's program, arguments, environment or rails changed"),
+      lapsed(this.checkAddedSince(gate, host, result.attempt)),
+      gate.load && result.window ? this.windowAgainst(host, result, result.window) : undefined,
+    ]);
+  }
+
+  /** A job's result rests on all of its hosts. */
+  private onOtherHosts(gate: Gate, result: Judged): Lapse | undefined {
+    return cached(this.throughOthers, result.recipes, () =>
+      gravest(
+        Object.keys(result.recipes).map((host) => {
+          const lapse = this.circumstances.targets.has(host) ? this.onHost(gate, host, result) : undefined;
+          return lapse && { ...lapse, reason: `it ran with ${host}, where ${lapse.reason}` };
+        }),
+      ),
+    );
+  }
+
+  private changeSince(gate: Gate, host: string, { seq }: Judged): Lapse | undefined {
+    const { history } = this.circumstances;
+    const { timeline, terms } = history;
+    const isAtRest = gate.kind !== "window" && !(gate.kind === "reading" && gate.outlastsRestarts);
+    const reaches = ({ what, area }: Change): Lapse["shows"] | false => {
+      if (what === "restart") return isAtRest && !gate.load && "failures";
+      if (what === "recabling") return isAtRest && dependsOn(gate, area) && "failures";
+      return what !== "setting" && dependsOn(gate, area) && "nothing";
+    };
+    const { changes, last } = timeline.of(host);
+    const isAtRecheck = (change: Change): boolean =>
+      change.seq === last?.seq && !last.facts && !!history.current(recheck)(host)?.findings.some(isFault);
+    return gravest(
+      changes.map((change) => {
+        const shows = change.seq > seq && reaches(change);
+        return shows ? lapsed(describeChange(change, terms.mask), isAtRecheck(change) ? "all" : shows) : undefined;
+      }),
+    );
+  }
+
+  /** A node need not be read again for a part to be known gone from it. */
+  private partMovedAway(gate: Gate, host: string): string | undefined {
+    const { timeline } = this.circumstances.history;
+    this.arrivals ??= new Map(
+      timeline.nodes.flatMap((node) =>
+        timeline.of(node).changes.flatMap((change) => (change.declared.unique ? [[change.after, change]] : [])),
+      ),
+    );
+    const { known, last } = timeline.of(host);
+    const moved = (this.arrivals.size ? uniqueParts(known) : [])
+      .flatMap(({ value }) => this.arrivals?.get(String(value)) ?? [])
+      .find(({ node, attempt, area }) => node !== host && attempt > (last?.attempt ?? 0) && dependsOn(gate, area));
+    return moved && `its part ${moved.after} has since been read in ${moved.node}`;
+  }
+
+  /** After a failure at this gate or an earlier one, what was measured before it proves nothing. */
+  private failureSince(gate: Gate, host: string, { seq }: Judged): string | undefined {
+    const upToHere =
+      gate.kind === "window" ? this.ladder.slice(0, -1) : this.ladder.slice(0, this.ladder.indexOf(gate) + 1);
+    for (const earlier of upToHere) {
+      const failure = this.lastFailure(earlier, host);
+      if (failure && failure.seq > seq) return `${earlier.id} failed since, on attempt ${failure.attempt}`;
+    }
+    return undefined;
+  }
+
+  /** Each result by how it was last judged, so that a waiver which came later holds. */
+  private lastFailure(gate: Gate, node: string): Failure | undefined {
+    const { history } = this.circumstances;
+    return cached(
+      cached(this.failed, gate, () => new Map()),
+      node,
+      () => {
+        const all = [
+          ...(history.past(gate).get(node) ?? []).map(({ result }) => result),
+          history.current(gate)(node) ?? [],
+        ].flat();
+        const own = [...new Map(all.map((result) => [result.seq, result])).values()].flatMap(
+          ({ failures }) => failures,
+        );
+        return own.findLast(({ check }) => check.node && isFault(check));
+      },
+    );
+  }
+
+  private hasOtherRecipe(gate: Gate, host: string, { recipes }: Judged): boolean {
+    const setup = this.circumstances.setups.get(host);
+    return !!setup && gate.kind !== "window" && recipes[host] !== recipeOf(gate, setup);
+  }
+
+  /** A stored result owes only the checks of its release, until a later release has read its node. */
+  private checkAddedSince(gate: Gate, host: string, measuredIn: number): string | undefined {
+    const { history, targets } = this.circumstances;
+    const [readIn = 0, target] = [history.timeline.of(host).readings.at(-1)?.attempt, targets.get(host)];
+    const [then, now] = [history.record.attempts[measuredIn - 1], history.record.attempts[readIn - 1]];
+    if (!target || !then || !now || readIn <= measuredIn || then.catalogue === now.catalogue) return undefined;
+    return cached(this.newChecks, `${gate.id} ${measuredIn} ${readIn} ${activeNode(target.plan, host)?.group}`, () => {
+      const isNew = ({ id, limit }: Rule): boolean => !!limit && existedIn(now, gate, id) && !existedIn(then, gate, id);
+      const added = distinct(
+        rulesOf(gate, target.spec, target.plan)
+          .filter(isNew)
+          .map(({ id }) => id),
+      );
+      return added.length ? `it was measured before ${some(added, 3)} existed` : undefined;
+    });
+  }
+
+  /** A result under load counts only if its window closed clean, and no later one has failed. */
+  private windowAgainst(host: string, { seq }: Judged, number: number): Lapse | undefined {
+    const { history, running } = this.circumstances;
+    const { windows, readings } = history.timeline.of(host);
+    const failure = this.lastFailure(recheck, host);
+    if (failure && failure.seq >= seq) {
+      const isInView = history
+        .current(recheck)(host)
+        ?.failures.some((one) => one.seq === failure.seq && isFault(one.check));
+      const isUndone = windows.some((later) => later.load && later.opening.seq > failure.seq);
+      return lapsed(`the recheck of attempt ${failure.attempt} failed`, isInView && !isUndone ? "all" : "failures");
+    }
+    const closed = history.window(number)(host);
+    if (!closed && (number === running || !windows.some((window) => window.number === number))) return undefined;
+    if (!closed || closed.findings.some(stops)) return lapsed(`no recheck closed the load of attempt ${number}`);
+    const now = readings.at(-1);
+    const isReadableNow = ({ rule }: Check): boolean =>
+      !!now && now.seq > closed.seq && isWhollyRead(now, rule.differenceOf ?? rule.id);
+    const unsettled = closed.findings.some((check) => isUnread(check) && (check.transient || isReadableNow(check)));
+    return gravest([
+      lapsed(this.checkAddedSince(recheck, host, number)),
+      lapsed(unsettled && `the recheck of attempt ${number} could not judge all, and another load may`, "all"),
+    ]);
+  }
+
+  /** A unit's result counts for exactly the nodes that are the unit now. */
+  private isRegrouped({ unit }: Judged, members: string[] | undefined): boolean {
+    if (!unit || !members) return false;
+    return cached(
+      cached(this.regrouped, unit, () => new Map()),
+      members,
+      () => !sameMembers(unit.subjects, members) && !sameMembers(unit.members, members),
+    );
+  }
+
+  private timeAgainst({ at, attempt }: Judged): string | undefined {
+    const { history, now } = this.circumstances;
+    const { attempts } = history.record;
+    const { maxAge } = history.terms.plan;
+    const time = Date.parse(at);
+    const later = [now.getTime(), ...attempts.slice(attempt).map(({ startedAt }) => Date.parse(startedAt))];
+    if (later.some((moment) => time > moment + CLOCK_SLACK_MS))
+      return `it is dated ${at.slice(0, 10)}, in the future. Check the clock of the machine that measured it, and of this one`;
+    const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
+    return time < lastRun - durationSeconds(maxAge) * 1000 ? `it is older than ${maxAge}` : undefined;
+  }
+}
+
+function isWhollyRead({ measurements }: Reading, id: string): boolean {
+  const own = measurements.filter((one) => one.id === id);
+  return own.length > 0 && own.every(({ value }) => value !== null);
+}

@@ -1,0 +1,66 @@
+import type { Subject } from "./subject.ts";
+
+/** One flat fact about a node or a part of it. Its unit is its rule's. */
+export interface Measurement {
+  id: string;
+  /** Null means that it could not be read, and the note says why. */
+  value: number | string | null;
+  /** What it is about, in words. */
+  part?: string;
+  /** The same as data, where the words are more than a name. */
+  subject?: Subject;
+  /** It is compared only with measurements that have the same text here: a PSID, a topology class. */
+  like?: string;
+  /** What the value must equal, where that is another fact about the same node. */
+  due?: string;
+  /** The cause and what to do, where the value says more than the rule's remedy can. */
+  note?: string;
+  /** It has no value because another check on this part fails, as a rail that is down has no rate. */
+  moot?: true;
+  /** It has no value for a reason that another load may not meet. */
+  transient?: true;
+  /** For a tool's error: it ran into its deadline, which no lack of access or set-up explains. */
+  hung?: true;
+  /** For a counter that grew: over how long. */
+  overSeconds?: number;
+  /** The lines of output that show it. */
+  quote?: string;
+  /** The name of the command that it came from. */
+  from?: string;
+  /** In a multi-node job, the one host that it is about. */
+  node?: string;
+}
+
+/** What a reader may say of a value. */
+export type Details = Omit<Measurement, "id" | "value" | "part" | "subject"> & { part?: string | Subject };
+
+const LONGEST_TEXT = 1000;
+
+export function measurementOf(
+  id: string,
+  value: Measurement["value"],
+  { part, ...details }: Details = {},
+): Measurement {
+  const kept = typeof value === "string" ? value.slice(0, LONGEST_TEXT) : Number.isFinite(value) ? value : null;
+  return {
+    id,
+    value: kept,
+    ...details,
+    ...(typeof part === "object" ? { part: part.label, subject: part } : { part }),
+  };
+}
+
+/** Some probes' results on one node at one time. */
+export interface Reading {
+  /** The names of the probes that were run, whether or not they answered. */
+  probes: string[];
+  measurements: Measurement[];
+}
+
+/** The id under which a difference between two readings of a measurement is judged. */
+export function changedId(id: string): string {
+  return `changed.${id}`;
+}
+
+/** The value of an event's measurement where there was none. Silence would not show that its source was read. */
+export const NO_EVENT = "none";

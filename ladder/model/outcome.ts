@@ -1,0 +1,38 @@
+export type Outcome = "pass" | "not-applicable" | "warn" | "unjudged" | "error" | "fail";
+
+/** Worst first. */
+export const STATUSES = [
+  "fail",
+  "error",
+  "stale",
+  "blocked",
+  "pending",
+  "unjudged",
+  "waived",
+  "warn",
+  "pass",
+  "skipped",
+  "not-applicable",
+  "excluded",
+] as const;
+export type Status = (typeof STATUSES)[number];
+
+export function worstStatus(statuses: Status[]): Status {
+  return STATUSES.find((status) => statuses.includes(status)) ?? "not-applicable";
+}
+
+/** Whether a cell of this status has no verdict yet. */
+export function isWaiting(status: Status): boolean {
+  return status === "stale" || status === "blocked" || status === "pending";
+}
+
+export type Verdict = "pass" | "pass-with-exceptions" | "incomplete" | "fail";
+
+export function verdictOf(statuses: Status[]): Verdict {
+  const worst = worstStatus(statuses);
+  if (worst === "fail") return "fail";
+  if (STATUSES.indexOf(worst) <= STATUSES.indexOf("unjudged")) return "incomplete";
+  return statuses.some((status) => ["waived", "skipped", "excluded"].includes(status))
+    ? "pass-with-exceptions"
+    : "pass";
+}

@@ -1,0 +1,97 @@
+import { cached } from "../collections.ts";
+import { durationSeconds } from "../inventory/duration.ts";
+import type { Plan, PlanNode } from "../inventory/plan.ts";
+import type { Measurement, Reading } from "../model/measurement.ts";
+import type { Evidence } from "../remote/batch.ts";
+import type { Command } from "../remote/batch-script.ts";
+import type { Connection } from "../remote/connection.ts";
+import { readFirmwareInventory } from "../remote/redfish.ts";
+import { bmc } from "./bmc.ts";
+import { PROBES } from "./catalogue.ts";
+import type { Facts } from "./facts.ts";
+import { host } from "./host.ts";
+import { measureWith, type Probe, parseWith, type ReadNode } from "./probe.ts";
+import { type NodeAccess, runOn } from "./run-on.ts";
+import { gpuQuery, query, type Setup, type Target } from "./target.ts";
+import { tools } from "./tools.ts";
+
+/** One batch of a reading, parsed. Its measurements may still wait for the rails of the node's group. */
+export interface Answers {
+  probes: Probe[];
+  parsed: Map<Probe, unknown>;
+  /** Why a probe gave nothing or not all, or why the node could not be reached. */
+  troubles: Measurement[];
+}
+
+export function probesFor(node: Pick<Setup, "spec" | "hasBmc">, among: Probe[] = PROBES): Probe[] {
+  return among.filter((probe) => probe.applies?.(node) ?? true);
+}
+
+export function probeCommands(probes: Probe[], node: Target): Command[] {
+  return probes.flatMap(({ name, script, gpu }) => (script ? (gpu ? gpuQuery : query)(node, name, script(node)) : []));
+}
+
+/** Reads a node's BMC by the way that leads to the node. */
+function askBmc({ plan, cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
+  const reach: Connection["reach"] = async (address, port) =>
+    (await cluster.connect(name, signal)).reach(address, port);
+  const access = cached(BMC_ACCESS, plan, () => new Map(plan.nodes.map((node) => [node.name, node.bmc]))).get(name);
+  return readFirmwareInventory(access ?? {}, reach, durationSeconds(plan.deadlines.query), signal);
+}
+
+const BMC_ACCESS = new WeakMap<Plan, Map<string, PlanNode["bmc"]>>();
+
+/** Runs probes on a node in one round trip. `keep` is given their output, which is let go of afterwards. */
+export async function ask(
+  access: NodeAccess,
+  node: Target,
+  probes: Probe[],
+  signal: AbortSignal,
+  keep: (evidence: Evidence[]) => void,
+): Promise<Answers> {
+  // The BMC goes first: it is slow, and every node's far longer output would have to wait for it in memory.
+  const redfish = probes.includes(bmc) ? [await askBmc(access, node.name, signal)] : [];
+  const sheet = await runOn(access, node, probeCommands(probes, node), signal);
+  const parsed = new Map<Probe, unknown>();
+  if (!sheet.evidence.length) return { probes: [], parsed, troubles: sheet.measurements };
+  const lost = sheet.evidence.find(({ ending }) => ending === "connection-lost");
+  sheet.evidence.push(...redfish);
+  keep(sheet.evidence);
+  if (lost) {
+    sheet.read(lost.name, () => {});
+    return { probes: [], parsed, troubles: sheet.measurements };
+  }
+  // A copy, so that the few words kept do not hold on to the whole text.
+  for (const probe of probes) parsed.set(probe, structuredClone(parseWith(probe, sheet, node.spec)));
+  return { probes, parsed, troubles: structuredClone(sheet.measurements) };
+}
+
+function withAnswers(node: Target, answers: Answers[]): ReadNode {
+  const parsed = new Map(answers.flatMap((some) => [...some.parsed]));
+  return { ...node, parsed: <Parsed>(probe: Probe<Parsed>) => parsed.get(probe) as Parsed | undefined };
+}
+
+export function factsFrom(node: Target, answers: Answers): Facts {
+  const known = withAnswers({ ...node, facts: { ...node.facts } }, [answers]);
+  for (const [probe, parsed] of answers.parsed)
+    if (parsed !== undefined) Object.assign(known.facts, probe.facts?.(parsed, known));
+  return known.facts;
+}
+
+export function readingOf(node: Target, ...answers: Answers[]): Reading {
+  const known = withAnswers(node, answers);
+  const probes = answers.flatMap((some) => some.probes);
+  const measured = probes.flatMap((probe) => {
+    const parsed = known.parsed(probe);
+    return parsed === undefined ? [] : measureWith(probe, parsed, known);
+  });
+  return {
+    probes: probes.map(({ name }) => name),
+    measurements: [...answers.flatMap(({ troubles }) => troubles), ...measured],
+  };
+}
+
+/** A node that did not answer these cannot be addressed. */
+export function whyUnreached({ probes, troubles }: Answers): Measurement[] {
+  return probes.length ? troubles.filter(({ from }) => from === host.name || from === tools.name) : troubles;
+}

@@ -1,0 +1,90 @@
+import { groupBy } from "../collections.ts";
+import type { Policy } from "../inventory/plan.ts";
+import type { Limit } from "../model/rule.ts";
+import { byMajority } from "../model/version-limit.ts";
+import { AN_ADAPTER, NO_SMP } from "../probes/leaves.ts";
+import type { GateRule } from "./gate-rule.ts";
+
+function leafLimit(railOptimised: boolean | undefined): Limit {
+  return {
+    text: railOptimised ? "one rail on each leaf" : "the same rails as the leaf's other nodes",
+    origin: "on a rail-optimised fabric a leaf serves one rail",
+    judge(measurement, peers) {
+      if (measurement.value === NO_SMP) return { met: "not-applicable" };
+      if (String(measurement.value).startsWith(AN_ADAPTER)) {
+        const remedy =
+          "Move the cable to its leaf. For nodes that are joined with no switch, set cabling.railOptimised to false.";
+        return { met: false, text: "a switch", remedy };
+      }
+      if (railOptimised && String(measurement.value).includes("+")) return false;
+      const { met, text } = byMajority(measurement, peers);
+      return { met, text: `${text} ports of leaf ${measurement.like}` };
+    },
+  };
+}
+
+const MOST_STRAYS = 3;
+
+/**
+ * A cable in a foreign switch is a majority of one there. So nodes whose next rail shares a leaf must share this rail's
+ * too, unless its leaf is in real use: leaves need not all divide the nodes at the same place.
+ */
+const withItsNeighbours: Limit = {
+  text: "the leaf that its neighbours use",
+  origin: "nodes that share one rail's leaf share the others'",
+  judge(measurement, peers) {
+    const most = peers.majority(measurement);
+    if (!most || most.value === measurement.value) return true;
+    const ports = peers.count({ id: "rail.leaf", like: String(measurement.value), value: null });
+    return {
+      met: ports === 1 ? false : ports > MOST_STRAYS || ports * 2 > most.count || "warn",
+      text: `${most.value}, as on ${most.count} neighbours`,
+    };
+  },
+};
+
+function planLimit(cables: NonNullable<Policy["cables"]>): Limit {
+  const byNode = groupBy(cables, ({ node }) => node);
+  return {
+    text: "as in the cable plan",
+    origin: "the cable plan",
+    judge({ value, part = "" }, _, node) {
+      if (value === NO_SMP)
+        return { met: "unjudged", remedy: "RoCE cannot show it. Check the cables by eye, and skip this check." };
+      const cable = byNode.get(node)?.find(({ rail }) => part.split(/[ ()]+/).includes(rail));
+      if (!cable)
+        return { met: "unjudged", text: "a row in the cable plan", remedy: "Add this rail to the cable plan." };
+      const [, name = "", guid = "", port] = /^(.*) \((0x\w+)\) port (\d+)$/.exec(String(value)) ?? [];
+      const digits = (text: string): string => text.replace(/^0x|:/gi, "").replace(/^0+/, "").toLowerCase();
+      // A managed switch describes itself as "MF0;NAME:MODEL/U1".
+      const names = [name, /;(.+):/.exec(name)?.[1] ?? name].map((spelling) => spelling.toLowerCase());
+      const sameLeaf = names.includes(cable.leaf.toLowerCase()) || digits(cable.leaf) === digits(guid);
+      return { met: sameLeaf && Number(port) === cable.port, text: `${cable.leaf} port ${cable.port}`, typed: true };
+    },
+  };
+}
+
+export function cablingRules({ cabling, cables }: Policy, parts: number): GateRule[] {
+  const shared = { parts, side: true, bareMetal: true };
+  return [
+    {
+      ...shared,
+      id: "rail.leaf",
+      limit: cabling.railOptimised === false ? null : leafLimit(cabling.railOptimised),
+      remedy: "This cable sits in another rail's leaf. Move it; two on one node are usually swapped.",
+    },
+    {
+      ...shared,
+      id: "rail.stray",
+      parts: 0,
+      limit: cabling.railOptimised === false || cables ? null : withItsNeighbours,
+      remedy: "This cable sits in a switch that hardly any other rail uses. Move it to its rail's leaf.",
+    },
+    {
+      ...shared,
+      id: "rail.cable",
+      limit: cables && planLimit(cables),
+      remedy: "Move the cable to the planned port, or correct the plan.",
+    },
+  ];
+}

@@ -1,0 +1,22 @@
+// Limits that come from the profile or the inventory.
+
+import { numberLimit, type Spec } from "../inventory/plan.ts";
+import type { NumberLimitId, TextLimitId } from "../inventory/schema.ts";
+import { atLeast, type Limit, oneOf, type Rule, unknownLimit } from "../model/rule.ts";
+
+type Head = Pick<Rule, "id" | "unit" | "limit">;
+
+/** The start of a rule whose floor is the profile's or the inventory's, or else `derived` from other figures. */
+export function floor(spec: Spec, id: NumberLimitId, unit?: string, derived?: Limit): Head {
+  const bound = numberLimit(spec, id);
+  const limit =
+    bound === undefined ? (derived ?? unknownLimit("min")) : atLeast(bound, unit, spec.limits[id]?.source ?? "");
+  return { id, unit, limit: spec.notApplicable.includes(id) ? null : limit };
+}
+
+/** The start of a rule whose allowed values are the profile's or the inventory's. */
+export function ordered(spec: Spec, id: TextLimitId | "gpu.count"): Head {
+  const { value, source = "" } = spec.limits[id] ?? {};
+  const limit = value === undefined ? unknownLimit() : oneOf([value].flat(), source);
+  return { id, limit: spec.notApplicable.includes(id) ? null : limit };
+}

@@ -1,0 +1,82 @@
+import { distinct } from "../collections.ts";
+import { baseline } from "../gates/baseline.ts";
+import { ladderOf, recheck, rulesOf, SHIPPED_GATES, UNWAIVABLE } from "../gates/catalogue.ts";
+import type { Gate } from "../gates/gate.ts";
+import { durationSeconds } from "../inventory/duration.ts";
+import { type LoadedInventory, resolveInventory } from "../inventory/load.ts";
+import { selectNodes } from "../inventory/nodes.ts";
+import type { PlanNode } from "../inventory/plan.ts";
+import type { Inventory, SiteCheck } from "../inventory/schema.ts";
+import { DEFAULT_POLICY, plainSpec } from "../inventory/specs.ts";
+import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts";
+
+/** An inventory as a plan, or all its errors at once. */
+export function loadInventory(path: string, text?: string): LoadedInventory {
+  return resolveInventory(path, text, checkReferences);
+}
+
+/** Every profile has the same checks, though some do not apply to it. */
+function checkIds(gates: Gate[]): string[] {
+  const spec = plainSpec("hgx-h100");
+  return distinct([...gates, baseline].flatMap((gate) => rulesOf(gate, spec, DEFAULT_POLICY).map(({ id }) => id)));
+}
+
+/** Complains of skips, waivers and site checks that name a gate, check or node that does not exist. */
+function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
+  if (!file.wellFormed("siteChecks") || !file.wellFormed("dcgm")) return;
+  const { siteChecks, dcgm, skip, waivers } = file.data;
+  for (const [index, check] of siteChecks.entries()) {
+    checkSiteCheck(
+      file,
+      ["siteChecks", index],
+      check,
+      ladderOf({ dcgm, siteChecks: siteChecks.slice(0, index) }).map(({ id }) => id),
+    );
+  }
+  const gates = ladderOf(file.data);
+  const checks = checkIds(gates);
+  const known = (path: KeyPath, id: string, ids: string[]): void => {
+    if (UNWAIVABLE.includes(id)) file.complain(path, `${id} cannot be waived or skipped`);
+    else if (!ids.includes(id)) file.complain(path, `"${id}" is unknown; ${suggest(id, ids)}`);
+  };
+  for (const [index, { gate, check, nodes: hostlist }] of file.wellFormed("skip") ? skip.entries() : []) {
+    if (!gate && !check) file.complain(["skip", index], "expected a gate, a check or both");
+    const own = gates.filter(({ id }) => id === gate);
+    if (gate)
+      known(
+        ["skip", index, "gate"],
+        gate,
+        gates.map(({ id }) => id),
+      );
+    if (check) known(["skip", index, "check"], check, own.length ? checkIds(own) : checks);
+    if (hostlist && nodes.length) file.at(["skip", index, "nodes"], () => selectNodes(hostlist, nodes));
+  }
+  for (const [index, { node, check, expires }] of file.wellFormed("waivers") ? waivers.entries() : []) {
+    known(["waivers", index, "check"], check, checks);
+    if (nodes.length && !nodes.some(({ name }) => name === node)) {
+      file.complain(["waivers", index, "node"], `expected one of the inventory's nodes, found "${node}"`);
+    }
+    if (new Date(expires).toJSON()?.slice(0, 10) !== expires)
+      file.complain(["waivers", index, "expires"], `${expires} is no date`);
+  }
+}
+
+function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteCheck, earlierGates: string[]): void {
+  const places = earlierGates.filter((id) => id !== recheck.id);
+  if ([...earlierGates, ...SHIPPED_GATES.map(({ id }) => id)].includes(check.id))
+    file.complain([...path, "id"], `${check.id} is another gate's id`);
+  if (!places.includes(check.after))
+    file.complain([...path, "after"], `"${check.after}" is unknown; ${suggest(check.after, places)}`);
+  if (check.number && (check.number.min === undefined) === (check.number.max === undefined)) {
+    file.complain([...path, "number"], "expected either min or max");
+  }
+  file.at([...path, "deadline"], () => durationSeconds(check.deadline));
+  for (const pattern of [...Object.values(check.versions), ...(check.number ? [check.number.pattern] : [])]) {
+    try {
+      if (new RegExp(`${pattern}|`).exec("")?.length !== 2)
+        file.complain(path, `expected one capture group in ${pattern}`);
+    } catch (error) {
+      file.complain(path, (error as Error).message);
+    }
+  }
+}

@@ -1,0 +1,106 @@
+import { distinct, groupBy, without } from "../ladder/collections.ts";
+import { ladderOf } from "../ladder/gates/catalogue.ts";
+import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import { activeNodes, type Plan } from "../ladder/inventory/plan.ts";
+import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
+import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import { byNetwork } from "../ladder/judge/units.ts";
+import { isWaiting } from "../ladder/model/outcome.ts";
+import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
+import { entriesOf } from "../ladder/record/entries.ts";
+import { some } from "../ladder/wording.ts";
+
+function betweenUnits(plan: Plan): string[] {
+  const units = [...groupBy(activeNodes(plan), ({ unit }) => unit)].map(([name, nodes]) => ({
+    name,
+    members: nodes.map((node) => node.name),
+  }));
+  const networks = byNetwork(plan, units);
+  if (!plan.nccl.acrossUnits && networks.flat().length > 1) return ["Traffic between units: nccl.acrossUnits is off."];
+  const names = networks.map((same) => same.map(({ name }) => name).join(" + "));
+  return names.length > 1 ? [`Traffic between units of different platforms or link layers: ${some(names, 4)}.`] : [];
+}
+
+/** What the verdict does not rest on, in sentences. Page 1 has room for the first few. */
+export function notTested(acceptance: Acceptance): string[] {
+  const { plan, gates, findings, targets, record, history } = acceptance;
+  const on = (nodes: string[]): string => (nodes.length >= targets.size ? "" : ` on ${toHostlist(nodes)}`);
+  const where = (fits: (target: NonNullable<ReturnType<typeof targets.get>>) => boolean): string[] =>
+    [...targets.values()].filter(fits).map(({ name }) => name);
+  const sentence = (nodes: string[], text: (place: string) => string): string[] =>
+    nodes.length ? [text(on(nodes))] : [];
+  const waits = gates.flatMap(({ gate, cells }) =>
+    [...cells].flatMap(([node, { status }]) => (isWaiting(status) ? { gate: gate.id, node } : [])),
+  );
+  const measured = distinct(entriesOf(record.attempts, "result").map(({ gate }) => gate));
+  const dropped = without(
+    measured,
+    ladderOf(plan).map(({ id }) => id),
+  );
+  const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
+  const alone = gates.flatMap(({ gate, cells }) =>
+    gate.kind === "group"
+      ? [...cells].filter(([, { status }]) => status === "not-applicable").map(([node]) => node)
+      : [],
+  );
+  const hasPins = (versions: object): boolean => Object.values(versions).some((pin) => Object.keys(pin).length);
+  const byTheirTools = gates.flatMap(({ gate }) => {
+    const latest = new Map(
+      history.entries(gate).flatMap((entry) => (entry.kind === "result" ? [[entry.node, entry]] : [])),
+    );
+    return gate.leftUntested?.([...latest.values()].flatMap(({ measurements }) => measurements)) ?? [];
+  });
+  return [
+    ...betweenUnits(plan),
+    ...sentence(
+      distinct(waits.map(({ node }) => node)),
+      (place) =>
+        `Gates without a current result${place || " on some or all nodes"}: ${distinct(waits.map(({ gate }) => gate)).join(", ")}.`,
+    ),
+    ...(dropped.length ? [`Measured earlier, and since taken out of the inventory: ${dropped.join(", ")}.`] : []),
+    ...[
+      ...groupBy(
+        plan.nodes.filter(({ excluded }) => excluded),
+        ({ excluded }) => excluded,
+      ),
+    ].map(([reason, nodes]) => `Excluded: ${toHostlist(nodes.map(({ name }) => name))} (${reason}).`),
+    ...plan.skip.map(
+      ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
+    ),
+    ...(unjudged.length ? [`Not judged: ${unjudged.join(", ")}.`] : []),
+    ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
+    ...sentence(
+      where(({ spec }) => spec.virtual),
+      (place) => `Bare-metal checks${place} (BMC, serial, cabling, ACS, IOMMU): the nodes are virtual.`,
+    ),
+    ...sentence(
+      where(({ spec, hasBmc }) => !hasBmc && !spec.virtual),
+      (place) => `CPLD, retimer and PSU firmware${place}: no BMC access was given.`,
+    ),
+    ...sentence(
+      where(({ spec }) => !hasPins(spec.versions)),
+      (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
+    ),
+    ...sentence(
+      where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
+      (place) => `Cabling${place}: RoCE leaves cannot be queried.`,
+    ),
+    ...sentence(
+      where(
+        ({ name, measurements }) =>
+          history.timeline.of(name).windows.length > 0 && !measurements.some(({ id }) => id === SLOWDOWN_TIME),
+      ),
+      (place) => `Time in slowdown under load${place}: the driver has no counter, so only the state after it was read.`,
+    ),
+    ...sentence(
+      where(
+        (target) =>
+          !!target.spec.traits.railsOneByOne && target.rails.some(({ port }) => port && !canGpuDirect(target, port)),
+      ),
+      (place) => `GPUDirect${place} for rails that share no PCIe switch with a GPU: NCCL does not use it there.`,
+    ),
+    ...byTheirTools,
+    ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
+    "Storage, the management network, and endurance under hours of load.",
+  ];
+}

@@ -1,0 +1,113 @@
+import { expect, test } from "vitest";
+import { editsOf } from "../../../reports/edits.ts";
+import { BURN, findingsOf, Handover } from "../../support/built/handover.ts";
+import { RAILS } from "../../support/built/machines.ts";
+
+/** Where all nodes are slow alike, only the floor can tell. */
+const ALL = ["n1", "n2", "n3"];
+
+async function failing(fault, nodes = ["n3"]) {
+  const handover = new Handover(3, { siteChecks: [BURN] });
+  for (const node of nodes) handover.strike(node, fault);
+  expect((await handover.run()).verdict).toBe("fail");
+  return handover;
+}
+
+test.for([
+  ["slow-copy", { thresholds: { "copy.host-to-device": 1 } }, "limit copy.host-to-device: 50 to 1", ALL],
+  ["rail-down", { rails: RAILS.slice(0, 1) }, "rails"],
+  ["rail-down", { rails: [] }, "rails"],
+  ["slow-rail", { rails: RAILS.slice(0, 1) }, "rails"],
+  ["flaps-under-load", { rails: RAILS.slice(0, 1) }, "rails"],
+  ["critical-supply", { bmc: undefined }, /bmc/i],
+  ["fails-site-check", { siteChecks: [] }, "burn"],
+  ["fails-site-check", { siteChecks: [{ ...BURN, command: "true" }] }, "burn"],
+  ["xid-under-load", { xids: { 74: "ignore" } }, "74"],
+])("%s passes under %j only as an exception, note or no note", async ([fault, edit, shown, nodes]) => {
+  const handover = await failing(fault, nodes);
+  handover.edit(edit);
+  const acceptance = await handover.run({ nodes: "n[1-3]", note: "agreed" });
+  expect(acceptance.verdict).toBe("pass-with-exceptions");
+  expect(editsOf(acceptance).exceptions.join()).toMatch(shown);
+});
+
+test("an exception goes once the edit is undone and the fault repaired", async () => {
+  const handover = await failing("slow-copy");
+  handover.edit({ thresholds: { "copy.host-to-device": 1 } });
+  await handover.run();
+  handover.edit({ thresholds: undefined });
+  handover.replace("n3", "gpu");
+  expect((await handover.run()).verdict).toBe("pass");
+});
+
+test("a limit that was loose from the start is no exception", async () => {
+  const handover = new Handover(3, { thresholds: { "copy.host-to-device": 1 } });
+  for (const node of ALL) handover.strike(node, "slow-copy");
+  expect((await handover.run()).verdict).toBe("pass");
+});
+
+test("a fleet that is flashed to a new pin is no exception, and the edit is shown", async () => {
+  const handover = new Handover();
+  await handover.run();
+  for (const machine of handover.machines.values()) machine.bios = "2";
+  handover.edit({ versions: { bios: "2" } });
+  const acceptance = await handover.run();
+  expect([acceptance.verdict, editsOf(acceptance).others]).toEqual(["pass", [expect.stringMatching(/bios.*1 to 2/)]]);
+});
+
+test.for([
+  ["pin", { versions: { bios: "9" } }],
+  ["name", { nodes: ["n1", "n2", "nq"] }],
+  ["rail", { rails: [RAILS[0], "0000:2c:00.0"] }],
+])("a mistyped %s is no exception if its correction has a note", async ([, mistake]) => {
+  for (const [note, verdict] of [
+    ["mistyped", "pass"],
+    [undefined, "pass-with-exceptions"],
+  ]) {
+    const handover = new Handover();
+    const { settings } = handover;
+    handover.edit(mistake);
+    await handover.run();
+    handover.edit(settings);
+    expect((await handover.run({ note })).verdict).toBe(verdict);
+  }
+});
+
+test("a node that is taken out stays in the count, as excluded", async () => {
+  const handover = await failing("corrupts");
+  handover.edit({ nodes: ["n1", "n2"] });
+  const { verdict, plan } = await handover.run();
+  expect([verdict, plan.nodes.map(({ excluded }) => !!excluded)]).toEqual([
+    "pass-with-exceptions",
+    [false, false, true],
+  ]);
+});
+
+test("a spare takes the place of the node that it replaces, and the swap is shown", async () => {
+  const handover = await failing("corrupts");
+  handover.rack("spare");
+  handover.edit({ nodes: ["n1", "n2", { name: "spare", replaces: "n3" }] });
+  const acceptance = await handover.run();
+  expect([acceptance.verdict, acceptance.plan.nodes.length]).toEqual(["pass", 3]);
+  expect(editsOf(acceptance).others).toContain("spare is a spare in the place of n3");
+});
+
+test("a node that failed with others, and is then given a unit of its own, is an exception", async () => {
+  const handover = await failing("slow-rail");
+  handover.edit({ units: { a: "n[1-2]", b: "n3" } });
+  expect(findingsOf(handover.review())).toContain("warn history.loosened n3");
+});
+
+test("a node of the order is no spare for another", async () => {
+  const handover = await failing("slow-copy");
+  handover.edit({ nodes: ["n1", { name: "n2", replaces: "n3" }] });
+  expect((await handover.run()).verdict).toBe("pass-with-exceptions");
+});
+
+test("a node that only has another name keeps its failure", async () => {
+  const handover = await failing("slow-copy");
+  handover.heal("n3");
+  handover.machines.set("spare", handover.node("n3"));
+  handover.edit({ nodes: ["n1", "n2", { name: "spare", replaces: "n3" }] });
+  expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent spare"]);
+});

@@ -1,0 +1,82 @@
+import { expect, test } from "vitest";
+import { compare, snapshotOf } from "../../../ladder/judge/compare.ts";
+import { BURN, findingsOf, gatesOn, Handover } from "../../support/built/handover.ts";
+
+const NETWORK = ["ibstat", "topo", "nccl-2node", "nccl-unit"];
+const DAY = 24 * 60;
+
+async function passed(settings) {
+  const handover = new Handover(3, settings);
+  expect((await handover.run()).verdict).toBe("pass");
+  return handover;
+}
+
+/** Reads the nodes, and measures nothing. */
+const reread = (handover) => handover.run({ gate: ["firmware"] });
+
+test.for([
+  [undefined, "nic", true],
+  [undefined, "gpu", true],
+  [["gpu"], "nic", false],
+  [["nic"], "nic", true],
+])("a site check that depends on %j, after a new %s: stale is %s", async ([dependsOn, part, isStale]) => {
+  const handover = await passed({ siteChecks: [{ ...BURN, dependsOn }] });
+  handover.replace("n1", part);
+  expect(gatesOn(await reread(handover), "n1", "stale").includes("burn")).toBe(isStale);
+});
+
+test.for([
+  ["a reseated cable", { n1: 2 }],
+  ["a switch that restarted again and again", { n1: 9, n2: 9, n3: 10 }],
+])("between two runs, %s only makes the network's results stale", async ([, losses]) => {
+  const handover = await passed();
+  for (const [node, count] of Object.entries(losses)) handover.node(node).nics[0].losses += count;
+  const acceptance = await reread(handover);
+  expect([findingsOf(acceptance), gatesOn(acceptance, "n1", "stale")]).toEqual([[], NETWORK]);
+  expect((await handover.run()).verdict).toBe("pass");
+});
+
+test.for([
+  ["a link that flapped", (machine) => Object.assign(machine.nics[0], { losses: 30 }), "new.link-downs"],
+  ["an Xid", (machine) => machine.xids.push("a line"), "gpu.xid"],
+  ["a supply that failed", (machine) => machine.chassis.faults.add("critical-supply"), "redfish.health"],
+])("%s since a pass fails the next run, whichever gate it was asked for", async ([, befall, check]) => {
+  for (const gate of [undefined, ["p2p"]]) {
+    const handover = await passed();
+    befall(handover.node("n1"));
+    expect(findingsOf(await handover.run({ gate }))).toContain(`fail ${check} n1`);
+  }
+});
+
+test("a restart clears the counters, and that is no finding", async () => {
+  const handover = new Handover();
+  handover.node("n1").nics[0].losses = 3;
+  await handover.run();
+  handover.node("n1").reboot();
+  expect((await handover.run()).verdict).toBe("pass");
+});
+
+test("results that are dated in the future do not count, now or once that day has come", async () => {
+  const handover = await passed();
+  handover.pass(-365 * DAY);
+  const { verdict, gates } = handover.status();
+  expect([verdict, gates[0].cells.get("n1").reason]).toEqual(["incomplete", expect.stringContaining("clock")]);
+  await handover.run({ gate: ["firmware"] });
+  handover.pass(366 * DAY);
+  expect(gatesOn(handover.status(), "n1", "stale")).toContain("bandwidth");
+});
+
+test.for([
+  [3.4, "unchanged", "pass"],
+  [700, "regressed", "fail"],
+])("latency that goes from 2.3 to %d µs on every node is %s", async ([latencyUs, comparison, verdict]) => {
+  const [before, after] = [new Handover(), new Handover()];
+  for (const machine of before.machines.values()) machine.latencyUs = 2.3;
+  for (const machine of after.machines.values()) machine.latencyUs = latencyUs;
+  const baseline = await before.run();
+  const acceptance = await after.run({ baseline });
+  expect([compare(snapshotOf(baseline), snapshotOf(acceptance), 5).verdict, acceptance.verdict]).toEqual([
+    comparison,
+    verdict,
+  ]);
+});
