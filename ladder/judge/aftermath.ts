@@ -80,13 +80,15 @@ export class Aftermath {
   private accountFor(failure: Past, names: string[], current: Judged | undefined): Check | undefined {
     const { gate, history, parts } = this;
     const [node] = names as [string];
-    const tries = (later: Terms): boolean =>
-      stillTries(failure, gate.id, [failure.name, node], failure.terms, later, history);
+    // It may have been judged under a later inventory than the one that had it measured.
+    const askedBy = [history.termsOf(failure.attempt), failure.terms];
+    const droppedIn = (later: Terms): Terms | undefined =>
+      askedBy.find((earlier) => !stillTries(failure, gate.id, [failure.name, node], earlier, later, history));
     const later = [...(this.past.get(node) ?? []), ...(current ? [{ result: current, upTo: undefined }] : [])].filter(
       ({ result }) => result.seq >= failure.seq && isComplete(result),
     );
     const passes = later.flatMap(({ result, upTo }) => {
-      if (!tries(history.termsOf(result.attempt))) return [];
+      if (droppedIn(history.termsOf(result.attempt))) return [];
       // By the limits that it failed, so that no edit helps. A node of another name is known only to later terms.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
       return again.failures.some(({ check }) => isSameMatter(check, failure.check)) ? [] : result;
@@ -96,8 +98,8 @@ export class Aftermath {
       return isExplained(failure, gate, names, passes, history, parts)
         ? undefined
         : unexplained(failure, node, first.attempt, history);
-    const isDropped = !tries(history.terms) || (!!current && !tries(history.termsOf(current.attempt)));
-    if (!isDropped || isMistypedRail(failure, node, failure.terms, history)) return undefined;
-    return loosened(failure.check, node, failure.terms, history, true);
+    const earlier = droppedIn(history.terms) ?? (current && droppedIn(history.termsOf(current.attempt)));
+    if (!earlier || isMistypedRail(failure, node, earlier, history)) return undefined;
+    return loosened(failure.check, node, earlier, history, true);
   }
 }

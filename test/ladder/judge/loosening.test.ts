@@ -26,6 +26,7 @@ test.for([
 ])("%s passes under %j only as an exception, note or no note", async ([fault, edit, shown, nodes]) => {
   const handover = await failing(fault, nodes);
   handover.edit(edit);
+  handover.review("agreed");
   const acceptance = await handover.run({ nodes: "n[1-3]", note: "agreed" });
   expect(acceptance.verdict).toBe("pass-with-exceptions");
   expect(editsOf(acceptance).exceptions.join()).toMatch(shown);

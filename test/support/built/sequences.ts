@@ -83,12 +83,14 @@ class Sequence extends Handover {
     return acceptance;
   }
 
-  private report(name, { check, node, gate }) {
+  private report(name, { check, node, gate, observed }) {
     const [machine, fault] = [this.node(name), FAULT_BEHIND[check]];
     if (check === "data.corruption" && gate === "nccl-1node")
       this.ledger.corruptions.push({ gpus: [...machine.gpus], vbios: machine.vbios });
     // What happens under load is in the ledger from that moment.
     if (!fault || !node || gate === "recheck") return;
+    // No machine here lacks an adapter, so that was a mistyped rail.
+    if (observed === "missing") return;
     this.ledger.failed(machine, check);
     for (const part of machine.parts) if (part.faults.has(fault)) this.ledger.known.add(`${part.serial} ${fault}`);
   }
@@ -186,11 +188,15 @@ const GATES = ["firmware", "nvidia-smi", "ibstat", "bandwidth", "nccl-1node", "n
 const strike = command("strike", [place, oneOf(...Object.keys(FAULTS))], (sequence, at, fault) =>
   sequence.strike(sequence.names[at], fault),
 );
+const found = command("found", [place, oneOf(...Object.keys(FAULTS))], (sequence, at, fault) => {
+  sequence.strike(sequence.names[at], fault);
+  return sequence.run({ all: true, keepGoing: true });
+});
 const run = command("run", [fc.boolean()], (sequence, keepGoing) => sequence.run({ keepGoing }));
 
 /** What happens at any handover. */
 const HONEST = [
-  ...[strike, strike, strike, run, run, run],
+  ...[strike, found, found, found, run, run],
   command("runAll", [], (sequence) => sequence.run({ all: true })),
   command("runGate", [oneOf(...GATES)], (sequence, gate) => sequence.run({ gate: [gate] })),
   command("killed", [fc.nat(45)], (sequence, killedAfter) => sequence.run({ killedAfter })),
@@ -268,8 +274,34 @@ const UNDONE = {
   xids: undefined,
 };
 
+const HIDDEN_BY = {
+  "slow-copy": ["floors"],
+  "xid-under-load": ["xid"],
+  "rail-down": ["rail", "noRails"],
+  "flaps-under-load": ["rail", "noRails"],
+  "slow-rail": ["floors", "rail", "noRails"],
+  "critical-supply": ["bmc"],
+  "fails-site-check": ["siteCheck", "siteCommand"],
+};
+
+const hide = command(
+  "hide",
+  [
+    place,
+    oneOf(...Object.entries(HIDDEN_BY).flatMap(([fault, keys]) => keys.map((key) => [fault, key]))),
+    oneOf("unrecorded", "recorded", "noted"),
+  ],
+  async (sequence, at, [fault, key], how) => {
+    sequence.strike(sequence.names[at], fault);
+    await sequence.run({ all: true });
+    sequence.edit(EDITS[key]);
+    if (how !== "unrecorded") sequence.review(how === "noted" ? "agreed" : undefined);
+  },
+);
+
 /** What makes a failure go away with no repair. */
 const LAUNDERING = [
+  ...[hide, hide],
   ...Array(3).fill(command("heal", [place], (sequence, at) => sequence.heal(sequence.names[at]))),
   ...Array(2).fill(command("edit", [oneOf(...Object.keys(EDITS))], (sequence, key) => sequence.edit(EDITS[key]))),
   command("undo", [], (sequence) => sequence.edit(UNDONE)),
@@ -311,7 +343,11 @@ export const PROPERTIES = {
     async (sequence) => {
       // First with the faults as they are, so that whatever the edits hide gets its chance to pass.
       for (const name of sequence.names) sequence.node(name).isReachable = true;
-      await sequence.run({ keepGoing: true });
+      const step = nextStep(await sequence.run({ keepGoing: true }));
+      if (step?.command === "note") {
+        sequence.note(...step.nodes);
+        await sequence.run();
+      }
       await sequence.finish();
     },
   ),
