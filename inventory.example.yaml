@@ -118,6 +118,8 @@ siteChecks:
   - id: gpu-burn
     after: p2p
     deadline: 15m
+    # A new adapter or cable then leaves its result standing.
+    dependsOn: [gpu, host, software]
     command: |
       cd /opt/gpu-burn && said=$(./gpu_burn 600) || exit
       echo "$said" | tail -n 12

@@ -50,6 +50,11 @@ test.each(PAGES.flatMap((page) => blocks(page, "yaml").map((block) => [page, blo
   },
 );
 
+test("the architecture's examples are in the code", () => {
+  const code = read("ladder/probes/gpus.ts") + read("ladder/gates/nvidia-smi.ts");
+  expect(blocks("docs/architecture.md", "ts").map((block) => code.includes(block))).toEqual([true, true]);
+});
+
 /** The guides' cluster of 64 nodes, as the simulator's four. */
 const SMALLER = {
   "gpu[001-064]": "node[01-04]",

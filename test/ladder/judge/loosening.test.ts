@@ -3,18 +3,15 @@ import { editsOf } from "../../../reports/edits.ts";
 import { BURN, findingsOf, Handover } from "../../support/built/handover.ts";
 import { RAILS } from "../../support/built/machines.ts";
 
-/** Where all nodes are slow alike, only the floor can tell. */
-const ALL = ["n1", "n2", "n3"];
-
-async function failing(fault, nodes = ["n3"]) {
+async function failing(fault) {
   const handover = new Handover(3, { siteChecks: [BURN] });
-  for (const node of nodes) handover.strike(node, fault);
+  handover.strike("n3", fault);
   expect((await handover.run()).verdict).toBe("fail");
   return handover;
 }
 
 test.for([
-  ["slow-copy", { thresholds: { "copy.host-to-device": 1 } }, "limit copy.host-to-device: 50 to 1", ALL],
+  ["slow-copy", { thresholds: { "copy.host-to-device": 1 } }, "limit copy.host-to-device: 50 to 1"],
   ["rail-down", { rails: RAILS.slice(0, 1) }, "rails"],
   ["rail-down", { rails: [] }, "rails"],
   ["slow-rail", { rails: RAILS.slice(0, 1) }, "rails"],
@@ -23,8 +20,8 @@ test.for([
   ["fails-site-check", { siteChecks: [] }, "burn"],
   ["fails-site-check", { siteChecks: [{ ...BURN, command: "true" }] }, "burn"],
   ["xid-under-load", { xids: { 74: "ignore" } }, "74"],
-])("%s passes under %j only as an exception, note or no note", async ([fault, edit, shown, nodes]) => {
-  const handover = await failing(fault, nodes);
+])("%s passes under %j only as an exception, note or no note", async ([fault, edit, shown]) => {
+  const handover = await failing(fault);
   handover.edit(edit);
   handover.review("agreed");
   const acceptance = await handover.run({ nodes: "n[1-3]", note: "agreed" });
@@ -43,7 +40,7 @@ test("an exception goes once the edit is undone and the fault repaired", async (
 
 test("a limit that was loose from the start is no exception", async () => {
   const handover = new Handover(3, { thresholds: { "copy.host-to-device": 1 } });
-  for (const node of ALL) handover.strike(node, "slow-copy");
+  handover.strike("n3", "slow-copy");
   expect((await handover.run()).verdict).toBe("pass");
 });
 

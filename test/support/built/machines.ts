@@ -159,7 +159,7 @@ const NODE_GATES = {
       : [measured("cuda.count", 2), measured("cuda.peer-access", "yes", GPU_PAIR)],
   bandwidth: ({ gpus }) =>
     gpus.map(({ faults }, index) =>
-      measured("copy.host-to-device", faults.has("slow-copy") ? 25 : 55, GPU_PARTS[index]),
+      measured("copy.host-to-device", faults.has("slow-copy") ? 49.9 : 55, GPU_PARTS[index]),
     ),
   p2p: ({ latencyUs }) => all({ "p2p.access": "yes", "p2p.latency": latencyUs }, GPU_PAIR),
   "nccl-1node": (machine) => [...(machine.has("corrupts") ? [CORRUPTION] : []), measured("nccl.node-busbw", 480)],
