@@ -39,7 +39,7 @@ function unsettled(measurement: Measurement, note = measurement.note): Measureme
 }
 
 function meaningOf(one: Difference, { everRead }: LoadWindow): Measurement | [] {
-  const { id, kind, occasional } = one.declared;
+  const { id, kind, occasional, probe } = one.declared;
   const isCumulative = kind === "counter" || kind === "event";
   switch (one.how) {
     case "counted":
@@ -58,7 +58,11 @@ function meaningOf(one: Difference, { everRead }: LoadWindow): Measurement | [] 
         : { ...unsettled(one.before, "the reading after the load lacks it"), moot: true };
     case "unread":
       if (occasional && !one.after.part) return [];
-      if (one.wasRead) return unsettled(one.after);
+      if (one.wasRead)
+        return unsettled(
+          one.after,
+          `${probe.name} gave it before the load, and not after it (${one.after.note ?? "no value"})`,
+        );
       // A value that could never be read is its own gate's finding. Growth and events are judged nowhere else.
       return (isCumulative && one.declared.compared !== "under load") || (!one.after.part && everRead.has(id))
         ? one.after

@@ -89,14 +89,14 @@ function byKind({ id, kind, title, unit }: Declared, own: Rule | undefined): Gat
     return {
       ...base,
       kind: "event",
-      title: `${title} (part gone under load)`,
+      title: `${title} after the load`,
       limit: none("no part may go"),
       remedy: gone,
     };
   }
   const anyChange = kind === "event" ? oneOf([NO_EVENT], ORIGIN) : none("no load should change it");
   const limit = !own || own.limit?.unknown ? anyChange : own.limit && (own.underLoad?.limit ?? own.limit);
-  return { ...base, id: own?.underLoad?.id ?? base.id, title: `${title} (changed under load)`, limit };
+  return { ...base, id: own?.underLoad?.id ?? base.id, title: `${title} after the load`, limit };
 }
 
 /** `values` are the rules of the gates that judge readings. */
