@@ -48,7 +48,7 @@ export function groupFindings(findings: Check[]): FindingGroup[] {
   const groups = groupBy(
     findings,
     (check) =>
-      `${check.gate} ${check.check} ${statusOf(check)} ${check.needsNoteOn ? "" : check.remedy} ${!check.node}`,
+      `${check.gate} ${check.check} ${check.edits && check.title} ${statusOf(check)} ${check.needsNoteOn ? "" : check.remedy} ${!check.node}`,
   );
   return [...groups.values()]
     .map((members) => {

@@ -12,15 +12,14 @@ import { findRails, railPart } from "../probes/rails.ts";
 import { probesFor } from "../probes/reading.ts";
 import type { Target } from "../probes/target.ts";
 import { targetsOf } from "../probes/targets.ts";
-import { some, withUnit } from "../wording.ts";
+import { some } from "../wording.ts";
 import { type Check, type Failure, isSameMatter, type Judged } from "./check.ts";
-import { recordRule } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
 import { activeNode, gateOf, type Terms, termsKey } from "./terms.ts";
 import type { Timeline } from "./timeline.ts";
 import { unitsOf } from "./units.ts";
 
-const LOOSENED = recordRule("history.loosened", "Passes only under the edited inventory");
+const LOOSENED = "history.loosened";
 
 /** What the inventory must still ask for, if a failure is to have been tried again. */
 function scopeOf({ check }: Failure, gateId: string, node: string, terms: Terms, history: History): string[] {
@@ -112,19 +111,15 @@ export function loosened(check: Check, node: string, earlier: Terms, history: Hi
   const correct = check.typed
     ? " If it was only mistyped, record the earlier inventory again with `ladder report -i`, and then the correction with --note."
     : "";
-  const was = `${check.check} failed (${withUnit(check.observed ?? "", check.unit)}${check.rule.speaksForItself ? "" : `, expected ${check.limit}`})`;
   return {
     ...check,
     node: check.node && node,
-    check: LOOSENED.id,
-    title: LOOSENED.title,
-    rule: LOOSENED,
+    check: LOOSENED,
+    title: `${check.title} failed, and is ${isUnread ? "no longer tried" : "now accepted"}`,
     outcome: "warn",
-    observed: `${was}, and ${isUnread ? "is no longer tried" : "is now accepted"}`,
-    unit: undefined,
     waiver: undefined,
     edits: edits.length ? edits : ["a setting that the report does not show"],
-    remedy: `The acceptance has an exception for as long as the edit stands (${some(edits, 3)}). To do without it, undo the edit and repair the fault.${correct}`,
+    remedy: `That is due to an edit of the inventory (${some(edits, 3)}), which makes it an exception. To do without it, undo the edit and repair the fault.${correct}`,
   };
 }
 

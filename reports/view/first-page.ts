@@ -102,7 +102,7 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       ordered: plan.nodes,
       passed: tally.passed,
       failed: tally.failed,
-      waived: tally.waived,
+      "with exceptions": tally.waived,
       excluded: tally.excluded,
       incomplete: tally.incomplete,
     }).map(([name, nodes]) => ({ name, number: withCommas(nodes.length) })),

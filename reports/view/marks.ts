@@ -4,7 +4,7 @@ import type { Status } from "../../ladder/model/outcome.ts";
 export const MARKS: Record<Status, { sign: string; word: string }> = {
   pass: { sign: "✓", word: "Passed" },
   warn: { sign: "!", word: "Warning" },
-  waived: { sign: "W", word: "Waived" },
+  waived: { sign: "*", word: "Exception" },
   unjudged: { sign: "?", word: "Unjudged" },
   error: { sign: "E", word: "Error" },
   fail: { sign: "✕", word: "Failed" },
