@@ -3,6 +3,7 @@ import { equalsDue, type Limit, oneOf, type Rule } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";
 import { adapters } from "../probes/adapters.ts";
 import { bmc } from "../probes/bmc.ts";
+import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import { gpus } from "../probes/gpus.ts";
 import { BOOT_ID, chassisSerial, host, ipmitool } from "../probes/host.ts";
 import { SOFTWARE } from "../probes/software.ts";
@@ -36,6 +37,11 @@ export const PINNABLE = [
   ["container-toolkit.version", "containerToolkit"],
 ] as const;
 
+function isSoftware(id: string): boolean {
+  const { area, probe } = DECLARED.get(id) as Declared;
+  return (area ?? probe.area) === "software";
+}
+
 function versionRules(spec: Spec): GateRule[] {
   const { versions, traits } = spec;
   const particulars: Record<string, Partial<Rule>> = {
@@ -48,12 +54,11 @@ function versionRules(spec: Spec): GateRule[] {
     "nic.firmware": { parts: 0 },
     "redfish.version": { parts: 0, bareMetal: true, limit: bmcVersionLimit(spec) },
   };
-  const firstSoftware = PINNABLE.findIndex(([id]) => id === "os.version");
-  return PINNABLE.map(([id, key], index) => ({
+  return PINNABLE.map(([id, key]) => ({
     id,
     limit: agreed(versions[key]),
     side: true,
-    remedy: index < firstSoftware ? FLASH : INSTALL,
+    remedy: isSoftware(id) ? INSTALL : FLASH,
     ...particulars[id],
   }));
 }

@@ -44,7 +44,7 @@ export interface Standing {
   findings: Check[];
 }
 
-export function standingOf(gate: Gate, cells: Map<string, Cell>): Standing {
+function standingOf(gate: Gate, cells: Map<string, Cell>): Standing {
   const all = [...cells.values()];
   // A finding that blames no one node is in the cells of all its hosts.
   const findings = distinct(all.flatMap((cell) => cell.findings));

@@ -13,7 +13,7 @@ import type { Check, Failure, Judged, Moment } from "./check.ts";
 import type { History } from "./history.ts";
 import type { Parts } from "./parts.ts";
 
-export const INTERMITTENT = "history.intermittent";
+const INTERMITTENT = "history.intermittent";
 
 /** A rule for a finding about the record itself, which no measurement feeds. */
 export function recordRule(id: string, title: string): Rule {
@@ -22,7 +22,7 @@ export function recordRule(id: string, title: string): Rule {
 
 const UNEXPLAINED = recordRule(INTERMITTENT, "Failure with no explanation");
 
-export const NOTE_TEXT = "what was found and done";
+const NOTE_TEXT = "what was found and done";
 
 export function noteWords(folder: string, nodes: string[]): string[] {
   return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), NOTE_TEXT];

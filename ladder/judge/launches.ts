@@ -16,7 +16,7 @@ export interface JudgedLaunch extends Trial {
   checks: Check[];
 }
 
-export function jobKey(test: string, hosts: string[]): string {
+function jobKey(test: string, hosts: string[]): string {
   return `${test} ${hosts.toSorted().join()}`;
 }
 

@@ -13,6 +13,10 @@ export interface Measurement {
   like?: string;
   /** What the value must equal, where that is another fact about the same node. */
   due?: string;
+  /** For an Xid or an SXid: what its value says in words. */
+  xid?: { code: number; fromSwitch: boolean; nonFatal: boolean };
+  /** For a cable: how many of the node's rails its far end serves, and whether that end is an adapter. */
+  farEnd?: { rails: number; isAdapter: boolean };
   /** The cause and what to do, where the value says more than the rule's remedy can. */
   note?: string;
   /** It has no value because another check on this part fails, as a rail that is down has no rate. */

@@ -21,7 +21,7 @@ export function meetsPin(value: Measurement["value"], pin: string): boolean {
   return version.startsWith(pin.toLowerCase()) && /^([.+-][^,]*)?$/.test(version.slice(pin.length));
 }
 
-export const BY_AGREEMENT = "agreement within the group; nothing is pinned";
+const BY_AGREEMENT = "agreement within the group; nothing is pinned";
 
 export function byMajority(measurement: Measurement, peers: Peers, origin?: string): Ruling & { met: boolean } {
   const most = peers.majority(measurement);

@@ -15,7 +15,7 @@ import {
 import { addSmiFailures, GPU_LOST, smiCall } from "./smi-failures.ts";
 
 export const FABRIC_READY = "Completed/Success";
-export const GPU_UUID = "gpu.uuid";
+const GPU_UUID = "gpu.uuid";
 
 /** A mode that will change at the next reset is as wrong as one that is wrong now. */
 function withPending(current: string | null, pending: string | null): string | null {

@@ -127,7 +127,7 @@ export const host: Probe<Files> = {
   },
 };
 
-export const CHASSIS_SERIAL = "host.serial";
+const CHASSIS_SERIAL = "host.serial";
 
 export const chassisSerial: Probe<string> = {
   name: "serial",

@@ -19,7 +19,6 @@ done`;
 
 /** RoCE switches do not answer subnet management queries. */
 export const NO_SMP = "not visible on RoCE";
-export const AN_ADAPTER = "cabled to another adapter";
 
 type Leaves = Neighbours & { whyUnread: string };
 
@@ -39,9 +38,11 @@ function ofEachCable(get: (leaf: Neighbour, rails: Rail[]) => Found): Getter<Lea
 
 /** Rails are numbered as they are declared, so a number means the same on every node of a group. */
 function railsOnLeaf(leaf: Neighbour, rails: Rail[]): Found {
-  if (leaf.isAdapter) return { value: `${AN_ADAPTER}, ${leaf.name}`, like: leaf.guid, quote: leaf.guid };
   const sharing = rails.flatMap(({ port }, index) => (port?.leaf?.guid === leaf.guid ? index + 1 : []));
-  return { value: `rail ${sharing.join("+")}`, like: leaf.guid, quote: placeOf(leaf) };
+  const about = { like: leaf.guid, farEnd: { rails: sharing.length, isAdapter: !!leaf.isAdapter } };
+  return leaf.isAdapter
+    ? { ...about, value: `cabled to another adapter, ${leaf.name}`, quote: leaf.guid }
+    : { ...about, value: `rail ${sharing.join("+")}`, quote: placeOf(leaf) };
 }
 
 /** Each rail's leaf, as like those of the nodes whose next rail shares a leaf with this one's. */

@@ -33,9 +33,7 @@ const MEANINGS: Record<number, string> = {
   154: "a recovery action is due",
 };
 
-function meaningOf(events: KernelEvent[]): string | undefined {
-  const { kind, code, cited } = events.at(-1) as KernelEvent;
-  const nonFatal = !events.some(({ fatal }) => fatal) && events.some(({ fatal }) => fatal === false);
+function meaningOf({ kind, code, cited }: KernelEvent, nonFatal: boolean): string | undefined {
   if (kind === "SXid") return nonFatal ? "non-fatal" : "fatal";
   const meaning = isNvlink5(code) ? `${nonFatal ? "non-fatal " : ""}NVLink error` : MEANINGS[code];
   return [meaning, cited && "named as the cause of a later Xid"].filter(Boolean).join(", ");
@@ -46,12 +44,19 @@ export function xidsIn(logged: KernelEvent[], gpus: Gpu[]): Found[] {
   const tallies = [...groupBy(logged, ({ kind, code, pci }) => `${kind} ${code} ${pci}`).values()];
   if (!tallies.length) return [{ value: NO_EVENT }];
   return tallies.map((events) => {
-    const { kind, code, pci, line } = events.at(-1) as KernelEvent;
-    const meaning = meaningOf(events);
+    const last = events.at(-1) as KernelEvent;
+    const { kind, code, pci, line } = last;
+    const fromSwitch = kind === "SXid";
+    const nonFatal =
+      (fromSwitch || isNvlink5(code)) &&
+      !events.some(({ fatal }) => fatal) &&
+      events.some(({ fatal }) => fatal === false);
+    const meaning = meaningOf(last, nonFatal);
     return {
       value: `${kind === "SXid" ? kind : "Xid"} ${code}${meaning ? ` (${meaning})` : ""}`,
       part: pci ? devicePart(gpus, pci, kind === "SXid" ? "NVSwitch" : "GPU") : undefined,
       quote: line,
+      xid: { code, fromSwitch, nonFatal },
     };
   });
 }

@@ -118,6 +118,15 @@ function subjectOf(label: string): Subject | undefined {
   return a && b ? pairOf(a, b) : a;
 }
 
+/** So were an Xid's number and severity, and what a cable leads to. */
+function detailsOf(id: string, text: string): Pick<Measurement, "xid" | "farEnd"> {
+  const [, fromSwitch, code] = /^(S?)Xid (\d+)/.exec(text) ?? [];
+  if (id === "gpu.xid" && code)
+    return { xid: { code: Number(code), fromSwitch: !!fromSwitch, nonFatal: text.includes("non-fatal") } };
+  if (id !== "rail.leaf") return {};
+  return { farEnd: { rails: text.split("+").length, isAdapter: text.startsWith("cabled to another adapter") } };
+}
+
 const UPGRADED = new WeakMap<Measurement, Measurement>();
 
 function upgraded(old: Measurement): Measurement {
@@ -128,6 +137,7 @@ function upgraded(old: Measurement): Measurement {
     return {
       ...old,
       ...(SPLIT[id]?.(String(old.value)) ?? { id }),
+      ...detailsOf(id, String(old.value)),
       part,
       subject: part ? subjectOf(part) : undefined,
       hung: (id === TOOL_ERROR && old.value === "it did not finish within its deadline") || undefined,

@@ -15,7 +15,7 @@ import { carrierOf } from "./shell.ts";
 import { sshTransport } from "./ssh.ts";
 
 /** Stands for this machine where a launcher's host is due. */
-export const THIS_MACHINE = "local";
+const THIS_MACHINE = "local";
 
 /** Pauses before each further try at connecting. sshd sheds logins at random once ten are under way. */
 const RETRY_MS = [200, 500, 1000, 2000];

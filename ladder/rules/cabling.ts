@@ -2,7 +2,7 @@ import { groupBy } from "../collections.ts";
 import type { Policy } from "../inventory/plan.ts";
 import type { Limit } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
-import { AN_ADAPTER, NO_SMP } from "../probes/leaves.ts";
+import { NO_SMP } from "../probes/leaves.ts";
 import type { GateRule } from "./gate-rule.ts";
 
 function leafLimit(railOptimised: boolean | undefined): Limit {
@@ -11,12 +11,13 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
     origin: "on a rail-optimised fabric a leaf serves one rail",
     judge(measurement, peers) {
       if (measurement.value === NO_SMP) return { met: "not-applicable" };
-      if (String(measurement.value).startsWith(AN_ADAPTER)) {
+      const { rails = 1, isAdapter } = measurement.farEnd ?? {};
+      if (isAdapter) {
         const remedy =
           "Move the cable to its leaf. For nodes that are joined with no switch, set cabling.railOptimised to false.";
         return { met: false, text: "a switch", remedy };
       }
-      if (railOptimised && String(measurement.value).includes("+")) return false;
+      if (railOptimised && rails > 1) return false;
       const { met, text } = byMajority(measurement, peers);
       return { met, text: `${text} ports of leaf ${measurement.like}` };
     },

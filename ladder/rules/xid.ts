@@ -13,14 +13,14 @@ export function xidLimit({ xids }: Pick<Policy, "xids">, anyFails = false): Limi
   return {
     text: `none; Xid ${[...(anyFails ? [] : WARNINGS), ...TEST_MESSAGES].sort((a, b) => a - b).join(", ")}, and ${anyFails ? "" : "SXids and "}Xid 144 to 150 that are non-fatal, warn`,
     origin: Object.keys(xids).length ? "NVIDIA's Xid catalogue, and `xids` in the inventory" : "NVIDIA's Xid catalogue",
-    judge({ value }) {
+    judge({ value, xid }) {
       if (value === NO_EVENT) return { met: true, text: "none" };
-      const [, fromSwitch, code] = /^(S?)Xid (\d+)/.exec(String(value)) ?? [];
-      const nonFatal = String(value).includes("non-fatal");
+      if (!xid) return { met: false, text: "none" };
+      const { code, fromSwitch, nonFatal } = xid;
       const mild = fromSwitch
         ? nonFatal && !anyFails
-        : nonFatal || TEST_MESSAGES.includes(Number(code)) || (WARNINGS.has(Number(code)) && !anyFails);
-      const severity = xids[`${fromSwitch}${code}`] ?? (mild ? "warn" : "fail");
+        : nonFatal || TEST_MESSAGES.includes(code) || (WARNINGS.has(code) && !anyFails);
+      const severity = xids[`${fromSwitch ? "S" : ""}${code}`] ?? (mild ? "warn" : "fail");
       const remedy =
         mild && severity === "warn" ? "It needs no repair by itself. Watch whether it returns." : undefined;
       return { met: severity === "ignore" ? "pass" : severity, text: "none", remedy };

@@ -22,7 +22,7 @@ export interface PlannedStep {
 }
 
 /** A node as the inventory describes it. What only the node can tell stands in capitals. */
-export function imagined(plan: Plan, node: PlanNode): Target {
+function imagined(plan: Plan, node: PlanNode): Target {
   const spec = specOf(plan, node);
   const gpus = Array.from({ length: gpuCount(spec) }, (_, index) => ({
     index,

@@ -13,7 +13,7 @@ export function workFolder({ plan, facts }: Pick<Target, "plan" | "facts">): str
 }
 
 /** Where one host's ranks leave their logs and process ids. Its name is in it, because home folders are often shared. */
-export function jobFolder(host: Target, jobId: string): string {
+function jobFolder(host: Target, jobId: string): string {
   return `${workFolder(host)}/job-${jobId}-${host.facts.hostname}`;
 }
 

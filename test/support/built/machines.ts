@@ -141,7 +141,7 @@ function readingOf(machine, target, among) {
       return measured("rail.state", "missing", { kind: "part", label: name, address: name });
     }),
     ...(machine.xids.length
-      ? [measured("gpu.xid", "Xid 74", GPU_PARTS[1], { quote: machine.xids.at(-1) })]
+      ? [measured("gpu.xid", "Xid 74", GPU_PARTS[1], { quote: machine.xids.at(-1), xid: { code: 74 } })]
       : [measured("gpu.xid", "none")]),
     measured("redfish.version", "1", supply, { like: supply.label }),
     ...(machine.has("critical-supply") ? [measured("redfish.health", "Critical, Enabled", supply)] : []),
