@@ -46,7 +46,7 @@ export function compare(
   terminal.stream.write(terminal.format(["heading", comparison.after]));
   printComparison(terminal, comparison);
   printFindings(terminal, faults);
-  if (faults.length) terminal.line(["fail", `\nThe later acceptance has failed, whatever its speeds.`], ` ${words}`);
+  if (faults.length) terminal.line(["fail", `\nThe later acceptance has failures, whatever its speeds.`], ` ${words}`);
   else
     terminal.line(
       [style, words],

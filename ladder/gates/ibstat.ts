@@ -1,5 +1,6 @@
 import { railCount } from "../inventory/plan.ts";
-import { equalsDue, oneOf } from "../model/rule.ts";
+import { oneOf } from "../model/rule.ts";
+import { byMajority } from "../model/version-limit.ts";
 import { adapters } from "../probes/adapters.ts";
 import { railStates } from "../probes/ibstat.ts";
 import { leaves } from "../probes/leaves.ts";
@@ -41,7 +42,13 @@ export const ibstat: ReadingGate = {
       {
         id: "rail.link-layer",
         parts,
-        limit: equalsDue("the rails' link layer", "`linkLayer` in the inventory, or else the group's majority"),
+        limit: spec.linkLayer
+          ? oneOf([spec.linkLayer], "`linkLayer` in the inventory")
+          : {
+              text: "the rails' link layer",
+              origin: "`linkLayer` in the inventory, or else the group's majority",
+              judge: byMajority,
+            },
         remedy: "Set the port's LINK_TYPE with mlxconfig, and reboot.",
       },
       {

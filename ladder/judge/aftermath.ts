@@ -5,7 +5,7 @@ import { subjectKey } from "../model/subject.ts";
 import { type Check, type Failure, isComplete, isSameMatter, type Judged } from "./check.ts";
 import { isExplained, unexplained } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
-import { failuresOnlyUnder, isMistypedRail, loosened, stillTries } from "./loosening.ts";
+import { failuresOnlyUnder, isMistypedRail, loosened, type Shown, stillTries } from "./loosening.ts";
 import type { Parts } from "./parts.ts";
 import { activeNode, type Terms, termsKey } from "./terms.ts";
 
@@ -18,8 +18,8 @@ interface Past extends Failure {
 /** What became of the failures that a gate's current results no longer show: repaired, unexplained, or edited away. */
 export class Aftermath {
   private readonly past: Map<string, Judgement[]>;
-  /** The gate's last judgement under each inventory but today's, newest first. */
-  private readonly otherTerms: Judgement[];
+  /** Each inventory but today's under which the gate was judged, newest first. */
+  private readonly otherTerms: Terms[];
   private readonly hasFormerNames: boolean;
   /** A failure that blames no node is one finding, in the cells of all its hosts. */
   private readonly shared = new Map<string, Check>();
@@ -31,21 +31,23 @@ export class Aftermath {
   ) {
     this.past = history.past(gate);
     const all = [...this.past.values()].flat().sort((a, b) => b.attempt - a.attempt || b.upTo - a.upTo);
-    this.otherTerms = withFreshKeys(all, ({ terms }) => [termsKey(terms)]).filter(
-      ({ terms }) => termsKey(terms) !== termsKey(history.terms),
-    );
+    this.otherTerms = withFreshKeys([history.terms, ...all.map(({ terms }) => terms)], (terms) => [
+      termsKey(terms),
+    ]).slice(1);
     this.hasFormerNames = [...this.past.keys()].some((name) => !activeNode(history.terms.plan, name));
   }
 
-  /** `current` is the node's result if it counts. Where there is none, and none is due, `isLeftOut`. */
-  findingsOn(node: string, current: Judged | undefined, isLeftOut: boolean): Check[] {
+  /** `shown` is the node's result if it counts. Where there is none, and none is due, `isLeftOut`. */
+  findingsOn(node: string, shown: Shown | undefined, isLeftOut: boolean): Check[] {
+    const current = shown?.current;
     if (!isLeftOut && !(current && isComplete(current))) return [];
     const { gate, history } = this;
     const names = [node, ...(this.hasFormerNames ? this.parts.formerNames(node) : [])];
     const isOpen = ({ check }: Failure): boolean =>
       check.check !== CORRUPTION && !history.terms.exceptions.skipsCheck(gate.id, check.check, [node]);
-    const edited = (current ? failuresOnlyUnder(this.otherTerms, gate, node, current, history) : []).filter(
-      ({ failure }) => isOpen(failure),
+    const own = names.flatMap((name) => this.past.get(name) ?? []);
+    const edited = (shown ? failuresOnlyUnder(this.otherTerms, node, shown, own, history) : []).filter(({ failure }) =>
+      isOpen(failure),
     );
     const inView = [...(current?.failures ?? []), ...edited.map(({ failure }) => failure)];
     const vanished = this.failuresOf(names).filter(
@@ -89,7 +91,7 @@ export class Aftermath {
     );
     const passes = later.flatMap(({ result, upTo }) => {
       if (droppedIn(history.termsOf(result.attempt))) return [];
-      // By the limits that it failed, so that no edit helps. A node of another name is known only to later terms.
+      // By the limits that it failed, so that no edit helps. A node that came later may be of a group that they lack.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
       return again.failures.some(({ check }) => isSameMatter(check, failure.check)) ? [] : result;
     });

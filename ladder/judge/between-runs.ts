@@ -12,10 +12,16 @@ const FEW_LINK_LOSSES = 4;
 
 /** How a node's counters grew before the reading that began a run. */
 export interface Growth {
+  /** The attempt of the reading before. */
+  since: number;
   reading: Entry<"reading">;
   counted: Measurement[];
-  /** A note said meanwhile that the node was worked on. */
-  noted: boolean;
+  /** The rails that were in trouble, on a node that a note says was worked on. Until its repair a bad link goes on counting. */
+  repaired: Set<string>;
+}
+
+export function isOfACable({ id }: Measurement): boolean {
+  return !!DECLARED.get(id)?.recabling;
 }
 
 function isLinkLoss({ id }: Measurement): boolean {
@@ -26,37 +32,62 @@ function leafOf({ facts }: Entry<"reading">, loss: Measurement): string | undefi
   return facts?.ports.find((port) => subjectKey({ subject: portPart(port) }) === subjectKey(loss))?.leaf?.guid;
 }
 
-/** The losses that every rail on a leaf has counted, where those are of more than one node. */
-function sharedLosses(growths: Growth[]): Map<string | undefined, number> {
-  const losses = growths.flatMap(({ reading, counted }) =>
-    counted
-      .filter(isLinkLoss)
-      .map((loss) => ({ node: reading.node, leaf: leafOf(reading, loss), value: Number(loss.value) })),
-  );
-  return new Map(
-    [...groupBy(losses, ({ leaf }) => leaf)]
-      .filter(([leaf, own]) => leaf && own.some(({ node }) => node !== own[0]?.node))
-      .map(([leaf, own]) => [leaf, own.reduce((least, { value }) => Math.min(least, value), Number.POSITIVE_INFINITY)]),
-  );
+/** What one rail counted between two attempts. */
+interface Losses {
+  node: string;
+  rail: string;
+  since: number;
+  until: number;
+  count: number;
 }
 
-/** Divides what one run's readings counted into the links that were only recabled, and the growth that is held to its rule. */
+function lossesByLeaf(growths: Growth[]): Map<string | undefined, (Losses & { leaf?: string })[]> {
+  const all = growths.flatMap(({ since, reading, counted }) =>
+    counted.filter(isLinkLoss).map((loss) => ({
+      leaf: leafOf(reading, loss),
+      node: reading.node,
+      rail: `${reading.node} ${subjectKey(loss)}`,
+      since,
+      until: reading.attempt,
+      count: Number(loss.value),
+    })),
+  );
+  return groupBy(all, ({ leaf }) => leaf);
+}
+
+/** The losses that every other node's rail on the leaf counted in the same time, of those that have been read since. */
+function sharedLosses({ since, reading }: Growth, onTheLeaf: Losses[]): number {
+  const meanwhile = onTheLeaf.filter(
+    (one) => one.node !== reading.node && one.since < reading.attempt && one.until > since,
+  );
+  const counts = [...groupBy(meanwhile, ({ rail }) => rail).values()]
+    .filter((own) => own.some(({ until }) => until >= reading.attempt))
+    .map((own) => own.reduce((sum, { count }) => sum + count, 0));
+  return counts.length ? Math.min(...counts) : 0;
+}
+
+/**
+ * Divides what was counted between runs into the links that were only recabled, and the growth that is held to its rule.
+ * A node that is read later can change what its leaf is known to share, and so the answer for an earlier reading.
+ */
 export function withoutRecabling(
   growths: Growth[],
 ): { reading: Entry<"reading">; recabled: Measurement[]; grown: Measurement[] }[] {
   const moved = growths.filter(({ counted }) => counted.some(({ value }) => value));
-  const shared = moved.length ? sharedLosses(growths) : new Map();
-  return moved.map(({ reading, counted, noted }) => {
+  let byLeaf: ReturnType<typeof lossesByLeaf> | undefined;
+  const isFew = (loss: Measurement, growth: Growth): boolean => {
+    if (Number(loss.value) <= FEW_LINK_LOSSES) return true;
+    const leaf = leafOf(growth.reading, loss);
+    byLeaf ??= lossesByLeaf(growths);
+    return !!leaf && Number(loss.value) <= sharedLosses(growth, byLeaf.get(leaf) ?? []) + FEW_LINK_LOSSES;
+  };
+  return moved.map((growth) => {
+    const { reading, counted, repaired } = growth;
     const grown = counted.filter(({ value }) => value);
-    const recabled = grown.filter(
-      (one) =>
-        isLinkLoss(one) && (noted || Number(one.value) <= (shared.get(leafOf(reading, one)) ?? 0) + FEW_LINK_LOSSES),
-    );
-    const parts = recabled.map(subjectKey);
-    // Until its repair, a part that has failed goes on counting.
-    const held = noted
-      ? []
-      : grown.filter((one) => !(DECLARED.get(one.id)?.recabling && parts.includes(subjectKey(one))));
+    const ofCables = grown.filter(isOfACable);
+    const recabled = ofCables.filter((one) => repaired.has(subjectKey(one)) || (isLinkLoss(one) && isFew(one, growth)));
+    const rails = recabled.map(subjectKey);
+    const held = grown.filter((one) => !(isOfACable(one) && rails.includes(subjectKey(one))));
     return { reading, recabled, grown: held.map((one) => ({ ...one, id: changedId(one.id) })) };
   });
 }

@@ -8,6 +8,7 @@ import type { PlanNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
 import { STATUSES, type Status, verdictOf, worstStatus } from "../model/outcome.ts";
 import type { Target } from "../probes/target.ts";
+import { earlierOf } from "../record/snapshot.ts";
 import { elapsed } from "../wording.ts";
 import { Aftermath } from "./aftermath.ts";
 import { applyRules } from "./apply-rules.ts";
@@ -16,7 +17,7 @@ import type { Suspicion } from "./corruption.ts";
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
 import type { Parts } from "./parts.ts";
-import { gateOf } from "./terms.ts";
+import { activeNode, gateOf, type Terms } from "./terms.ts";
 import { type Unit, unitsOf } from "./units.ts";
 import type { Circumstances, Lapse, Validity } from "./validity.ts";
 import { watchOwed } from "./windows.ts";
@@ -74,6 +75,8 @@ export interface Grounds extends Circumstances {
 interface Present extends Omit<Cell, "result"> {
   /** The result, if the cell shows it. */
   shown?: Judged;
+  /** The earlier load windows that it takes in. */
+  windows?: number[];
 }
 
 function waiting(status: Status, reason: string): Present {
@@ -108,13 +111,18 @@ class Cells {
     const target = this.grounds.targets.get(name);
     if (!target) return { status: "excluded", reason: excluded, findings: [], due: false };
     const result = this.current(name);
-    const { shown, ...present } = this.presentOf(target, result);
+    const { shown, windows = [], ...present } = this.presentOf(target, result);
+    const resultUnder = (terms: Terms): Judged | undefined => this.resultWith(windows, name, terms);
     const [suspicion] = (this.grounds.suspicions.get(name) ?? [])
       .filter(({ gate }) => gate === this.gate.id)
       .sort((a, b) => STATUSES.indexOf(statusOf(a.finding)) - STATUSES.indexOf(statusOf(b.finding)));
     const fromThePast = [
       ...(suspicion ? [suspicion.finding] : []),
-      ...this.aftermath.findingsOn(name, shown, present.status === "not-applicable" && !shown),
+      ...this.aftermath.findingsOn(
+        name,
+        shown && { current: shown, resultUnder },
+        present.status === "not-applicable" && !shown,
+      ),
     ];
     if (!fromThePast.length) return { ...present, result };
     // The suspicion stands for the corruption that the result itself may show.
@@ -131,6 +139,12 @@ class Cells {
         present.due || (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
       repeats: !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
     };
+  }
+
+  private resultWith(windows: number[], node: string, terms: Terms): Judged | undefined {
+    const { history } = this.grounds;
+    const all = [...windows.map((number) => history.window(number, terms)), history.judged(this.gate, terms)];
+    return merged(all.flatMap((judged) => judged(node) ?? []));
   }
 
   private presentOf(target: Target, result: Judged | undefined): Present {
@@ -188,15 +202,11 @@ class Cells {
         : { status: "not-applicable", reason: "no gate applies load", findings: [], due: false };
     }
     const others = distinct(loads.flatMap((cell) => (isCurrent(cell) && cell.result?.window) || []));
-    const result = merged([...others.flatMap((number) => history.window(number)(name) ?? []), last]) as Judged;
+    const result = this.resultWith(others, name, history.terms) as Judged;
     const owed = watchOwed(windows, history.record.attempts, running);
     const watch = owed ? this.remark(target, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`, name) : [];
-    const present = this.showing(
-      { ...result, checks: last.checks },
-      validity.lapseOf(this.gate, name, last),
-      watch,
-      false,
-    );
+    const lapse = validity.lapseOf(this.gate, name, last);
+    const present = { ...this.showing({ ...result, checks: last.checks }, lapse, watch, false), windows: others };
     const cutShort = verdictOf([present.status]).startsWith("pass") && validity.unfinishedRun();
     return cutShort ? { ...present, status: "pending", reason: cutShort, due: true } : present;
   }
@@ -204,12 +214,15 @@ class Cells {
   /** A drop counts while the result that it was read from does. Where a gate has none yet, the comparison cannot pass. */
   private againstBaseline(node: string, result: Judged | undefined): Present {
     const { before, history } = this.grounds;
+    const { baseline, plan } = history.terms;
     const sourceOf = (id: string | undefined): Cell | undefined =>
       before.find(({ gate }) => gate.id === id)?.cells.get(node);
     const findings = (result?.findings ?? []).filter(({ like }) =>
       isCurrent(sourceOf(like) ?? { status: "stale", findings: [], due: true }),
     );
-    const compared = Object.keys(history.terms.baseline?.nodes[node]?.gates ?? {}).map(sourceOf);
+    const compared = Object.keys(earlierOf(baseline, node, activeNode(plan, node)?.replaces)?.gates ?? {}).map(
+      sourceOf,
+    );
     const isWaitingFor = (cell: Cell | undefined): boolean =>
       !cell || (cell.due && !(isCurrent(cell) && cell.result && isComplete(cell.result)));
     const isWaiting = compared.some(isWaitingFor) || (!compared.length && !result);

@@ -1,9 +1,10 @@
-import { cached, distinct, groupBy, median, withFreshKeys } from "../collections.ts";
+import { cached, distinct, groupBy, median, withFreshKeys, without } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Snapshot } from "../record/snapshot.ts";
+import { earlierOf } from "../record/snapshot.ts";
 import { count, rounded } from "../wording.ts";
 import type { Acceptance } from "./acceptance.ts";
 import { isCurrent } from "./cells.ts";
@@ -11,6 +12,7 @@ import { changesIn } from "./changes.ts";
 import { type Check, isFault } from "./check.ts";
 import { difference } from "./difference.ts";
 import { isRegression, type Move, movesOf, speedsOf } from "./speeds.ts";
+import { activeNode } from "./terms.ts";
 
 /** Nodes that went through the same changes, and what became of their speeds. */
 export interface Cohort {
@@ -34,7 +36,7 @@ export interface Comparison {
 const VERSIONS = [...DECLARED.values()].filter(({ kind, compared }) => isDeliberate(kind) && compared !== "never");
 
 /** Results that are stale are left out: they are of other hardware or firmware than the versions beside them. */
-export function snapshotOf({ record, gates, targets, history }: Acceptance): Snapshot {
+export function snapshotOf({ record, plan, gates, targets, history }: Acceptance): Snapshot {
   const titles: Snapshot["titles"] = {};
   const nodes: Snapshot["nodes"] = {};
   for (const node of targets.keys()) {
@@ -52,7 +54,7 @@ export function snapshotOf({ record, gates, targets, history }: Acceptance): Sna
       const own = measures && cell?.result && isCurrent(cell) ? speedsOf(gate, node, cell.result, titles) : undefined;
       return own?.speeds.length ? [[gate.id, own] as const] : [];
     });
-    nodes[node] = { versions, gates: Object.fromEntries(speeds) };
+    nodes[node] = { versions, gates: Object.fromEntries(speeds), replaces: activeNode(plan, node)?.replaces };
   }
   return { name: `${record.header.cluster} (${record.header.id}, attempt ${record.attempts.length})`, titles, nodes };
 }
@@ -76,18 +78,21 @@ function changesBetween(then: Measurement[], now: Measurement[]): Cohort["change
 export function compare(before: Snapshot, after: Snapshot, tolerancePercent: number, only?: string[]): Comparison {
   const titles = { ...before.titles, ...after.titles };
   const notComparable: Comparison["notComparable"] = [];
-  const nodes = (only ?? distinct([...Object.keys(before.nodes), ...Object.keys(after.nodes)])).map((node) => {
-    const [then, now] = [before.nodes[node], after.nodes[node]];
-    const gates = distinct([...Object.keys(then?.gates ?? {}), ...Object.keys(now?.gates ?? {})]);
-    if (!gates.length)
-      notComparable.push({ node, gate: "any", reason: "no speed was measured on either side", missing: true });
-    const moves = gates.flatMap((gate) => {
-      const found = movesOf({ gate, node, titles, tolerancePercent }, then?.gates[gate], now?.gates[gate]);
-      if (found.obstacle) notComparable.push({ node, gate, reason: found.obstacle, missing: !now?.gates[gate] });
-      return found.moves;
-    });
-    return { node, moves, changes: then && now ? changesBetween(then.versions, now.versions) : [] };
-  });
+  const replaced = Object.values(after.nodes).flatMap(({ replaces }) => replaces ?? []);
+  const nodes = (only ?? distinct([...without(Object.keys(before.nodes), replaced), ...Object.keys(after.nodes)])).map(
+    (node) => {
+      const [then, now] = [earlierOf(before, node, after.nodes[node]?.replaces), after.nodes[node]];
+      const gates = distinct([...Object.keys(then?.gates ?? {}), ...Object.keys(now?.gates ?? {})]);
+      if (!gates.length)
+        notComparable.push({ node, gate: "any", reason: "no speed was measured on either side", missing: true });
+      const moves = gates.flatMap((gate) => {
+        const found = movesOf({ gate, node, titles, tolerancePercent }, then?.gates[gate], now?.gates[gate]);
+        if (found.obstacle) notComparable.push({ node, gate, reason: found.obstacle, missing: !now?.gates[gate] });
+        return found.moves;
+      });
+      return { node, moves, changes: then && now ? changesBetween(then.versions, now.versions) : [] };
+    },
+  );
   const measured = nodes.filter(({ moves, changes }) => moves.length || changes.length);
   const cohorts = [...groupBy(measured, ({ changes }) => JSON.stringify(changes)).values()].map((members) => {
     const byCheck = groupBy(
@@ -153,11 +158,11 @@ function summarise(
   return `${what} on ${count(nodes.length, "node")} (${toHostlist(nodes)}): ${effect}.`;
 }
 
-/** The faults of these nodes, or of all, that no comparison would show. */
+/** The faults of these nodes, or of all, that no comparison would show. One that went away unexplained is among them. */
 export function faultsBesideSpeeds({ gates }: Acceptance, only: string[] | undefined): Check[] {
   const own = gates.flatMap(({ gate, cells, findings }) => {
     if (gate.kind === "baseline") return [];
     return only ? distinct(only.flatMap((node) => cells.get(node)?.findings ?? [])) : findings;
   });
-  return own.filter(isFault);
+  return own.filter((check) => isFault(check) || check.needsNoteOn);
 }

@@ -4,10 +4,13 @@ import { distinct, groupBy, sameMembers, withFreshKeys, without } from "../colle
 import type { Gate } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { CORRUPTION } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { subjectKey } from "../model/subject.ts";
+import { areaOf, DECLARED } from "../probes/catalogue.ts";
 import { gpus } from "../probes/gpus.ts";
+import type { Entry } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
 import { count } from "../wording.ts";
-import { lasting } from "./changes.ts";
 import { type Check, type Failure, isComplete, stops } from "./check.ts";
 import { valuesOf } from "./difference.ts";
 import { noteOn, noteWords, recordRule } from "./explanations.ts";
@@ -90,31 +93,47 @@ function leftAt(suspect: string, history: History): number {
   return Math.max(...moments);
 }
 
-/** When a suspect left the cluster, or else when the firmware or software of them all had changed. */
-function repairedAt(
-  { suspects, seq }: Incident,
-  holders: string[],
-  history: History,
-  parts: Parts,
-): number | undefined {
-  const gone = suspects
-    .filter((suspect) => !parts.holdersOf(suspect).length)
-    .map((suspect) => leftAt(suspect, history));
-  const updates = holders.flatMap((node) => {
-    const since = history.timeline.of(node).changes.filter((change) => change.seq > seq);
-    // A part brings its versions with it, and that is no update.
-    const swapped = since.filter(({ declared }) => declared.unique);
-    const updated = since.filter(
-      ({ what, area, declared, subject, seq: at }) =>
-        what === "identity" &&
-        !declared.unique &&
-        (area === "gpu" || area === "software") &&
-        !swapped.some((swap) => swap.seq === at && (swap.subject === subject || !swap.subject)),
-    );
-    return lasting(updated).map(({ last }) => last.seq);
+/** The firmware and software that a GPU ran with, if the reading shows it: its own, and that of its node's other kinds of part. */
+function versionsOf(
+  suspect: string,
+  { measurements }: Entry<"reading">,
+): Map<string, Measurement["value"]> | undefined {
+  const own = measurements.find(({ value, from }) => value === suspect && from === gpus.name);
+  const versions = measurements.flatMap((one): [string, Measurement["value"]][] => {
+    const declared = DECLARED.get(one.id);
+    if (!own || !declared || declared.kind !== "identity" || declared.unique || declared.compared === "never")
+      return [];
+    if (one.value === null || !["gpu", "software"].includes(areaOf(declared, one))) return [];
+    if (declared.probe !== gpus) return [[`${one.id} ${subjectKey(one)}`, one.value]];
+    return subjectKey(one) === subjectKey(own) ? [[one.id, one.value]] : [];
   });
-  const moments = [...gone, ...updates];
-  return moments.length ? Math.max(seq, Math.min(...moments)) : undefined;
+  return own && new Map(versions);
+}
+
+/** The moment from which a suspect has had other firmware or software than when it was suspected, wherever it is now. */
+function updatedAt(suspect: string, { hosts, seq }: Incident, history: History, parts: Parts): number[] {
+  const readingsOf = (node: string): Entry<"reading">[] => history.timeline.of(node).readings;
+  const then = hosts
+    .flatMap((host) => readingsOf(host).findLast((one) => one.seq < seq) ?? [])
+    .map((reading) => versionsOf(suspect, reading))
+    .find(Boolean);
+  const isUpdated = (reading: Entry<"reading">): boolean | undefined => {
+    const now = reading.seq > seq ? versionsOf(suspect, reading) : new Map();
+    return now && [...now].some(([key, value]) => (then?.get(key) ?? value) !== value);
+  };
+  return parts.holdersOf(suspect).flatMap((node) => {
+    const readings = readingsOf(node);
+    const since = readings.slice(readings.findLastIndex((one) => isUpdated(one) === false) + 1);
+    return since.find(isUpdated)?.seq ?? [];
+  });
+}
+
+/** When the first suspect left the cluster, or was updated. */
+function repairedAt(incident: Incident, history: History, parts: Parts): number | undefined {
+  const moments = incident.suspects.flatMap((suspect) =>
+    parts.holdersOf(suspect).length ? updatedAt(suspect, incident, history, parts) : leftAt(suspect, history),
+  );
+  return moments.length ? Math.max(incident.seq, Math.min(...moments)) : undefined;
 }
 
 function passesSince(seq: number, gate: Gate, node: string, history: History): number {
@@ -128,7 +147,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   const { record, terms } = history;
   const stayed = hosts.filter((host) => activeNode(terms.plan, host));
   const holders = suspects.length ? distinct(suspects.flatMap((suspect) => parts.holdersOf(suspect))) : stayed;
-  const repaired = repairedAt(incident, holders, history, parts);
+  const repaired = repairedAt(incident, history, parts);
   const note = noteOn(incident, check.node ? distinct([...hosts, ...holders]) : [], hosts, record.attempts);
   const since = repaired ?? (note && startOf(note.number, history));
   // Where all suspects have left a node, the job must still pass with what took their place.

@@ -116,9 +116,9 @@ export function growthIn(differences: Difference[], later: Reading, seconds: num
   return [...groupBy(counted, ({ declared }) => declared.probe)].flatMap(([probe, own]) => {
     const grown = own.map(({ before, after }): Measurement => {
       const value = Number(after.value) - Number(before.value);
-      return value < 0
-        ? { ...after, value: null, transient: true, note: "the counter was cleared during the run" }
-        : { ...after, value, overSeconds: seconds };
+      if (value < 0) return { ...after, value: null, transient: true, note: "the counter was cleared during the run" };
+      if (!value && after.atMaximum) return { ...after, value: null };
+      return { ...after, value, overSeconds: seconds, note: after.atMaximum ? undefined : after.note };
     });
     return probe.explainGrowth?.(grown, later.measurements) ?? grown;
   });

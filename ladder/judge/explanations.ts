@@ -3,7 +3,9 @@
 import { dependsOn, type Gate } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
-import { none, type Rule } from "../model/rule.ts";
+import type { Measurement } from "../model/measurement.ts";
+import { judgedId, none, type Rule } from "../model/rule.ts";
+import { subjectKey } from "../model/subject.ts";
 import { areaOf, DECLARED } from "../probes/catalogue.ts";
 import type { Attempt } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
@@ -56,8 +58,14 @@ function isRepaired(
   const declared = DECLARED.get(check.rule.differenceOf ?? check.rule.id);
   const ownArea = declared && areaOf(declared, { id: declared.id, value: null, part: check.part ?? undefined });
   return hosts.some((host) => {
-    const since = history.timeline.of(host).changes.filter((change) => change.seq > seq && change.seq <= passedAt);
-    const changed = lasting(since.filter(({ what }) => what !== "restart" && what !== "recabling"));
+    const since = history.timeline
+      .of(host)
+      .changes.filter(({ seq: at, what }) => at > seq && what !== "restart" && what !== "recabling");
+    // A repair that was undone after the pass is none.
+    const standing = new Set(lasting(since).map(({ first }) => first));
+    const changed = lasting(since.filter((change) => change.seq <= passedAt)).filter(({ first }) =>
+      standing.has(first),
+    );
     // A part that only moved to another node is still delivered, and its versions went with it.
     const moved = changed.filter(({ first }) => first.declared.unique && parts.holdersOf(first.before).length);
     return changed.some(
@@ -67,18 +75,30 @@ function isRepaired(
   });
 }
 
+/** A state that a later reading still shows has failed again, though that reading is no result of the gate. */
+function lastSeen(failure: Failure, names: string[], before: number, { timeline }: History): Failure {
+  const { check } = failure;
+  const isSame = (one: Measurement): boolean =>
+    one.id === judgedId(check.rule) && one.value === check.observed && subjectKey(one) === subjectKey(check);
+  const reading = (check.rule.kind === "state" ? names : [])
+    .flatMap((name) => timeline.of(name).readings)
+    .findLast(({ seq, measurements }) => seq > failure.seq && seq < before && measurements.some(isSame));
+  return reading ? { check, attempt: reading.attempt, seq: reading.seq } : failure;
+}
+
 /** `names` are the node's, today's first. `passes` are the results since the failure that lack it. */
 export function isExplained(
-  failure: Failure,
+  first: Failure,
   gate: Gate,
   names: string[],
   passes: Judged[],
   history: History,
   parts: Parts,
 ): boolean {
-  const { rule, node, hosts = [] } = failure.check;
+  const { rule, node, hosts = [] } = first.check;
+  if (isDeliberate(rule.kind ?? "state")) return true;
+  const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
   return (
-    isDeliberate(rule.kind ?? "state") ||
     !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
     passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts))
   );

@@ -3,6 +3,7 @@ import { ladderOf, recheck } from "../gates/catalogue.ts";
 import type { Gate, GroupGate } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
+import { isDeliberate } from "../model/kind.ts";
 import type { AcceptanceRecord, Attempt, Entry } from "../record/entries.ts";
 import type { Judged } from "./check.ts";
 import { Exceptions } from "./exceptions.ts";
@@ -96,7 +97,7 @@ export class History {
 
   /** Earlier terms, as they are applied to today's nodes. */
   forToday(earlier: Terms): Terms {
-    return cached(this.termsForToday, termsKey(earlier), () => forTodaysNodes(earlier, this.terms.plan));
+    return cached(this.termsForToday, termsKey(earlier), () => forTodaysNodes(earlier, this.roster));
   }
 
   /** Each node's latest result, under today's limits and against today's fleet. */
@@ -120,11 +121,11 @@ export class History {
     });
   }
 
-  /** One load window of each node, under today's limits. */
-  window(number: number): ByNode {
+  /** One load window of each node. */
+  window(number: number, terms = this.terms): ByNode {
     const { results, judged } = this.recordOf(recheck);
-    return cached(judged, `window ${number}`, () =>
-      judgeResults(recheck, latestByNode(results.filter(({ window }) => window === number)), this.terms),
+    return cached(judged, `window ${number} ${termsKey(terms)} ${terms.exceptions.inForce}`, () =>
+      judgeResults(recheck, latestByNode(results.filter(({ window }) => window === number)), terms),
     );
   }
 
@@ -151,31 +152,32 @@ export class History {
 
   private replay(gate: Gate): Map<string, Judgement[]> {
     const past = new Map<string, Judgement[]>();
-    const look = (attempt: number, upTo: number, nodes: Iterable<string>): void => {
+    const look = (attempt: number, upTo: number, nodes: Iterable<string>, matters = (_: Judged) => true): void => {
       const terms = this.termsOf(attempt);
       const judged = this.judged(gate, terms, upTo);
       for (const node of nodes) {
         const result = judged(node);
         const own = cached(past, node, () => []);
-        if (result && result !== own.at(-1)?.result) own.push({ result, terms, attempt, upTo });
+        if (result && result !== own.at(-1)?.result && matters(result)) own.push({ result, terms, attempt, upTo });
       }
     };
     const steps = groupBy(this.stepsOf(gate), ({ attempt }) => attempt);
     let seq = 0;
     for (const { number } of this.record.attempts) {
       const own = steps.get(number) ?? [];
-      if (seq)
-        look(
-          number - 1,
-          seq,
-          own.flatMap(({ nodes }) => [...nodes]),
+      const isEdited = seq > 0 && termsKey(this.termsOf(number)) !== termsKey(this.termsOf(number - 1));
+      const replaced = seq ? own.flatMap(({ nodes }) => [...nodes]) : [];
+      if (replaced.length) look(number - 1, seq, replaced);
+      // That an old version misses its new pin is no failure of the run that finds the new one.
+      if (replaced.length && isEdited)
+        look(number, seq, replaced, ({ failures }) =>
+          failures.some(({ check }) => !isDeliberate(check.rule.kind ?? "state")),
         );
       for (const step of own) {
         seq = step.seq;
         look(number, seq, step.nodes);
       }
-      if (seq && number > 1 && termsKey(this.termsOf(number)) !== termsKey(this.termsOf(number - 1)))
-        look(number, seq, [...past.keys()]);
+      if (isEdited) look(number, seq, [...past.keys()]);
     }
     return past;
   }

@@ -1,7 +1,7 @@
 import { cached, groupBy, withFreshKeys } from "../collections.ts";
 import { rulesOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
-import { specOf } from "../inventory/plan.ts";
+import { type Plan, specOf } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { worstStatus } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
@@ -34,9 +34,26 @@ function peersWithin(group: Result[], rules: Rule[], everyone: Fleet): (result: 
   return (result) => (onTarget.has(result) ? cohort : fleet);
 }
 
+/** Units are the inventory's, so a measurement is told its unit only when it is judged. */
+function withUnits(gate: Gate, results: Map<string, Result>, plan: Plan): Map<string, Result> {
+  const rules = Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
+  const ids = new Set(rules.flatMap(({ id, limit, withinUnit }) => (limit && withinUnit ? id : [])));
+  if (!ids.size) return results;
+  return new Map(
+    [...results].map(([node, result]) => {
+      const unit = activeNode(plan, node)?.unit;
+      const measurements = result.measurements.map((one) =>
+        ids.has(one.id) ? { ...one, like: `${unit} ${one.like}` } : one,
+      );
+      return [node, { ...result, measurements }];
+    }),
+  );
+}
+
 /** Judges one result for each node, each against the others of its group. */
-export function judgeResults(gate: Gate, results: Map<string, Result>, terms: Terms): ByNode {
+export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Terms): ByNode {
   const { plan, exceptions, mask, existed } = terms;
+  const results = withUnits(gate, stored, plan);
   const members = [...results.values()].filter(({ node }) => activeNode(plan, node));
   const everyone = new Fleet(members);
   const groups = groupBy(members, ({ node }) => activeNode(plan, node)?.group);

@@ -2,10 +2,10 @@
 
 import { cached } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
-import { rulesOf } from "../gates/catalogue.ts";
+import { ladderOf, rulesOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { editsBetween } from "../inventory/edits.ts";
-import { type Plan, specOf } from "../inventory/plan.ts";
+import { type Plan, type Spec, specOf } from "../inventory/plan.ts";
 import { subjectKey } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import { findRails, railPart } from "../probes/rails.ts";
@@ -22,7 +22,7 @@ import { unitsOf } from "./units.ts";
 const LOOSENED = "history.loosened";
 
 /** What the inventory must still ask for, if a failure is to have been tried again. */
-function scopeOf({ check }: Failure, gateId: string, node: string, terms: Terms, history: History): string[] {
+function scopeOf({ check, seq }: Failure, gateId: string, node: string, terms: Terms, history: History): string[] {
   const { plan } = terms;
   const [gate, planned] = [gateOf(terms, gateId), activeNode(plan, node)];
   if (!gate || !planned) return [];
@@ -46,7 +46,19 @@ function scopeOf({ check }: Failure, gateId: string, node: string, terms: Terms,
     ...rails.map(({ key }) => `rail ${key}`),
     ...mates.map((mate) => `node ${mate}`),
     ...(gate.scope?.(spec, plan) ?? []),
+    ...(gate.kind === "window" ? loadsUnder(terms, spec, node, seq, history) : []),
   ];
+}
+
+/** What provoked a failure under load is not known, so every load that came before it must still be applied. */
+function loadsUnder(terms: Terms, spec: Spec, node: string, seq: number, history: History): string[] {
+  const isApplied = (gate: Gate): boolean =>
+    !!gate.load &&
+    history.entries(gate).some((entry) => entry.seq < seq) &&
+    (gate.kind !== "group" || unitsOf(gate, terms).some(({ members }) => members.includes(node)));
+  return ladderOf(terms.plan)
+    .filter(isApplied)
+    .flatMap((gate) => [`load ${gate.id}`, ...(gate.scope?.(spec, terms.plan) ?? [])]);
 }
 
 /** A node's rails as a plan gives them, each by its place in the node. */
@@ -123,26 +135,35 @@ export function loosened(check: Check, node: string, earlier: Terms, history: Hi
   };
 }
 
+/** The result that a cell shows, and the same measurements under other terms. */
+export interface Shown {
+  current: Judged;
+  resultUnder(terms: Terms): Judged | undefined;
+}
+
 /**
  * The failures that a node's current result has under the gate's earlier inventories and not under today's. Each
- * inventory is asked in turn, so no list of keys decides what loosens.
+ * inventory is asked in turn, so no list of keys decides what loosens. `own` are its past judgements, under any name.
  */
 export function failuresOnlyUnder(
-  earlier: Judgement[],
-  gate: Gate,
+  earlier: Terms[],
   node: string,
-  current: Judged,
+  { current, resultUnder }: Shown,
+  own: Judgement[],
   history: History,
 ): { failure: Failure; terms: Terms }[] {
   const { terms: today } = history;
   const asked = current.failures.map(({ check }) => check);
-  return earlier.flatMap(({ terms, upTo }) => {
-    const failures = history.judged(gate, history.forToday(terms))(node)?.failures ?? [];
+  return earlier.flatMap((terms) => {
+    const failures = resultUnder(history.forToday(terms))?.failures ?? [];
     const fresh = failures.filter(({ check }) => !asked.some((one) => isSameMatter(one, check)));
     asked.push(...fresh.map(({ check }) => check));
+    const lastSeen = (check: Check): Check | undefined =>
+      own
+        .filter((then) => termsKey(then.terms) === termsKey(terms))
+        .reduceRight<Check | undefined>((found, { result }) => found ?? sameCheckIn(result, check), undefined);
     const isReplaced = (check: Check): boolean =>
-      check.rule.kind === "identity" &&
-      sameCheckIn(history.judged(gate, terms, upTo)(node), check)?.observed !== check.observed;
+      check.rule.kind === "identity" && lastSeen(check)?.observed !== check.observed;
     const isCorrected = (check: Check): boolean =>
       !!check.typed &&
       !!sameCheckIn(current, check)?.typed &&

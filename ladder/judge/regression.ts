@@ -6,6 +6,7 @@ import { type PlanNode, specOf } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { worstStatus } from "../model/outcome.ts";
 import type { Snapshot } from "../record/snapshot.ts";
+import { earlierOf } from "../record/snapshot.ts";
 import { withUnit } from "../wording.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, failuresAmong, type Judged, statusOf, worstCheck } from "./check.ts";
@@ -17,7 +18,10 @@ import { activeNode, type Terms } from "./terms.ts";
 function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms: Terms): Check[] {
   const { plan, exceptions, baseline: before } = terms;
   const titles: Snapshot["titles"] = {};
-  const [then, now] = [before?.nodes[node]?.gates[source.id], speedsOf(source, node, result, titles)];
+  const [then, now] = [
+    earlierOf(before, node, activeNode(plan, node)?.replaces)?.gates[source.id],
+    speedsOf(source, node, result, titles),
+  ];
   if (!now.speeds.length) return [];
   const { moves, obstacle } = movesOf(
     { gate: source.id, node, titles, tolerancePercent: plan.regressionTolerance },

@@ -49,14 +49,13 @@ export function viewOf(gate: ReadingGate, { measurements }: Reading, plan: Plan)
 
 const JUDGED_IDS = new WeakMap<Gate, Map<string, Rule>>();
 
-/** Whether a reading tells something that a gate's last result did not. A new identity does not: it makes that result stale. */
-function isNews(gate: ReadingGate, last: Result, reading: Reading, view: Measurement[]): boolean {
-  const isSeen = (now: Measurement): boolean =>
-    last.measurements.some(({ id, value }) => id === now.id && value === now.value);
+/** Whether a reading tells a gate something that it had not seen. A new identity does not: it makes results stale. */
+function isNews(gate: ReadingGate, seen: Measurement[], reading: Reading, view: Measurement[]): boolean {
+  const isSeen = (now: Measurement): boolean => seen.some(({ id, value }) => id === now.id && value === now.value);
   if (view.some((one) => isToolTrouble(one) && !isSeen(one))) return true;
   const before = valuesOf({
     probes: reading.probes,
-    measurements: last.measurements.filter((one) => !isToolTrouble(one)),
+    measurements: seen.filter((one) => !isToolTrouble(one)),
   });
   return difference(before, { probes: reading.probes, measurements: view }).some((one) => {
     const { kind = "identity" } = JUDGED_IDS.get(gate)?.get(one.declared.id) ?? {};
@@ -68,7 +67,7 @@ function isNews(gate: ReadingGate, last: Result, reading: Reading, view: Measure
 }
 
 /**
- * A gate that judges readings has a result where a run climbed it. Once it has one, so is every later reading that tells
+ * A gate that judges readings has a result where a run climbed it. So is every later reading that tells
  * something new, whichever gates that run was asked for: what the ladder has seen is never dropped.
  */
 function ofReadings(
@@ -79,12 +78,14 @@ function ofReadings(
   attempts: Attempt[],
 ): Result[] {
   const results: Result[] = [];
+  let seen: Measurement[] | undefined;
   const inOrder = [...life.readings, ...entries.filter(({ fromReading }) => !fromReading)].sort(
     (a, b) => a.seq - b.seq,
   );
   for (const entry of inOrder) {
     if (entry.kind === "result") {
       results.push(entry);
+      seen = entry.measurements;
       continue;
     }
     const { node, attempt, seq, at, evidence, recipes } = entry;
@@ -93,11 +94,13 @@ function ofReadings(
     const view = viewOf(gate, entry, (attempts[attempt - 1] as Attempt).plan);
     const grown = timeline.growthAt(entry).filter(({ id }) => JUDGED_IDS.get(gate)?.has(id));
     const isClimbed = entries.some((one) => one.fromReading && one.attempt === attempt);
-    const last = results.at(-1);
-    if (!isClimbed && !grown.length && !(last && isNews(gate, last, entry, view))) continue;
+    const isResult = isClimbed || grown.length > 0 || (!!seen && isNews(gate, seen, entry, view));
+    seen ??= view;
+    if (!isResult) continue;
     // Someone's job stands in the way of a climb, and says nothing of a node that has passed.
     const measurements = [...view.filter(({ id }) => isClimbed || id !== BUSY), ...grown];
     results.push({ node, attempt, seq, at, evidence, recipe, measurements });
+    seen = measurements;
   }
   return results;
 }

@@ -1,7 +1,7 @@
 // A node that a run was ordered to test stays in the count, whatever becomes of the inventory.
 
 import { distinct, without } from "../collections.ts";
-import { DEFAULT_GROUP, type Plan } from "../inventory/plan.ts";
+import { DEFAULT_GROUP, type Plan, type PlanNode } from "../inventory/plan.ts";
 import type { Attempt } from "../record/entries.ts";
 
 export const TAKEN_OUT = "taken out of the inventory";
@@ -11,54 +11,86 @@ export interface Roster {
   plan: Plan;
   /** The spares in use, each with the node whose place it has. */
   swaps: { spare: string; replaces: string }[];
+  /** Every name that a node's place in the order has had. */
+  namesOf(node: string): string[];
 }
 
-function namesOf({ nodes }: Plan): Set<string> {
-  return new Set(nodes.map(({ name }) => name));
+/** One node of the order. It passes to a spare, and to the correction of a name that never answered. */
+interface Place {
+  holder: PlanNode;
+  names: Set<string>;
+  /** The runs that were ordered to test it. Two places that shared one are two nodes, and never become one. */
+  runs: Set<number>;
 }
 
-/** Names that no node ever answered to, and that an edit with a note exchanged for others. */
-function mistypedNames(attempts: Attempt[], hasAnswered: (node: string) => boolean): Set<string> {
-  const mistyped = new Set<string>();
-  for (const [index, { plan, note }] of attempts.entries()) {
-    const before = attempts[index - 1]?.plan ?? plan;
-    if (before === plan) continue;
-    const [then, now] = [namesOf(before), namesOf(plan)];
-    const dropped = without([...then], now);
-    const spares = new Set(plan.nodes.flatMap(({ replaces }) => replaces ?? []));
-    const added = plan.nodes.filter(({ name, replaces }) => !then.has(name) && !replaces);
-    const silent = without(dropped, spares).filter((name) => !hasAnswered(name));
-    for (const name of dropped) mistyped.delete(name);
-    for (const name of note ? silent.slice(0, added.length) : []) mistyped.add(name);
+class Places {
+  private readonly byName = new Map<string, Place>();
+  private listed = new Set<string>();
+
+  constructor(private readonly hasAnswered: (node: string) => boolean) {}
+
+  get ordered(): Place[] {
+    return distinct([...this.byName.values()]).filter(({ runs }) => runs.size);
   }
-  return mistyped;
+
+  of(name: string): Place | undefined {
+    return this.byName.get(name);
+  }
+
+  /** Seats the nodes of the next inventory. */
+  seat({ nodes }: Plan, isNoted: boolean): void {
+    const listed = new Set(nodes.map(({ name }) => name));
+    const isVacant = (place: Place | undefined): boolean => !!place && !listed.has(place.holder.name);
+    const replaced = new Set(nodes.map(({ replaces }) => replaces));
+    const silent = without([...this.listed], listed).filter(
+      (name) => isNoted && !replaced.has(name) && !this.hasAnswered(name),
+    );
+    for (const node of nodes) {
+      const { name, replaces } = node;
+      const known = this.of(name);
+      const own = known && (known.holder.name === name || isVacant(known)) ? known : undefined;
+      const old = this.of(replaces ?? (this.listed.has(name) ? undefined : silent.shift()) ?? "");
+      const place = own ?? { holder: node, names: new Set([name]), runs: new Set() };
+      place.holder = node;
+      this.byName.set(name, place);
+      if (old && old !== place && isVacant(old) && ![...old.runs].some((run) => place.runs.has(run)))
+        this.join(place, old);
+    }
+    this.listed = listed;
+  }
+
+  order(run: number): void {
+    for (const name of this.listed) this.of(name)?.runs.add(run);
+  }
+
+  private join(place: Place, old: Place): void {
+    for (const run of old.runs) place.runs.add(run);
+    for (const name of old.names) {
+      place.names.add(name);
+      if (this.of(name) === old) this.byName.set(name, place);
+    }
+  }
 }
 
 export function rosterOf(attempts: Attempt[], plan: Plan, hasAnswered: (node: string) => boolean): Roster {
-  const runs = distinct(attempts.flatMap((attempt) => (attempt.kind === "run" ? attempt.plan : [])));
-  const listed = namesOf(plan);
-  const missing = new Map(
-    runs.flatMap(({ nodes }) => nodes.flatMap((node) => (listed.has(node.name) ? [] : [[node.name, node]]))),
-  );
-  const swaps = plan.nodes.flatMap(({ name, replaces }) => (replaces ? { spare: name, replaces } : []));
-  if (!missing.size) return { plan, swaps };
-
-  const ordered = runs.map(namesOf);
-  const replacedBy = new Map(
-    [...runs, plan].flatMap(({ nodes }) => nodes.flatMap(({ name, replaces }) => (replaces ? [[name, replaces]] : []))),
-  );
-  for (const swap of swaps) {
-    // A spare may have replaced another. A node that was ordered beside the one that it names is no spare.
-    let old: string | undefined = swap.replaces;
-    while (old && !ordered.some((names) => names.has(swap.spare) && names.has(old ?? "")) && missing.delete(old))
-      old = replacedBy.get(old);
+  const places = new Places(hasAnswered);
+  for (const attempt of attempts) {
+    places.seat(attempt.plan, !!attempt.note);
+    if (attempt.kind === "run") places.order(attempt.number);
   }
-  for (const name of mistypedNames(attempts, hasAnswered)) missing.delete(name);
+  places.seat(plan, false);
+  const listed = new Set(plan.nodes.map(({ name }) => name));
   const [anyGroup = DEFAULT_GROUP] = Object.keys(plan.specs);
-  const takenOut = [...missing.values()].map((node) => ({
-    ...node,
-    group: Object.hasOwn(plan.specs, node.group) ? node.group : anyGroup,
-    excluded: node.excluded ?? TAKEN_OUT,
-  }));
-  return { plan: takenOut.length ? { ...plan, nodes: [...plan.nodes, ...takenOut] } : plan, swaps };
+  const takenOut = places.ordered
+    .filter(({ holder }) => !listed.has(holder.name))
+    .map(({ holder }) => ({
+      ...holder,
+      group: Object.hasOwn(plan.specs, holder.group) ? holder.group : anyGroup,
+      excluded: holder.excluded ?? TAKEN_OUT,
+    }));
+  return {
+    plan: takenOut.length ? { ...plan, nodes: [...plan.nodes, ...takenOut] } : plan,
+    swaps: plan.nodes.flatMap(({ name, replaces }) => (replaces ? { spare: name, replaces } : [])),
+    namesOf: (node) => [...(places.of(node)?.names ?? [node])],
+  };
 }

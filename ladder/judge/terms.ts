@@ -9,6 +9,7 @@ import { EVENT_RULES } from "../model/events.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import type { Exceptions } from "./exceptions.ts";
+import type { Roster } from "./roster.ts";
 
 /** What stored measurements are judged by: one inventory, on one day, and the baseline if there is one. */
 export interface Terms {
@@ -51,11 +52,11 @@ export function existedIn({ catalogue }: Attempt, gate: Gate, check?: string): b
   );
 }
 
-/** Earlier terms for today's nodes. A node that has left since must not tip a majority, and a spare must be judged. */
-export function forTodaysNodes(earlier: Terms, today: Plan): Terms {
+/** Earlier terms for today's nodes. A node that has left since must not tip a majority, and a spare is judged as the node whose place it has. */
+export function forTodaysNodes(earlier: Terms, { plan: today, namesOf }: Roster): Terms {
   const then = new Map(earlier.plan.nodes.map((node) => [node.name, node]));
   const nodes = activeNodes(today).flatMap((node) => {
-    const { group, unit, bmc } = then.get(node.name) ?? node;
+    const { group, unit, bmc } = [node.name, ...namesOf(node.name)].map((name) => then.get(name)).find(Boolean) ?? node;
     return Object.hasOwn(earlier.plan.specs, group) ? { ...node, group, unit, bmc } : [];
   });
   const isSame = sameMembers(

@@ -4,9 +4,9 @@ import { subjectKey } from "../model/subject.ts";
 import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import type { Known } from "../probes/targets.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
-import { type Growth, withoutRecabling } from "./between-runs.ts";
+import { type Growth, isOfACable, withoutRecabling } from "./between-runs.ts";
 import { type Change, changeOf, changesIn } from "./changes.ts";
-import { difference, growthIn, remember, secondsBetween, type Values } from "./difference.ts";
+import { type Difference, difference, growthIn, remember, secondsBetween, type Values } from "./difference.ts";
 import type { LoadWindow } from "./windows.ts";
 
 /** What a node's readings tell, whatever the inventory says. */
@@ -27,12 +27,15 @@ function newLife(): Life {
 }
 
 const UNREAD = newLife();
+const NO_RAILS = new Set<string>();
 
 /** Every node's readings in their order, each held against the one before. It follows the record as that grows. */
 export class Timeline {
   private readonly lives = new Map<string, Life>();
   private readonly grown = new Map<Entry<"reading">, Measurement[]>();
-  private readonly growths = new Map<number, Growth[]>();
+  private readonly growths: Growth[] = [];
+  /** By node: the rails whose counters grew or whose state changed, since the last reading that followed a note. */
+  private readonly troubled = new Map<string, Set<string>>();
   private seq = 0;
   /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
   readonly counts = { readings: 0, closings: 0 };
@@ -60,18 +63,17 @@ export class Timeline {
   }
 
   catchUp(): void {
+    const sorted = this.growths.length;
     for (const { number, entries } of this.attempts) {
       if ((entries.at(-1)?.seq ?? 0) <= this.seq) continue;
       const fresh = entries.filter(({ seq }) => seq > this.seq);
       this.seq = entries.at(-1)?.seq ?? 0;
-      const growths = cached(this.growths, number, () => []);
-      const sorted = growths.length;
       for (const entry of fresh) {
         if (entry.kind === "window") this.open(entry, number);
-        if (entry.kind === "reading") growths.push(...this.read(entry));
+        if (entry.kind === "reading") this.read(entry);
       }
-      if (growths.length > sorted) this.sortGrowth(growths);
     }
+    if (this.growths.length > sorted) this.sortGrowth();
   }
 
   private open({ node, load, watchSeconds }: Entry<"window">, number: number): void {
@@ -83,7 +85,7 @@ export class Timeline {
     if (opening) windows.push({ number, node, load, watchSeconds, opening, everRead, closings: [] });
   }
 
-  private read(reading: Entry<"reading">): Growth[] {
+  private read(reading: Entry<"reading">): void {
     const { node, attempt, seq, closes = [], facts } = reading;
     const life = cached(this.lives, node, newLife);
     const { last } = life;
@@ -94,22 +96,42 @@ export class Timeline {
     life.last = reading;
     for (const window of life.windows) if (closes.includes(window.number)) window.closings.push(reading);
     if (closes.length) this.counts.closings++;
-    if (!facts) return [];
-    life.readings.push(reading);
-    this.counts.readings++;
+    if (facts) {
+      life.readings.push(reading);
+      this.counts.readings++;
+    }
+    if (!last) return;
+    const repaired = this.repairedRails(differences, last, reading);
     // What grew inside a window is the window's to judge. A restart clears the counters, and a new part has its own.
-    if (!last || closes.length || changes.some(({ what }) => what === "restart")) return [];
+    if (!facts || closes.length || changes.some(({ what }) => what === "restart")) return;
     const counted = growthIn(differences, reading, secondsBetween(last, reading)).filter(
       (one) =>
         one.value !== null && !changes.some(({ what, subject }) => what !== "setting" && subject === subjectKey(one)),
     );
-    const noted = this.attempts.slice(last.attempt, attempt).some(({ noteNodes }) => noteNodes?.includes(node));
-    return [{ reading, counted, noted }];
+    this.growths.push({ since: last.attempt, reading, counted, repaired });
   }
 
-  /** A partner that is read later in a run can change what its leaf is known to share. */
-  private sortGrowth(growths: Growth[]): void {
-    for (const { reading, recabled, grown } of withoutRecabling(growths)) {
+  /** The rails that were in trouble before this reading, if a note on the node has come since the last. */
+  private repairedRails(
+    differences: Difference[],
+    last: Entry<"reading">,
+    { node, attempt }: Entry<"reading">,
+  ): Set<string> {
+    const troubled = cached(this.troubled, node, () => new Set<string>());
+    for (const one of differences)
+      if (one.how === "changed" && one.declared.kind === "state") troubled.add(subjectKey(one.after));
+    if (this.attempts.slice(last.attempt, attempt).some(({ noteNodes }) => noteNodes?.includes(node))) {
+      this.troubled.delete(node);
+      return troubled;
+    }
+    for (const one of differences)
+      if (one.how === "counted" && isOfACable(one.after) && one.after.value !== one.before.value)
+        troubled.add(subjectKey(one.after));
+    return NO_RAILS;
+  }
+
+  private sortGrowth(): void {
+    for (const { reading, recabled, grown } of withoutRecabling(this.growths)) {
       const { node, attempt, seq } = reading;
       this.grown.set(reading, grown);
       const life = this.of(node);

@@ -239,5 +239,5 @@ export class Validity {
 
 function isWhollyRead({ measurements }: Reading, id: string): boolean {
   const own = measurements.filter((one) => one.id === id);
-  return own.length > 0 && own.every(({ value }) => value !== null);
+  return own.length > 0 && own.every(({ value, atMaximum }) => value !== null && !atMaximum);
 }

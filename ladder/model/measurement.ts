@@ -25,6 +25,8 @@ export interface Measurement {
   transient?: true;
   /** For a tool's error: it ran into its deadline, which no lack of access or set-up explains. */
   hung?: true;
+  /** For a counter: it counts no further, and its note says so. Growth up to there is real, and none since proves nothing. */
+  atMaximum?: true;
   /** For a counter that grew: over how long. */
   overSeconds?: number;
   /** The lines of output that show it. */

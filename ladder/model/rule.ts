@@ -55,6 +55,8 @@ export interface Limit {
 }
 
 export interface Rule {
+  /** Its measurements are compared only with those of the same unit. */
+  withinUnit?: true;
   id: string;
   /** It judges how this measurement differs between two readings, and not a value of its own id. */
   differenceOf?: string;

@@ -82,9 +82,9 @@ function countOf(report: SmiReport, node: ReadNode): Found {
 }
 
 /** A cluster UUID stands for a rack, and a clique for one partition of it. */
-function cliqueOf({ nvlinkDomain }: SmiGpu, { unit }: ReadNode): Found | undefined {
+function cliqueOf({ nvlinkDomain }: SmiGpu): Found | undefined {
   const [rack, clique] = nvlinkDomain?.split("/") ?? [];
-  return clique ? { value: clique, like: `${unit} ${rack}` } : undefined;
+  return clique ? { value: clique, like: rack } : undefined;
 }
 
 const inMs = { unit: "ms", occasional: true } as const;

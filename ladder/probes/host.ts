@@ -3,7 +3,7 @@ import { parseBmcVersion } from "../../parsers/ipmitool.ts";
 import { capture, lines, Unreadable, unreadable } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
 import { partAt } from "../model/subject.ts";
-import { event, type Getter, identity, isBareMetal, type Probe, setting } from "./probe.ts";
+import { event, type Getter, identity, isBareMetal, type Probe, type ReadNode, setting } from "./probe.ts";
 
 const HOST_SCRIPT = `echo "hostname:$(uname -n)"; echo "kernel:$(uname -r)"; echo "home:$HOME"
 env | sed -n 's/^NCCL_/nccl:&/p'
@@ -68,6 +68,11 @@ function ofEachNvswitch(pattern: RegExp): Getter<Files> {
 const software = { area: "software" } as const;
 
 /** The chassis, the operating system and the loaded driver, from /proc, /sys and /etc. */
+/** What the inventory's `env` adds to a command's environment is no setting of the node. */
+function ownNcclSettings({ facts, plan }: ReadNode): string {
+  return facts.ncclSettings.filter((line) => !Object.hasOwn(plan.env, line.split("=")[0] ?? "")).join(" ") || "none";
+}
+
 export const host: Probe<Files> = {
   name: "host",
   area: "host",
@@ -112,7 +117,7 @@ export const host: Probe<Files> = {
       (files) => (files.has("sys/module/nvidia_peermem/version") ? "loaded" : "not loaded"),
       { area: "nic" },
     ),
-    "nccl.settings": setting("Site-wide NCCL settings", (_, { facts }) => facts.ncclSettings.join(" ") || "none", {
+    "nccl.settings": setting("Site-wide NCCL settings", (_, node) => ownNcclSettings(node), {
       ...software,
       compared: "between runs",
     }),

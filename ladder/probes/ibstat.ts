@@ -73,7 +73,7 @@ export const railStates: Probe<IbPort[]> = {
     ),
     "rail.link-layer": setting(
       "Link layer",
-      ofEachRail(({ linkLayer }, { railChoice }) => ({ value: linkLayer, due: railChoice.linkLayer ?? linkLayer })),
+      ofEachRail(({ linkLayer }) => ({ value: linkLayer })),
       { compared: "between runs" },
     ),
   },

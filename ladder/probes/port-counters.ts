@@ -28,8 +28,8 @@ function sumOf(stuckAt: Record<string, number>): Getter<Files> {
       }));
       const stuck = counts.find(({ name, count }) => count === stuckAt[name]);
       const known = counts.flatMap(({ count }) => count ?? []);
-      const note = stuck && `${stuck.name} is stuck at its maximum`;
-      return { value: known.length && !stuck ? known.reduce((a, b) => a + b) : null, note };
+      const value = known.length ? known.reduce((a, b) => a + b) : null;
+      return stuck ? { value, atMaximum: true, note: `${stuck.name} is stuck at its maximum` } : { value };
     });
 }
 

@@ -28,5 +28,14 @@ export interface Snapshot {
   name: string;
   /** Of the checks that it holds. */
   titles: Record<string, string>;
-  nodes: Record<string, { versions: Measurement[]; gates: Record<string, GateSpeeds> }>;
+  nodes: Record<string, { versions: Measurement[]; gates: Record<string, GateSpeeds>; replaces?: string }>;
+}
+
+/** A spare that the baseline lacks is held to the speeds of the node that it replaces. */
+export function earlierOf(
+  before: Snapshot | undefined,
+  node: string,
+  replaces = "",
+): Snapshot["nodes"][string] | undefined {
+  return before?.nodes[node] ?? before?.nodes[replaces];
 }

@@ -57,6 +57,7 @@ export function domainRules({ traits }: Spec): GateRule[] {
       id: "fabric.clique",
       parts: 0,
       limit: oneClique,
+      withinUnit: true,
       remedy:
         "Put this GPU into the rack's NVLink partition. If the rack is meant to be divided, make each part a unit.",
     },

@@ -7,7 +7,7 @@ import { selectNodes } from "../inventory/nodes.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { suggest } from "../inventory/yaml-file.ts";
 import { type Acceptance, verdictOn } from "../judge/acceptance.ts";
-import { statusOf } from "../judge/check.ts";
+import { isFault, statusOf } from "../judge/check.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
 import { type Verdict, verdictOf } from "../model/outcome.ts";
@@ -97,11 +97,14 @@ const WORST_FIRST: Verdict[] = ["fail", "incomplete", "pass-with-exceptions", "p
 export function askedVerdict(acceptance: Acceptance, request: Request, measured: string[]): Verdict {
   if (!request.named && request.options.nodes === undefined) return acceptance.verdict;
   const ids = [...request.gates.map(({ id }) => id), ...measured];
+  const nodes = new Set(request.nodes);
   const verdicts = acceptance.gates.flatMap((standing): Verdict[] => {
-    if (ids.includes(standing.gate.id)) return [verdictOn(acceptance, [standing], request.askedAt(standing.gate))];
+    // A node may have failed in a unit that this run cannot measure again.
+    const isBlamed = standing.findings.some((check) => isFault(check) && nodes.has(check.node ?? ""));
+    if (ids.includes(standing.gate.id))
+      return [isBlamed ? "fail" : verdictOn(acceptance, [standing], request.askedAt(standing.gate))];
     if (standing.gate.kind !== "baseline") return [];
     // The comparison counts as far as the gates that were asked for fed it.
-    const nodes = new Set(request.nodes);
     const fed = standing.findings.filter(({ node, like }) => nodes.has(node ?? "") && ids.includes(like ?? ""));
     return [verdictOf(fed.map(statusOf))];
   });

@@ -50,7 +50,7 @@ test.concurrent.each([
 ])("a change %s fails nothing, and makes nothing stale", async (_, terms) => {
   const { run } = await afterLoad(powerLimit("690 W"), terms);
   expect(await run()).toMatchObject({ code: 0, json: { findings: [] } });
-  expect(await run()).toMatchObject({ code: 0, json: { measured: [] } });
+  expect(await run()).toMatchObject({ code: 0, json: { measured: ["nvidia-smi"] } });
 });
 
 test.concurrent.each([

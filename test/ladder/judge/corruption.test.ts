@@ -75,3 +75,14 @@ test("corruption that is not traced to a node is one finding, which a note on on
   handover.note();
   expect((await handover.run()).verdict).toBe("pass-with-exceptions");
 });
+
+test("an update of the node that a suspect moves to is no update of the suspect", async () => {
+  const handover = new Handover(4);
+  handover.node("n1").vbios = "0";
+  handover.strike("n2", "corrupts");
+  await handover.run({ keepGoing: true });
+  handover.heal("n2");
+  handover.node("n1").vbios = "1";
+  handover.swapGpus("n1", "n2");
+  expect(findingsOf(await handover.run())).toContain("fail data.corruption n1");
+});

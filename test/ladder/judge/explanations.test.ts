@@ -97,3 +97,34 @@ test.for(["flaps-under-load", "crashes-under-load", "xid-under-load"])(
     }
   },
 );
+
+test("a setting that is changed back after the pass explains nothing", async () => {
+  const { handover, acceptance } = await afterFault("slow-copy", (own) => {
+    own.node("n2").powerLimit = 101;
+  });
+  expect(acceptance.verdict).toBe("pass");
+  handover.node("n2").powerLimit = 100;
+  expect(findingsOf(await handover.run())).toEqual(UNEXPLAINED);
+});
+
+test("a note does not explain a state that a later reading still shows", async () => {
+  const handover = new Handover();
+  handover.strike("n2", "rail-down");
+  await handover.run();
+  handover.note("n2");
+  await handover.run({ gate: ["firmware"] });
+  handover.heal("n2");
+  expect(findingsOf(await handover.run())).toEqual(UNEXPLAINED);
+});
+
+test.for([
+  ["a skip that is removed", { skip: [{ check: "copy.host-to-device", reason: "noisy" }] }],
+  ["a limit that is tightened", { thresholds: { "copy.host-to-device": 1 } }],
+])("a failure that %s brings to light is not lost when the same run measures again", async ([, loose]) => {
+  const handover = new Handover(3, loose);
+  handover.strike("n2", "slow-copy");
+  await handover.run();
+  handover.heal("n2");
+  handover.edit({ skip: undefined, thresholds: undefined });
+  expect(findingsOf(await handover.run())).toEqual(UNEXPLAINED);
+});

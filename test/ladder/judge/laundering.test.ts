@@ -205,3 +205,48 @@ test.concurrent("a recheck with a waiver does not stand in for an earlier one th
   expect(statuses((await run("--gate", "nccl-1node")).json)).toMatchObject({ recheck: "unjudged" });
   expect((await run()).json.measured).toContain("bandwidth");
 });
+
+test.concurrent("a counter that runs into its maximum has grown, and one that stays there proves nothing", async () => {
+  const { run, patch } = await site({ size: 1 });
+  await run("--gate", "ibstat");
+  patch("node01", "root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "255\n");
+  expect((await run("--gate", "ibstat")).json.findings).toMatchObject([{ check: "new.link-downs", outcome: "fail" }]);
+  const { json } = await run("--gate", "ibstat,recheck", "--nodes", "node01", "--note", "cable");
+  expect(json.findings).toMatchObject([
+    { gate: "recheck", outcome: "unjudged", remedy: expect.stringContaining("maximum") },
+  ]);
+});
+
+test.concurrent("a variable under `env` is no repair of a node", async () => {
+  const { run, setFaults, edit } = await site({ size: 1, faults: ["rail-down@node01"] });
+  await run("--gate", "ibstat");
+  setFaults();
+  edit({ env: { NCCL_DEBUG: "WARN" } });
+  expect((await run("--gate", "ibstat")).json.findings).toMatchObject([{ check: "history.intermittent" }]);
+});
+
+test.concurrent("a link layer that is no longer ordered is an exception", async () => {
+  const { run, edit } = await site({ size: 1, linkLayer: "Ethernet" });
+  await run("--gate", "ibstat");
+  edit({ linkLayer: undefined });
+  expect((await run("--gate", "ibstat")).json.findings).toMatchObject([{ check: "history.loosened" }]);
+});
+
+test.concurrent("a run of one node does not exit 0 while its unit blames it", async () => {
+  const { run } = await site({ size: 4, faults: ["slow-at-scale@node02"] });
+  await run();
+  expect((await run("--nodes", "node02")).code).toBe(1);
+});
+
+test.concurrent("compare does not pass over a failure of the later acceptance, repeated or not", async () => {
+  const { run, setFaults, out, inventory } = await site({ size: 1 });
+  await run("--gate", "nccl-1node");
+  for (const faults of [["xid-under-load@node01"], []]) {
+    setFaults(...faults);
+    await ladder("run", "-i", inventory, "--out", `${out}-later`, "--no-pdf", "--gate", "nccl-1node");
+    expect(await ladder("compare", out, `${out}-later`)).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("Xid 74"),
+    });
+  }
+});

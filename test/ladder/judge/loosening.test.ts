@@ -109,3 +109,74 @@ test("a node that only has another name keeps its failure", async () => {
   handover.edit({ nodes: ["n1", "n2", { name: "spare", replaces: "n3" }] });
   expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent spare"]);
 });
+
+const ownPin = (nodes) => ({ groups: { odd: { nodes, versions: { bios: "2" } } } });
+
+test.for([
+  ["at once", () => "n3"],
+  [
+    "after a run that could not reach it",
+    async (handover) => {
+      handover.node("n3").isReachable = false;
+      await handover.run();
+      handover.node("n3").isReachable = true;
+      return "n3";
+    },
+  ],
+  [
+    "under another name",
+    (handover) => {
+      handover.machines.set("n4", handover.node("n3"));
+      handover.edit({ nodes: ["n1", "n2", { name: "n4", replaces: "n3" }] });
+      return "n4";
+    },
+  ],
+])("a wrong version that gets a pin of its own %s is an exception", async ([, meanwhile]) => {
+  const handover = new Handover();
+  handover.node("n3").bios = "2";
+  await handover.run();
+  const name = await meanwhile(handover);
+  handover.edit(ownPin(name));
+  expect(findingsOf(await handover.run())).toEqual([`warn history.loosened ${name}`]);
+});
+
+test("a version that once failed on a node is no exception when the fleet is later flashed to it", async () => {
+  const handover = new Handover();
+  for (const bios of ["2", "1"]) {
+    handover.node("n3").bios = bios;
+    await handover.run();
+  }
+  for (const machine of handover.machines.values()) machine.bios = "2";
+  handover.edit({ versions: { bios: "2" } });
+  expect((await handover.run()).verdict).toBe("pass");
+});
+
+test("a loosened recheck stays an exception while a result rests on its window", async () => {
+  const handover = await failing("xid-under-load");
+  handover.edit({ xids: { 74: "ignore" } });
+  await handover.run({ nodes: "n[1-3]", note: "agreed" });
+  handover.node("n3").reboot();
+  await handover.run();
+  expect(findingsOf(await handover.run({ gate: ["bandwidth"] }))).toContain("warn history.loosened n3");
+});
+
+test("a load that is taken out after a failure under load is an exception", async () => {
+  const handover = await failing("flaps-under-load");
+  handover.heal("n3");
+  handover.edit({ siteChecks: [] });
+  expect(findingsOf(await handover.run({ nodes: "n[1-3]", note: "looked" }))).toEqual(["warn history.loosened n3"]);
+});
+
+test.for([
+  ["a corrected name that is then deleted", ["n1", "n2", "n03"], ["n1", "n2"]],
+  ["a spare for a false spare", ["n1", { name: "n2", replaces: "n3" }], ["n1", { name: "s1", replaces: "n2" }]],
+  ["two corrections onto one name", ["n1"], ["n1", "n2"]],
+])("the count stays after %s", async ([, ...lists]) => {
+  const handover = new Handover();
+  handover.node("n3").isReachable = false;
+  await handover.run();
+  for (const nodes of lists) {
+    handover.edit({ nodes });
+    expect(handover.review("corrected").plan.nodes).toHaveLength(3);
+  }
+});

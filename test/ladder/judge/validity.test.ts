@@ -80,3 +80,46 @@ test.for([
     verdict,
   ]);
 });
+
+test("an Xid that comes between two runs is found before its gate has been climbed", async () => {
+  const handover = new Handover();
+  await reread(handover);
+  handover.node("n1").xids.push("a line");
+  expect(findingsOf(await reread(handover))).toEqual(["fail gpu.xid n1"]);
+});
+
+test.for([
+  ["a rail that had been flapping", "flaps-under-load", []],
+  ["a rail that had been down", "rail-down", []],
+  ["a healthy rail", "slow-copy", ["fail new.link-downs n1"]],
+])("many link losses before a run with a note, on %s", async ([, fault, expected]) => {
+  const handover = new Handover();
+  handover.strike("n1", fault);
+  await handover.run();
+  handover.node("n1").nics[1].losses += 100;
+  handover.heal("n1");
+  const found = findingsOf(await handover.run({ nodes: "n[1-3]", note: "repaired" }));
+  expect(found.filter((one) => one.includes("link-downs"))).toEqual(expected);
+});
+
+test.for([
+  [["n1", "n2", "n3"], "n1", "pass"],
+  [["n1", "n2"], "n[1-2]", "incomplete"],
+])("losses on %j are judged by the whole leaf, though %s is read first", async ([nodes, first, verdict]) => {
+  const handover = await passed();
+  for (const node of nodes) handover.node(node).nics[0].losses += 20;
+  await handover.run({ gate: ["ibstat"], nodes: first });
+  expect((await handover.run()).verdict).toBe(verdict);
+});
+
+test("a spare is held to the baseline of the node that it replaces", async () => {
+  const baseline = await new Handover().run();
+  const handover = new Handover(2, { nodes: ["n1", "n2", { name: "spare", replaces: "n3" }] });
+  handover.rack("spare").latencyUs = 5;
+  const acceptance = await handover.run({ baseline });
+  expect(findingsOf(acceptance)).toContain("fail baseline.regression spare");
+  expect(compare(snapshotOf(baseline), snapshotOf(acceptance), 5)).toMatchObject({
+    notComparable: [],
+    regressions: [{ node: "spare" }],
+  });
+});

@@ -57,7 +57,11 @@ test.concurrent("an Xid that a killed run's load provoked fails the next run", a
   const place = await killedUnderLoad();
   place.patch("node01", "root/var/log/kernel", (log) => `${log}[ 99.000000] NVRM: Xid (PCI:0000:18:00): 13, pid=1\n`);
   const { code, json } = await place.run();
-  expect([code, json.findings.at(-1), json.measured]).toMatchObject([1, { check: "new.xid" }, ["recheck"]]);
+  expect([code, json.findings.at(-1), json.measured]).toMatchObject([
+    1,
+    { check: "new.xid" },
+    ["nvidia-smi", "recheck"],
+  ]);
 });
 
 test.concurrent("where a counter was cleared after a killed run, the load runs again", async () => {
