@@ -39,8 +39,11 @@ export function cached<K, V>(
   key: K,
   make: () => V,
 ): V {
-  if (!cache.has(key)) cache.set(key, make());
-  return cache.get(key) as V;
+  const known = cache.get(key);
+  if (known !== undefined || cache.has(key)) return known as V;
+  const made = make();
+  cache.set(key, made);
+  return made;
 }
 
 /** The items that share no key with any item before them. */

@@ -30,7 +30,7 @@ export const baseline: BaselineGate = {
       parts: 0,
       limit: none("only like runs are compared"),
       severity: "unjudged",
-      remedy: "Run with the baseline's binaries, arguments and nodes.",
+      remedy: "Run with the baseline's gates, binaries, arguments and nodes, or skip this check.",
     },
   ],
 };

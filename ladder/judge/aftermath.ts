@@ -5,8 +5,9 @@ import { subjectKey } from "../model/subject.ts";
 import { type Check, type Failure, isComplete, isSameMatter, type Judged } from "./check.ts";
 import { isExplained, unexplained } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
-import { failuresOnlyUnder, isMistypedRail, loosened, type Shown, stillTries } from "./loosening.ts";
+import { failuresOnlyUnder, isMistypedRail, loosened, type Shown } from "./loosening.ts";
 import type { Parts } from "./parts.ts";
+import { stillTries } from "./scope.ts";
 import { activeNode, type Terms, termsKey } from "./terms.ts";
 
 /** A failure in the record, with the node's name and the terms of that time. */
@@ -89,17 +90,20 @@ export class Aftermath {
     const later = [...(this.past.get(node) ?? []), ...(current ? [{ result: current, upTo: undefined }] : [])].filter(
       ({ result }) => result.seq >= failure.seq && isComplete(result),
     );
-    const passes = later.flatMap(({ result, upTo }) => {
-      if (droppedIn(history.termsOf(result.attempt))) return [];
+    let last: Failure = failure;
+    let passes: Judged[] = [];
+    for (const { result, upTo } of later) {
+      if (droppedIn(history.termsOf(result.attempt))) continue;
       // By the limits that it failed, so that no edit helps. A node that came later may be of a group that they lack.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
-      return again.failures.some(({ check }) => isSameMatter(check, failure.check)) ? [] : result;
-    });
+      const recurrence = again.failures.find(({ check }) => isSameMatter(check, failure.check));
+      [last, passes] = recurrence ? [recurrence, []] : [last, [...passes, result]];
+    }
     const [first] = passes;
     if (first)
-      return isExplained(failure, gate, names, passes, history, parts)
+      return isExplained(last, gate, names, passes, history, parts)
         ? undefined
-        : unexplained(failure, node, first.attempt, history);
+        : unexplained(last, node, first.attempt, history);
     const earlier = droppedIn(history.terms) ?? (current && droppedIn(history.termsOf(current.attempt)));
     if (!earlier || isMistypedRail(failure, node, earlier, history)) return undefined;
     return loosened(failure.check, node, earlier, history, true);

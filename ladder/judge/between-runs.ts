@@ -6,6 +6,7 @@ import { subjectKey } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import { portPart } from "../probes/facts.ts";
 import type { Entry } from "../record/entries.ts";
+import type { Difference } from "./difference.ts";
 
 /** Reseating a cable costs one or two. Azure's health checks fail a link at five in a day. */
 const FEW_LINK_LOSSES = 4;
@@ -18,6 +19,8 @@ export interface Growth {
   counted: Measurement[];
   /** The rails that were in trouble, on a node that a note says was worked on. Until its repair a bad link goes on counting. */
   repaired: Set<string>;
+  /** Its links went down with the node, which makes no result stale. */
+  restarted: boolean;
 }
 
 export function isOfACable({ id }: Measurement): boolean {
@@ -26,6 +29,15 @@ export function isOfACable({ id }: Measurement): boolean {
 
 function isLinkLoss({ id }: Measurement): boolean {
   return DECLARED.get(id)?.recabling === "link losses";
+}
+
+/** A restart clears the counters, or on some adapters leaves them. Either way a link has been lost at least this often. */
+export function lossesSinceRestart(differences: Difference[]): Measurement[] {
+  return differences.flatMap((one) => {
+    if (one.how !== "counted" || !isLinkLoss(one.after)) return [];
+    const [before, after] = [Number(one.before.value), Number(one.after.value)];
+    return { ...one.after, value: after < before ? after : after - before, note: undefined };
+  });
 }
 
 function leafOf({ facts }: Entry<"reading">, loss: Measurement): string | undefined {
@@ -82,8 +94,8 @@ export function withoutRecabling(
     return !!leaf && Number(loss.value) <= sharedLosses(growth, byLeaf.get(leaf) ?? []) + FEW_LINK_LOSSES;
   };
   return moved.map((growth) => {
-    const { reading, counted, repaired } = growth;
-    const grown = counted.filter(({ value }) => value);
+    const { reading, counted, repaired, restarted } = growth;
+    const grown = counted.filter(({ value }) => Number(value) > (restarted ? FEW_LINK_LOSSES : 0));
     const ofCables = grown.filter(isOfACable);
     const recabled = ofCables.filter((one) => repaired.has(subjectKey(one)) || (isLinkLoss(one) && isFew(one, growth)));
     const rails = recabled.map(subjectKey);

@@ -1,4 +1,5 @@
 import { cached, distinct, without } from "../collections.ts";
+import { NOT_COMPARABLE } from "../gates/baseline.ts";
 import { rulesOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
@@ -156,7 +157,7 @@ class Cells {
     if (!gateOf(history.terms, gate.id)) return leftOut("not-applicable", "it was taken out of the inventory");
     if (gate.kind === "group" && !this.unitOf.has(name))
       return leftOut("not-applicable", "its unit has no second node, or no network to test");
-    if (gate.kind === "baseline") return this.againstBaseline(name, result);
+    if (gate.kind === "baseline") return this.againstBaseline(target, result);
     if (gate.kind === "window") return this.atRecheck(target, result);
     if (!result) return this.notRun(name);
     const lapse = validity.lapseOf(gate, name, result, this.unitOf.get(name)?.members);
@@ -203,7 +204,7 @@ class Cells {
     }
     const others = distinct(loads.flatMap((cell) => (isCurrent(cell) && cell.result?.window) || []));
     const result = this.resultWith(others, name, history.terms) as Judged;
-    const owed = watchOwed(windows, history.record.attempts, running);
+    const owed = watchOwed(history.timeline.of(name), history.record.attempts, running);
     const watch = owed ? this.remark(target, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`, name) : [];
     const lapse = validity.lapseOf(this.gate, name, last);
     const present = { ...this.showing({ ...result, checks: last.checks }, lapse, watch, false), windows: others };
@@ -212,19 +213,26 @@ class Cells {
   }
 
   /** A drop counts while the result that it was read from does. Where a gate has none yet, the comparison cannot pass. */
-  private againstBaseline(node: string, result: Judged | undefined): Present {
+  private againstBaseline(target: Target, result: Judged | undefined): Present {
+    const node = target.name;
     const { before, history } = this.grounds;
     const { baseline, plan } = history.terms;
     const sourceOf = (id: string | undefined): Cell | undefined =>
       before.find(({ gate }) => gate.id === id)?.cells.get(node);
-    const findings = (result?.findings ?? []).filter(({ like }) =>
-      isCurrent(sourceOf(like) ?? { status: "stale", findings: [], due: true }),
-    );
-    const compared = Object.keys(earlierOf(baseline, node, activeNode(plan, node)?.replaces)?.gates ?? {}).map(
-      sourceOf,
-    );
-    const isWaitingFor = (cell: Cell | undefined): boolean =>
-      !cell || (cell.due && !(isCurrent(cell) && cell.result && isComplete(cell.result)));
+    const compared = Object.keys(earlierOf(baseline, node, activeNode(plan, node)?.replaces)?.gates ?? {});
+    const dropped = compared.filter((id) => (sourceOf(id)?.status ?? "not-applicable") === "not-applicable");
+    const findings = [
+      ...(result?.findings ?? []).filter(({ like }) =>
+        isCurrent(sourceOf(like) ?? { status: "stale", findings: [], due: true }),
+      ),
+      ...(dropped.length
+        ? this.remark(target, NOT_COMPARABLE, `the inventory no longer asks for ${dropped.join(", ")}`, node)
+        : []),
+    ];
+    const isWaitingFor = (id: string): boolean => {
+      const cell = sourceOf(id);
+      return !!cell?.due && !(isCurrent(cell) && cell.result && isComplete(cell.result));
+    };
     const isWaiting = compared.some(isWaitingFor) || (!compared.length && !result);
     return {
       shown: isWaiting ? undefined : result,

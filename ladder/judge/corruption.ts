@@ -15,8 +15,10 @@ import { type Check, type Failure, isComplete, stops } from "./check.ts";
 import { valuesOf } from "./difference.ts";
 import { noteOn, noteWords, recordRule } from "./explanations.ts";
 import type { History } from "./history.ts";
+import { loosened } from "./loosening.ts";
 import { type Parts, uniqueParts } from "./parts.ts";
-import { activeNode } from "./terms.ts";
+import { stillTries } from "./scope.ts";
+import { activeNode, type Terms } from "./terms.ts";
 
 export const PASSES_DUE = 3;
 
@@ -136,9 +138,27 @@ function repairedAt(incident: Incident, history: History, parts: Parts): number 
   return moments.length ? Math.max(incident.seq, Math.min(...moments)) : undefined;
 }
 
-function passesSince(seq: number, gate: Gate, node: string, history: History): number {
-  const results = (history.past(gate).get(node) ?? []).map(({ result }) => result);
-  const passed = results.filter((result) => result.seq > seq && isComplete(result) && !result.findings.some(stops));
+function isTriedUnder(terms: Terms, incident: Incident, node: string, history: History): boolean {
+  return stillTries(
+    incident,
+    incident.gate.id,
+    [node, node],
+    history.forToday(history.termsOf(incident.attempt)),
+    terms,
+    history,
+  );
+}
+
+/** How often the job that showed it has passed on this node since then. */
+function passesSince(seq: number, incident: Incident, node: string, history: History): number {
+  const results = (history.past(incident.gate).get(node) ?? []).map(({ result }) => result);
+  const passed = results.filter(
+    (result) =>
+      result.seq > seq &&
+      isComplete(result) &&
+      !result.findings.some(stops) &&
+      isTriedUnder(history.termsOf(result.attempt), incident, node, history),
+  );
   return distinct(passed.map((result) => result.seq)).length;
 }
 
@@ -153,14 +173,24 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   // Where all suspects have left a node, the job must still pass with what took their place.
   const nodes = holders.length ? holders : stayed;
   const observed = `${check.observed} on attempt ${attempt}${sameMembers(nodes, hosts) ? "" : `, with GPUs that were then in ${toHostlist(hosts)}`}`;
-  const dueOn = (node: string): number =>
-    since === undefined ? 0 : Math.max(0, PASSES_DUE - passesSince(since, gate, node, history));
+  const owed = new Map(
+    nodes.map((node) => [
+      node,
+      since === undefined ? 0 : Math.max(0, PASSES_DUE - passesSince(since, incident, node, history)),
+    ]),
+  );
+  const dueOn = (node: string): number => owed.get(node) ?? 0;
+  const isDropped = nodes.some((node) => dueOn(node) && !isTriedUnder(terms, incident, node, history));
   const findingOf = (due: number): Partial<Check> | undefined => {
     if (since === undefined) {
       const command = quoteAll(["ladder", ...noteWords(record.folder, check.node ? nodes : [])]);
       return {
         remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${PASSES_DUE} times. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
       };
+    }
+    if (due && isDropped) {
+      const { check: id, title, outcome, edits, remedy } = loosened(check, "", history.termsOf(attempt), history, true);
+      return { check: id, title, outcome, edits, remedy };
     }
     if (due)
       return {
@@ -182,7 +212,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   return nodes.flatMap((node): [string, Suspicion][] => {
     const own = findingOf(dueOn(node));
     const finding = check.node ? own && { ...check, observed, node, ...own } : untraced;
-    return finding ? [[node, { gate: gate.id, finding, passesDue: dueOn(node) }]] : [];
+    return finding ? [[node, { gate: gate.id, finding, passesDue: isDropped ? 0 : dueOn(node) }]] : [];
   });
 }
 

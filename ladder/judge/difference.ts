@@ -1,4 +1,4 @@
-import { groupBy } from "../collections.ts";
+import { cached, groupBy } from "../collections.ts";
 import { TOOL_ERROR, TOOL_FAULT } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { subjectKey } from "../model/subject.ts";
@@ -40,9 +40,16 @@ function isAsBefore(before: Measurement[], after: Measurement[]): boolean {
   );
 }
 
+const BY_ID = new WeakMap<Measurement[], Values>();
+
+export function byIdIn({ measurements }: Reading): Values {
+  return cached(BY_ID, measurements, () => groupBy(measurements, ({ id }) => id));
+}
+
 /** Each compared measurement of a reading's probes, and why its list of parts cannot be trusted to be whole. */
-function* contentsOf({ probes, measurements }: Reading): Generator<[Declared, Measurement[], string | undefined]> {
-  const byId = groupBy(measurements, ({ id }) => id);
+function* contentsOf(reading: Reading): Generator<[Declared, Measurement[], string | undefined]> {
+  const { probes } = reading;
+  const byId = byIdIn(reading);
   const troubles = [...(byId.get(TOOL_ERROR) ?? []), ...(byId.get(TOOL_FAULT) ?? [])];
   for (const name of probes) {
     const trouble = troubles.find(({ from }) => from === name);
@@ -64,7 +71,9 @@ export function difference(earlier: Values, later: Reading): Difference[] {
     if (problem) {
       const after = { id, value: null, note: problem, from: probe.name };
       differences.push({ declared, how: "unread", after, wasRead: !!then?.some(({ value }) => value !== null) });
-    } else if (kind !== "counter" && isAsBefore(then ?? [], now)) {
+    } else if (isAsBefore(then ?? [], now)) {
+      if (kind === "counter")
+        for (const after of now) differences.push({ declared, how: "counted", before: after, after });
       continue;
     }
     const unmatched = new Map(then?.map((one) => [keyOf(declared, one), one]));

@@ -99,7 +99,7 @@ export function nextStep({ gates, findings, verdict, history, record }: Acceptan
   if (notes.length && verdict !== "fail" && !cells.some(({ status }) => isWaiting(status) || status === "error"))
     return { command: "note", nodes: distinct(notes.flat()) };
   const watches = findings.flatMap(({ check, node }) =>
-    check === UNFINISHED_WATCH && node ? watchOwed(history.timeline.of(node).windows, record.attempts, undefined) : [],
+    check === UNFINISHED_WATCH && node ? watchOwed(history.timeline.of(node), record.attempts, undefined) : [],
   );
   if (watches.length) return { command: "run", options: ["--watch", `${Math.max(...distinct(watches))}s`] };
   return cells.some(({ due }) => due) || findings.some((check) => check.check === REGRESSION && isFault(check))

@@ -10,6 +10,7 @@ import type { Entry, NodeSet } from "../record/entries.ts";
 import { type Check, stops } from "./check.ts";
 import type { JudgedLaunch, LaunchJudge } from "./launches.ts";
 import type { Terms } from "./terms.ts";
+import { runsOn } from "./units.ts";
 
 /** What the search for one workload on one set has found so far. */
 export interface SearchState extends Blame {
@@ -48,10 +49,7 @@ export class Replay {
 
   workloadsOf(set: NodeSet): Workload[] {
     const spec = this.launches.specOf(set.subjects);
-    // NVLink does not join one unit to the next.
-    return spec
-      ? workloadsOf(this.gate, spec, this.terms.plan).filter(({ path }) => !set.across || path === "rails")
-      : [];
+    return spec ? workloadsOf(this.gate, spec, this.terms.plan).filter((workload) => runsOn(set, workload)) : [];
   }
 
   /** What is held against a culprit, with waivers applied. A slow part that was named stands for the slow job. */

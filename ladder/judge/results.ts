@@ -8,7 +8,7 @@ import { judgedId, type Rule } from "../model/rule.ts";
 import { isWatchedBetweenRuns } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import type { Moment } from "./check.ts";
-import { difference, valuesOf } from "./difference.ts";
+import { byIdIn, difference, valuesOf } from "./difference.ts";
 import type { Life, Timeline } from "./timeline.ts";
 import { acrossWindow, type LoadWindow } from "./windows.ts";
 
@@ -29,14 +29,12 @@ function ruleIds(gate: Gate, plan: Plan): Map<string, Rule> {
 }
 
 /** The part of a reading that a gate judges. Where a probe failed that the gate can do without, its measurements are unread. */
-export function viewOf(gate: ReadingGate, { measurements }: Reading, plan: Plan): Measurement[] {
+export function viewOf(gate: ReadingGate, reading: Reading, plan: Plan): Measurement[] {
   const rules = cached(JUDGED_IDS, gate, () => ruleIds(gate, plan));
   const needed = new Set(gate.needs.map(({ name }) => name));
-  const isEvent = ({ id }: Measurement): boolean => EVENT_RULES.some((rule) => rule.id === id);
-  const [events, values] = [
-    measurements.filter(isEvent),
-    measurements.filter((one) => rules.has(one.id) && !isEvent(one)),
-  ];
+  const events: Measurement[] = [];
+  const values: Measurement[] = [];
+  for (const [id, own] of byIdIn(reading)) if (rules.has(id)) (EVENT_IDS.has(id) ? events : values).push(...own);
   const unread = gate.reads.flatMap(({ name, measurements: declared }) => {
     const trouble = events.find((one) => one.from === name && isToolTrouble(one));
     return Object.entries(trouble ? declared : {})
@@ -47,6 +45,7 @@ export function viewOf(gate: ReadingGate, { measurements }: Reading, plan: Plan)
   return [...withFreshKeys(own, ({ id, part, value }) => [`${id} ${part} ${value}`]), ...values, ...unread];
 }
 
+const EVENT_IDS = new Set(EVENT_RULES.map(({ id }) => id));
 const JUDGED_IDS = new WeakMap<Gate, Map<string, Rule>>();
 
 /** Whether a reading tells a gate something that it had not seen. A new identity does not: it makes results stale. */

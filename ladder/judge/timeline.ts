@@ -4,7 +4,7 @@ import { subjectKey } from "../model/subject.ts";
 import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import type { Known } from "../probes/targets.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
-import { type Growth, isOfACable, withoutRecabling } from "./between-runs.ts";
+import { type Growth, isOfACable, lossesSinceRestart, withoutRecabling } from "./between-runs.ts";
 import { type Change, changeOf, changesIn } from "./changes.ts";
 import { type Difference, difference, growthIn, remember, secondsBetween, type Values } from "./difference.ts";
 import type { LoadWindow } from "./windows.ts";
@@ -76,13 +76,10 @@ export class Timeline {
     if (this.growths.length > sorted) this.sortGrowth();
   }
 
-  private open({ node, load, watchSeconds }: Entry<"window">, number: number): void {
+  private open({ node, load }: Entry<"window">, number: number): void {
     const { windows, readings, known } = cached(this.lives, node, newLife);
     const opening = readings.at(-1);
-    const everRead = new Set(
-      [...known].flatMap(([id, values]) => (values.some(({ value }) => value !== null) ? id : [])),
-    );
-    if (opening) windows.push({ number, node, load, watchSeconds, opening, everRead, closings: [] });
+    if (opening) windows.push({ number, node, load, opening, known: new Map(known), closings: [] });
   }
 
   private read(reading: Entry<"reading">): void {
@@ -102,13 +99,17 @@ export class Timeline {
     }
     if (!last) return;
     const repaired = this.repairedRails(differences, last, reading);
-    // What grew inside a window is the window's to judge. A restart clears the counters, and a new part has its own.
-    if (!facts || closes.length || changes.some(({ what }) => what === "restart")) return;
-    const counted = growthIn(differences, reading, secondsBetween(last, reading)).filter(
+    // What grew inside a window is the window's to judge, and a new part has its own counters.
+    if (!facts || closes.length) return;
+    const restarted = changes.some(({ what }) => what === "restart");
+    const all = restarted
+      ? lossesSinceRestart(differences)
+      : growthIn(differences, reading, secondsBetween(last, reading));
+    const counted = all.filter(
       (one) =>
         one.value !== null && !changes.some(({ what, subject }) => what !== "setting" && subject === subjectKey(one)),
     );
-    this.growths.push({ since: last.attempt, reading, counted, repaired });
+    this.growths.push({ since: last.attempt, reading, counted, repaired, restarted });
   }
 
   /** The rails that were in trouble before this reading, if a note on the node has come since the last. */

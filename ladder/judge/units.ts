@@ -2,6 +2,7 @@ import { cached, groupBy } from "../collections.ts";
 import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
 import { activeNodes, networkOf, type Plan, railCount, type Spec, specOf } from "../inventory/plan.ts";
+import type { Workload } from "../jobs/workload.ts";
 import type { Terms } from "./terms.ts";
 
 export interface Unit {
@@ -45,4 +46,9 @@ function findUnits(gate: GroupGate, { plan, exceptions }: Pick<Terms, "plan" | "
     .filter(({ length }) => length > 1)
     .map((same) => ({ name: "all units", members: same.flatMap(({ members }) => members), across: true }));
   return [...units, ...joined].filter(({ members }) => members.length > 1);
+}
+
+/** NVLink does not join one unit to the next. */
+export function runsOn({ across }: Pick<Unit, "across">, { path }: Workload): boolean {
+  return !across || path === "rails";
 }

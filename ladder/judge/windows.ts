@@ -1,11 +1,12 @@
 import { recheck } from "../gates/catalogue.ts";
 import { isToolTrouble, TOOL_ERROR } from "../model/events.ts";
 import { changedId, type Measurement, NO_EVENT, type Reading } from "../model/measurement.ts";
+import { subjectKey } from "../model/subject.ts";
 import { ABSENT } from "../probes/bmc.ts";
-import { DECLARED, isWatchedUnderLoad } from "../probes/catalogue.ts";
+import { DECLARED, isWatchedBetweenRuns, isWatchedUnderLoad } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { changesIn } from "./changes.ts";
-import { type Difference, difference, growthIn, secondsBetween, valuesOf } from "./difference.ts";
+import { type Difference, difference, growthIn, secondsBetween, type Values, valuesOf } from "./difference.ts";
 
 /** A period under load, or under watch, on one node. */
 export interface LoadWindow {
@@ -13,10 +14,9 @@ export interface LoadWindow {
   number: number;
   node: string;
   load: boolean;
-  watchSeconds?: number;
   opening: Entry<"reading">;
-  /** The ids that some reading before it had values for. */
-  everRead: Set<string>;
+  /** The last value read of everything when it opened, also of what the opening reading could not read. */
+  known: Values;
   /** Each try at closing it. After one that could not read the node, a later run tries again. */
   closings: Entry<"reading">[];
 }
@@ -38,7 +38,17 @@ function unsettled(measurement: Measurement, note = measurement.note): Measureme
   return { ...measurement, value: null, note, transient: true };
 }
 
-function meaningOf(one: Difference, { everRead }: LoadWindow): Measurement | [] {
+/** A counter that the opening reading lacks has still grown, if it is above what an earlier reading had. */
+function sinceLastKnown(one: Difference, { known }: LoadWindow): Difference {
+  if (one.how !== "appeared" || one.declared.kind !== "counter") return one;
+  const { declared, after } = one;
+  const before = known.get(declared.id)?.find((then) => subjectKey(then) === subjectKey(after));
+  return before && before.value !== null && Number(after.value) > Number(before.value)
+    ? { declared, how: "counted", before, after }
+    : one;
+}
+
+function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
   const { id, kind, occasional, probe } = one.declared;
   const isCumulative = kind === "counter" || kind === "event";
   switch (one.how) {
@@ -47,6 +57,8 @@ function meaningOf(one: Difference, { everRead }: LoadWindow): Measurement | [] 
     case "changed":
       return kind !== "identity" || one.after.value === ABSENT ? one.after : [];
     case "appeared":
+      // An error in the log is a fault, whether or not it was there before the load.
+      if (kind === "event" && one.after.value !== NO_EVENT && isWatchedBetweenRuns(one.declared)) return one.after;
       if (kind === "counter" || (kind === "event" && one.firstSight))
         return occasional ? [] : unsettled(one.after, "the reading before the load lacks it");
       return kind === "identity" ? [] : one.after;
@@ -64,7 +76,8 @@ function meaningOf(one: Difference, { everRead }: LoadWindow): Measurement | [] 
           `${probe.name} gave it before the load, and not after it (${one.after.note ?? "no value"})`,
         );
       // A value that could never be read is its own gate's finding. Growth and events are judged nowhere else.
-      return (isCumulative && one.declared.compared !== "under load") || (!one.after.part && everRead.has(id))
+      return (isCumulative && one.declared.compared !== "under load") ||
+        (!one.after.part && known.get(id)?.some(({ value }) => value !== null))
         ? one.after
         : [];
   }
@@ -76,7 +89,9 @@ export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Mea
   const all = difference(opening, closing).filter(({ declared }) => isWatchedUnderLoad(declared));
   // A restart clears every counter, and starts every process anew.
   const restarted = changesIn(all).some(({ what }) => what === "restart");
-  const differences = all.filter(({ declared }) => !restarted || declared.compared !== "under load");
+  const differences = all
+    .filter(({ declared }) => !restarted || declared.compared !== "under load")
+    .map((one) => (restarted ? one : sinceLastKnown(one, window)));
   const growth = growthIn(differences, closing, secondsBetween(window.opening, closing));
   const found = [...growth, ...differences.flatMap((one) => meaningOf(one, window))];
   const quiet = [...DECLARED.values()].filter(
@@ -97,10 +112,15 @@ export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Mea
 }
 
 /** The length of a watch that was asked for, and that none since has run to its end. A shorter one settles it only with a note. */
-export function watchOwed(windows: LoadWindow[], attempts: Attempt[], running: number | undefined): number {
-  return windows.reduce((owed, { number, watchSeconds, closings: [closing] }) => {
-    if (!watchSeconds || (!closing && number === running)) return owed;
-    const due = attempts[number - 1]?.note ? watchSeconds : Math.max(owed, watchSeconds);
-    return closing?.attempt === number && (closing.watchedSeconds ?? 0) >= due ? 0 : due;
+export function watchOwed(
+  { readings, windows }: { readings: Entry<"reading">[]; windows: LoadWindow[] },
+  attempts: Attempt[],
+  running: number | undefined,
+): number {
+  return readings.reduce((owed, { attempt, watchSeconds }) => {
+    const [closing] = windows.find(({ number }) => number === attempt)?.closings ?? [];
+    if (!watchSeconds || (!closing && attempt === running)) return owed;
+    const due = attempts[attempt - 1]?.note ? watchSeconds : Math.max(owed, watchSeconds);
+    return closing?.attempt === attempt && (closing.watchedSeconds ?? 0) >= due ? 0 : due;
   }, 0);
 }

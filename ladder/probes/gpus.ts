@@ -195,7 +195,7 @@ export const gpus: Probe<SmiReport> = {
       "NVLink fabric registration",
       ofEachGpu((gpu, { spec }) => (spec.traits.fabricState || gpu.fabricState ? fabricStateOf(gpu) : undefined)),
     ),
-    "fabric.clique": setting("NVLink clique", ofEachGpu(cliqueOf), { compared: "between runs", occasional: true }),
+    "fabric.clique": setting("NVLink clique", ofEachGpu(cliqueOf), { occasional: true }),
     "gpu.ecc-errors": counter(
       "Uncorrectable ECC errors",
       ofEachGpu((gpu) => gpu.eccUncorrectableVolatile),

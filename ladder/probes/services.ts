@@ -4,7 +4,7 @@ import { parseImex } from "../../parsers/imex.ts";
 import { lines, unreadable } from "../../parsers/text.ts";
 import type { Spec } from "../inventory/plan.ts";
 import { NO_EVENT } from "../model/measurement.ts";
-import { event, type Probe, setting, state } from "./probe.ts";
+import { event, type Probe, state } from "./probe.ts";
 
 export const NOT_RUNNING = "not running";
 
@@ -56,7 +56,7 @@ nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N`,
   parse: (text) => (text.startsWith(`nvidia-imex is ${NOT_RUNNING}`) ? null : parseImex(text)),
   measurements: {
     "fabric.imex": state("IMEX domain", (domain) => domain?.state ?? NOT_RUNNING),
-    "fabric.imex-members": setting(
+    "fabric.imex-members": state(
       "Members of the IMEX domain",
       (domain, { facts }) => ({ value: domain?.members ?? NOT_RUNNING, like: facts.nvlinkDomain }),
       { compared: "between runs", occasional: true },

@@ -63,13 +63,15 @@ const Reading = entry("reading", {
   /** For the reading that a run begins with: how to address the node, and the recipe of each gate that judges it. */
   facts: Optional(Type.Unsafe<Facts>({ type: "object" })),
   recipes: Optional(Type.Record(Text(), Text())),
+  /** The length of the watch that its run was asked for. */
+  watchSeconds: Optional(Figure()),
   /** The load windows that it closes. */
   closes: Optional(List(Figure())),
   watchedSeconds: Optional(Figure()),
 });
 
 /** Opens a load window, from the node's latest reading. A node has one in an attempt at most, which gives it its number. */
-const Window = entry("window", { node: Text(), load: Flag(), watchSeconds: Optional(Figure()) });
+const Window = entry("window", { node: Text(), load: Flag() });
 
 const Result = entry("result", {
   gate: Text(),

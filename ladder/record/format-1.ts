@@ -225,12 +225,13 @@ export class Format1Converter {
           const { node, facts, evidence } = one;
           const closes = counters.get(node)?.carried ? undefined : this.open.get(node);
           if (closes) this.open.delete(node);
-          return { kind: "reading", at, node, facts, evidence, closes, ...opening(node) };
+          const { watchSeconds } = counters.get(node) ?? {};
+          return { kind: "reading", at, node, facts, evidence, closes, watchSeconds, ...opening(node) };
         }
         case "counters": {
-          const { node, load, watchSeconds, carried } = one;
+          const { node, load, carried } = one;
           this.open.set(node, [...(carried ? (this.open.get(node) ?? []) : []), attempt.number]);
-          return { kind: "window", at, node, load, watchSeconds };
+          return { kind: "window", at, node, load };
         }
         case "result": {
           const { gate, node, evidence, watchedSeconds } = one;

@@ -1,7 +1,7 @@
 // The checks of trays that NVLink joins to each other.
 
 import type { Spec } from "../inventory/plan.ts";
-import { type Limit, oneOf } from "../model/rule.ts";
+import { type Limit, none, oneOf } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
 import { NOT_RUNNING } from "../probes/services.ts";
 import type { GateRule } from "./gate-rule.ts";
@@ -58,6 +58,7 @@ export function domainRules({ traits }: Spec): GateRule[] {
       parts: 0,
       limit: oneClique,
       withinUnit: true,
+      underLoad: { limit: none("no GPU may change its partition under load") },
       remedy:
         "Put this GPU into the rack's NVLink partition. If the rack is meant to be divided, make each part a unit.",
     },

@@ -39,7 +39,7 @@ class Climb {
     const { session, request } = this;
     const { progress, stop } = this.means;
     progress.begin("reading the nodes", request.nodes.length, "node");
-    await session.read(request.nodes);
+    await session.read(request.nodes, request.watchSeconds);
     if (stop.aborted) return;
     if (this.means.writer.attempt.baseline) this.compared = session.standing(baseline);
     this.announceNewChecks();
@@ -228,5 +228,5 @@ async function watch(seconds: number, { progress, stop }: Means): Promise<number
 
 /** Measures what is asked for and due, and adds it to the record. */
 export function climb(means: Means, request: Request): Promise<void> {
-  return new Climb({ ...means, watchSeconds: request.watchSeconds }, request).run();
+  return new Climb(means, request).run();
 }

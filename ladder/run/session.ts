@@ -17,7 +17,6 @@ export interface Means extends Pick<NodeAccess, "stop" | "abort"> {
   writer: Pick<AttemptWriter, "attempt" | "append">;
   judge: Judge;
   progress: Progress;
-  watchSeconds?: number;
 }
 
 /** What the steps of one run share: its readings, its load windows, and the record as it stands. */
@@ -35,7 +34,7 @@ export class Session {
   }
 
   /** Reads the nodes that this run has not read yet, and returns those that answered. A reading closes what a dead run left open. */
-  async read(nodes: string[]): Promise<string[]> {
+  async read(nodes: string[], watchSeconds?: number): Promise<string[]> {
     const { measurer, writer, judge } = this.means;
     const { timeline } = judge.history;
     judge.history.catchUp();
@@ -51,6 +50,7 @@ export class Session {
         evidence,
         facts: target.facts,
         recipes: Object.fromEntries(gates.map((gate) => [gate.id, recipeOf(gate, target)])),
+        watchSeconds,
         closes: open.length ? open.map(({ number }) => number) : undefined,
         ...first.reading,
       });
@@ -71,8 +71,8 @@ export class Session {
 
   /** Opens the node's window, unless this run has, and returns its number. */
   openWindow(node: string, load: boolean): number {
-    const { writer, watchSeconds } = this.means;
-    if (!this.opened.has(node)) writer.append({ kind: "window", node, load, watchSeconds });
+    const { writer } = this.means;
+    if (!this.opened.has(node)) writer.append({ kind: "window", node, load });
     this.opened.add(node);
     return writer.attempt.number;
   }

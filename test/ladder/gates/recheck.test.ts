@@ -25,6 +25,7 @@ test.concurrent.each([
   [`echo 8 >${PCI}/0000:19:00.0/current_link_width`, "changed.rail.pcie-width", 8],
   [`echo '16.0 GT/s PCIe' >${PCI}/0000:19:00.0/current_link_speed`, "changed.rail.pcie-gen", 4],
   ["rm -r ../root/dev/infiniband", "changed.rail.device-file", "missing"],
+  ["sed -i 's/>32766</>7</' nvidia-smi", "changed.fabric.clique", "7", "gb200-nvl72"],
   ["sed -i 's/State: UP/State: DOWN/' nvidia-imex-ctl", "changed.fabric.imex", "DOWN", "gb200-nvl72"],
 ])("what breaks under load fails recheck: %s", async (change, check, observed, profile = "hgx-h100") => {
   const { run } = await afterLoad(change, { profile });

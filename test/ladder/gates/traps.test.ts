@@ -365,7 +365,7 @@ test.concurrent.for([
   ["tools/nvidia-smi", "s/hw_therm_slowdown>0/hw_therm_slowdown>9000/", "fail new.slowdown"],
   ["root/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error", "s/0/5/", "fail new.rail-errors"],
   ["root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "s/1/0/", "unjudged new.link-downs"],
-  ["root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "s/1/255/", "unjudged new.link-downs"],
+  ["root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "s/1/255/", "fail new.link-downs"],
 ])("recheck sees %s change by %s under load", async ([path, script, expected]) => {
   const { run, patch } = await site({ size: 1 });
   patch("node01", "nccl", (text) => `${text}\nsed -i '${script}' "$SIM_NODE/${path}"`);

@@ -40,7 +40,7 @@ const HELPERS = ["gpu.soft-thermal-time", "gpu.power-cap-time"];
 test.for(compared.filter((one) => isWatchedUnderLoad(one) && one.kind !== "identity" && !HELPERS.includes(one.id)))(
   "another $id after a load comes before a rule of recheck",
   (declared) => {
-    const window = { opening: reading(declared, 1), everRead: new Set() };
+    const window = { opening: reading(declared, 1), known: new Map() };
     const found = acrossWindow(window, reading(declared, 2));
     expect(found.map(({ value }) => value)).toEqual([declared.kind === "counter" ? 1 : 2]);
     expect(rulesOf(recheck, spec, plan).map(judgedId)).toContain(found[0].id);

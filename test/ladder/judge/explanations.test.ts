@@ -128,3 +128,13 @@ test.for([
   handover.edit({ skip: undefined, thresholds: undefined });
   expect(findingsOf(await handover.run())).toEqual(UNEXPLAINED);
 });
+
+test("a failure that returns under a loosened limit needs an explanation of its own", async () => {
+  const handover = new Handover();
+  handover.strike("n2", "slow-copy");
+  await handover.run();
+  handover.edit({ thresholds: { "copy.host-to-device": 45 } });
+  await handover.run({ all: true, nodes: "n[1-3]", note: "reseated" });
+  handover.heal("n2");
+  expect(findingsOf(await handover.run({ all: true }))).toEqual(UNEXPLAINED);
+});

@@ -250,3 +250,51 @@ test.concurrent("compare does not pass over a failure of the later acceptance, r
     });
   }
 });
+
+/** Changes how the simulated jobs turn out. */
+function patchJobs({ patch }, from, to) {
+  patch("node01", "../../nccl-table.awk", (text) => {
+    expect(text).toContain(from);
+    return text.replace(from, to);
+  });
+}
+
+test.concurrent("a rack that is split where its NVLink failed is an exception", async () => {
+  const place = await site({ size: 4, profile: "gb200-nvl72" });
+  const crosses = '("node01" in seen || "node02" in seen) && ("node03" in seen || "node04" in seen)';
+  patchJobs(
+    place,
+    "  size = ranks / groups",
+    `  if (nvlink_domain && ${crosses}) peak *= 0.5\n  size = ranks / groups`,
+  );
+  expect((await place.run("--gate", "nccl-unit")).code).toBe(1);
+  place.edit({ units: { a: "node[01-02]", b: "node[03-04]" } });
+  const { json } = await place.run("--gate", "nccl-unit", "--note", "two half racks");
+  expect(json.findings).toMatchObject([{ check: "history.loosened", node: null }]);
+});
+
+test.concurrent("corruption is not cleared by other jobs than the one that showed it", async () => {
+  const place = await site({ nccl: { collectives: ["reduce_scatter"] } });
+  patchJobs(place, "wrong = conditions ~ /,wrong-values,/", 'wrong = binary ~ /reduce_scatter/ && "node02" in seen');
+  await place.run("--gate", "nccl-unit");
+  place.edit({ nccl: { collectives: [] } });
+  place.setFaults("firmware-update@node01,node02,node03");
+  expect((await place.run("--gate", "nccl-unit")).json.findings).toMatchObject([{ check: "history.loosened" }]);
+});
+
+test.concurrent("an Xid after the load fails, though the log could not be read before it", async () => {
+  const { run, patch } = await site({ size: 1, faults: ["xid-under-load@node01"] });
+  for (const tool of ["journalctl", "dmesg"])
+    patch("node01", `tools/${tool}`, (script) => `[ -e "$SIM_NODE/loaded" ] || exit 1\n${script}`);
+  patch("node01", "nccl", (script) => `${script}\n: >"$SIM_NODE/loaded"`);
+  expect((await run("--gate", "nccl-1node")).json.findings[0]).toMatchObject({ check: "new.xid", outcome: "fail" });
+});
+
+test.concurrent("a counter that could not be read before the load is held against its last value", async () => {
+  const { run, patch } = await site({ size: 1 });
+  await run("--gate", "ibstat");
+  const counter = "root/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error";
+  patch("node01", counter, "");
+  patch("node01", "nccl", (script) => `${script}\necho 200 >"$SIM_NODE/${counter}"`);
+  expect((await run("--gate", "nccl-1node")).json.findings[0]).toMatchObject({ outcome: "fail", observed: 200 });
+});

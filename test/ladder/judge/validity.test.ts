@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { compare, snapshotOf } from "../../../ladder/judge/compare.ts";
+import { nextStep } from "../../../ladder/judge/outlook.ts";
 import { BURN, findingsOf, gatesOn, Handover } from "../../support/built/handover.ts";
 
 const NETWORK = ["ibstat", "topo", "nccl-2node", "nccl-unit"];
@@ -122,4 +123,31 @@ test("a spare is held to the baseline of the node that it replaces", async () =>
     notComparable: [],
     regressions: [{ node: "spare" }],
   });
+});
+
+test("a link that has flapped since a restart fails", async () => {
+  const handover = await passed();
+  for (const [node, losses] of [
+    ["n1", 200],
+    ["n2", 1],
+    ["n3", 0],
+  ]) {
+    handover.node(node).reboot();
+    handover.node(node).nics[0].losses = losses;
+  }
+  expect(findingsOf(await reread(handover))).toEqual(["fail new.link-downs n1"]);
+});
+
+test("a watch is owed even if its run was killed before any load", async () => {
+  const handover = new Handover();
+  await handover.run({ watch: "30m", killedAfter: 5 });
+  expect(nextStep(await handover.run())).toEqual({ command: "run", options: ["--watch", "1800s"] });
+});
+
+test("a speed of the baseline that the inventory no longer measures is not comparable, until that check is skipped", async () => {
+  const baseline = await new Handover().run();
+  const handover = new Handover(3, { rails: [] });
+  expect(findingsOf(await handover.run({ baseline }))).toContain("unjudged baseline.not-comparable n1");
+  handover.edit({ skip: [{ check: "baseline.not-comparable", reason: "no network" }] });
+  expect((await handover.run()).verdict).toBe("pass-with-exceptions");
 });
