@@ -8,6 +8,7 @@ import type { Limit } from "../model/rule.ts";
 import { type Gpu, smiPart } from "../probes/facts.ts";
 import type { Sheet } from "../probes/sheet.ts";
 import { tool } from "../probes/target.ts";
+import { asManyAsLikeNodes } from "../rules/like-nodes.ts";
 import { some } from "../wording.ts";
 import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
@@ -36,6 +37,7 @@ function outcomeOf({ status, warnings }: DcgmResult): string {
 export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number): void {
   const { tests, runtimeError } = parseDcgm(text);
   if (runtimeError) sheet.add(TOOL_ERROR, runtimeError, { part: "dcgmi" });
+  else sheet.add("dcgm.count", tests.filter(({ name }) => !OPTIONAL.test(name)).length);
   for (const { name, results, summary } of tests) {
     const said = new Set(results.flatMap(({ warnings }) => warnings));
     const whole = summary && { ...summary, warnings: summary.warnings.filter((warning) => !said.has(warning)) };
@@ -53,6 +55,7 @@ export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number
       const advice = value === BUSY ? " Let the GPU go idle, and run again." : "";
       sheet.add("dcgm.test", value, {
         part: where.length ? `${name} on ${where.join(", ")}` : name,
+        like: name,
         note: all.length ? `DCGM says: ${words}${advice}` : undefined,
       });
     }
@@ -123,9 +126,18 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
         id: "dcgm.test",
         universal: true,
         title: "DCGM test",
+        ofNamedTests: true,
         limit: passed,
         headline: true,
         remedy: "Read DCGM's report in the evidence, and the node's kernel log.",
+      },
+      {
+        id: "dcgm.count",
+        title: "Tests that DCGM reported",
+        parts: 0,
+        severity: "unjudged",
+        limit: asManyAsLikeNodes,
+        remedy: "Install the same release of DCGM, with the same plugins, as on the other nodes.",
       },
     ],
   };

@@ -18,6 +18,8 @@ interface GateBase {
   load?: boolean;
   /** The inventory defines it, and no release does. */
   ofTheSite?: true;
+  /** Of several numbers that its command prints, the one that is stored. */
+  keeps?: "lowest" | "highest";
   /** The programs that it needs. Each inner list holds alternatives. */
   tools?(spec: Spec, plan: Plan): ToolName[][];
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */

@@ -1,41 +1,27 @@
 import { leadingNumber, plain } from "../../parsers/text.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { SiteCheck } from "../inventory/schema.ts";
-import { atLeast, atMost, type Limit, oneOf, type Rule, USUAL_QUANTILE } from "../model/rule.ts";
+import { atLeast, atMost, oneOf, type Rule } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";
+import { asManyAsLikeNodes } from "../rules/like-nodes.ts";
 import type { NodeGate } from "./gate.ts";
 
 const ORIGIN = "the site check in the inventory";
-
-/** A GPU whose result is missing, or is no number, leaves the worst of the rest looking good. */
-const asManyAsLikeNodes: Limit = {
-  text: "as many as on like nodes",
-  origin: "the node's group",
-  sense: "min",
-  judge(measurement, peers) {
-    const usual = peers.quantile(measurement, USUAL_QUANTILE);
-    const text = `${usual}, as on like nodes`;
-    if (Number(measurement.value) <= usual) return { met: measurement.value === usual, text };
-    return {
-      met: "unjudged",
-      text,
-      remedy: "Either this node prints too many, or most others too few. Read their output.",
-    };
-  },
-};
 
 export function siteCheck(check: SiteCheck): NodeGate {
   const { id, command, showCommand, load, dependsOn, deadline, exitCode, number, versions } = check;
   const captures = (pattern: string, text: string): string[] =>
     [...plain(text).matchAll(new RegExp(pattern, "gm"))].map((found) => found[1] ?? "");
+  const keeps = number && (number.min === undefined ? "highest" : "lowest");
   return {
     kind: "node",
+    keeps,
     id,
     title: `Site check ${id}`,
     load,
     dependsOn,
     ofTheSite: true,
-    scope: () => [command, ...(number ? [number.pattern] : []), ...Object.values(versions)],
+    scope: () => [command, ...(number ? [`${keeps} ${number.pattern}`] : []), ...Object.values(versions)],
     method: () => [showCommand ? command : "The site's own command, which is not shown."],
     recipe: () => [command, number?.pattern, versions],
     commands: () => [{ name: id, script: command, seconds: durationSeconds(deadline) }],
@@ -52,7 +38,7 @@ export function siteCheck(check: SiteCheck): NodeGate {
           const values = captures(number.pattern, text).map(
             (value) => leadingNumber(value.replace(/,(?=\d{3}\b)/g, "")) ?? Number.NaN,
           );
-          const worse = number.min === undefined ? Math.max : Math.min;
+          const worse = keeps === "highest" ? Math.max : Math.min;
           sheet.add(`${id}.value`, values.length ? values.reduce((a, b) => worse(a, b)) : null);
           sheet.add(`${id}.count`, values.filter(Number.isFinite).length);
         },

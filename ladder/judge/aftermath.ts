@@ -3,7 +3,7 @@ import type { Gate } from "../gates/gate.ts";
 import { CORRUPTION } from "../model/events.ts";
 import { subjectKey } from "../model/subject.ts";
 import { type Check, type Failure, isComplete, isSameMatter, type Judged } from "./check.ts";
-import { isExplained, unexplained } from "./explanations.ts";
+import { isExplained, unexplained, untried } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
 import { failuresOnlyUnder, isMistypedRail, loosened, type Shown } from "./loosening.ts";
 import type { Parts } from "./parts.ts";
@@ -14,6 +14,14 @@ import { activeNode, type Terms, termsKey } from "./terms.ts";
 interface Past extends Failure {
   name: string;
   terms: Terms;
+}
+
+/** Whether the tool passed over the test that a check failed in. */
+function leavesOut(result: Judged, { rule, like }: Check): boolean {
+  return (
+    !!rule.ofNamedTests &&
+    !result.checks().some((one) => one.check === rule.id && one.like === like && one.outcome === "pass")
+  );
 }
 
 /** What became of the failures that a gate's current results no longer show: repaired, unexplained, or edited away. */
@@ -84,7 +92,7 @@ export class Aftermath {
     const { gate, history, parts } = this;
     const [node] = names as [string];
     // It may have been judged under a later inventory than the one that had it measured.
-    const askedBy = [history.termsOf(failure.attempt), failure.terms];
+    const askedBy = [history.termsOf(failure.window ?? failure.attempt), failure.terms];
     const droppedIn = (later: Terms): Terms | undefined =>
       askedBy.find((earlier) => !stillTries(failure, gate.id, [failure.name, node], earlier, later, history));
     const later = [...(this.past.get(node) ?? []), ...(current ? [{ result: current, upTo: undefined }] : [])].filter(
@@ -92,11 +100,14 @@ export class Aftermath {
     );
     let last: Failure = failure;
     let passes: Judged[] = [];
+    let wasLeftOut = false;
     for (const { result, upTo } of later) {
       if (droppedIn(history.termsOf(result.attempt))) continue;
       // By the limits that it failed, so that no edit helps. A node that came later may be of a group that they lack.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
       const recurrence = again.failures.find(({ check }) => isSameMatter(check, failure.check));
+      wasLeftOut = !recurrence && leavesOut(again, failure.check);
+      if (wasLeftOut) continue;
       [last, passes] = recurrence ? [recurrence, []] : [last, [...passes, result]];
     }
     const [first] = passes;
@@ -105,7 +116,8 @@ export class Aftermath {
         ? undefined
         : unexplained(last, node, first.attempt, history);
     const earlier = droppedIn(history.terms) ?? (current && droppedIn(history.termsOf(current.attempt)));
-    if (!earlier || isMistypedRail(failure, node, earlier, history)) return undefined;
+    if (!earlier) return wasLeftOut ? untried(last, node, history) : undefined;
+    if (isMistypedRail(failure, node, earlier, history)) return undefined;
     return loosened(failure.check, node, earlier, history, true);
   }
 }

@@ -15,6 +15,7 @@ import { Aftermath } from "./aftermath.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, isComplete, isFault, isUnread, type Judged, statusOf, stops } from "./check.ts";
 import type { Suspicion } from "./corruption.ts";
+import { lacksLimit } from "./findings.ts";
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
 import type { Parts } from "./parts.ts";
@@ -137,7 +138,9 @@ class Cells {
         ...fromThePast.filter((check) => check.node || !isFault(check)).map(statusOf),
       ]),
       due:
-        present.due || (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
+        present.due ||
+        fromThePast.some(({ rule, outcome }) => rule.ofNamedTests && outcome === "unjudged") ||
+        (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
       repeats: !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
     };
   }
@@ -162,7 +165,9 @@ class Cells {
     if (!result) return this.notRun(name);
     const lapse = validity.lapseOf(gate, name, result, this.unitOf.get(name)?.members);
     const reduced = this.leftOutOfUnit(target, result);
-    const isUnreadHere = gate.kind !== "group" && result.findings.some(isUnread);
+    const mayChange = (check: Check): boolean =>
+      gate.kind === "node" ? check.outcome === "unjudged" && !lacksLimit(check) && !check.absent : false;
+    const isUnreadHere = gate.kind !== "group" && result.findings.some((check) => isUnread(check) || mayChange(check));
     return this.showing(result, lapse, reduced, reduced.length > 0 || isUnreadHere);
   }
 

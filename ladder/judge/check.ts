@@ -86,10 +86,14 @@ export interface Moment {
 /** A check that failed, waived or not, or a tool that hung. Only what comes after its moment can explain it. */
 export interface Failure extends Moment {
   check: Check;
+  /** The attempt that applied the load, which a later one may have found the effect of. */
+  window?: number;
 }
 
-export function failuresAmong(checks: Check[], { attempt, seq }: Moment): Failure[] {
-  return checks.filter(({ outcome, hung }) => outcome === "fail" || hung).map((check) => ({ check, attempt, seq }));
+export function failuresAmong(checks: Check[], { attempt, seq }: Moment, window?: number): Failure[] {
+  return checks
+    .filter(({ outcome, hung }) => outcome === "fail" || hung)
+    .map((check) => ({ check, attempt, seq, window }));
 }
 
 /** Whether two checks are about the same thing. One that names no part, or blames no node, is about all. */

@@ -14,6 +14,7 @@ import { lasting } from "./changes.ts";
 import type { Check, Failure, Judged, Moment } from "./check.ts";
 import type { History } from "./history.ts";
 import type { Parts } from "./parts.ts";
+import { gateOf } from "./terms.ts";
 
 const INTERMITTENT = "history.intermittent";
 
@@ -48,7 +49,7 @@ export function noteOn(
 
 /** Whether a part, a version or a setting that the gate depends on became another between a failure and `passedAt`. */
 function isRepaired(
-  { check, seq }: Failure,
+  { check, seq, attempt }: Failure,
   gate: Gate,
   hosts: string[],
   passedAt: number,
@@ -57,6 +58,8 @@ function isRepaired(
 ): boolean {
   const declared = DECLARED.get(check.rule.differenceOf ?? check.rule.id);
   const ownArea = declared && areaOf(declared, { id: declared.id, value: null, part: check.part ?? undefined });
+  // An area that an edit added later explains nothing.
+  const asItFailed = gateOf(history.termsOf(attempt), gate.id) ?? gate;
   return hosts.some((host) => {
     const since = history.timeline
       .of(host)
@@ -70,7 +73,7 @@ function isRepaired(
     const moved = changed.filter(({ first }) => first.declared.unique && parts.holdersOf(first.before).length);
     return changed.some(
       ({ first: { area, subject } }) =>
-        (dependsOn(gate, area) || area === ownArea) && !moved.some(({ first }) => first.subject === subject),
+        (dependsOn(asItFailed, area) || area === ownArea) && !moved.some(({ first }) => first.subject === subject),
     );
   });
 }
@@ -102,6 +105,13 @@ export function isExplained(
     !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
     passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts))
   );
+}
+
+/** The tool has left the failed test out since, which is no pass. */
+export function untried({ check, attempt }: Failure, node: string, { terms }: History): Check {
+  const waived = terms.exceptions.waive({ ...check, node: check.node && node, waiver: undefined });
+  const remedy = `It failed on attempt ${attempt}, and was left out since. Have the tool run it again.`;
+  return { ...waived, outcome: waived.waiver ? "fail" : "unjudged", remedy };
 }
 
 /** It stands until a note is given. Where a waiver covers the failure, that does as well. */

@@ -84,7 +84,7 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
     const findings = toFindings(found);
     const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
     const status = worstStatus([...findings.map(statusOf), applies ? "pass" : "not-applicable"]);
-    const failures = failuresAmong(found, noticed ?? result);
+    const failures = failuresAmong(found, noticed ?? result, window);
     return {
       attempt,
       seq: noticed?.seq ?? seq,

@@ -12,11 +12,12 @@ import { activeNode, type Terms, termsKey } from "./terms.ts";
 
 const LOOSENED = "history.loosened";
 
-/** Whether the edit that ended these terms was recorded with a note. */
-function wasNoted(earlier: Terms, history: History): boolean {
+/** Whether the edit that ended these terms was recorded with a note, and not with one about other nodes. */
+function wasNoted(earlier: Terms, node: string, history: History): boolean {
   const { attempts } = history.record;
   const last = attempts.findLastIndex(({ number }) => termsKey(history.termsOf(number)) === termsKey(earlier));
-  return !!attempts[last + 1]?.note;
+  const { note, noteNodes } = attempts[last + 1] ?? {};
+  return !!note && (noteNodes?.includes(node) ?? true);
 }
 
 /** A rail that no node ever had, which a noted edit exchanged for another. */
@@ -28,11 +29,14 @@ export function isMistypedRail({ check }: Failure, node: string, earlier: Terms,
     timeline.nodes.some((one) =>
       timeline.of(one).readings.some(({ facts }) => facts && findRails([rail?.name ?? ""], facts)[0]?.port),
     );
-  return !!rail && now.length >= then.length && wasNoted(earlier, history) && !everSeen();
+  return !!rail && now.length >= then.length && wasNoted(earlier, node, history) && !everSeen();
 }
 
+/** The same check of the same part, if the result has a value for it. */
 function sameCheckIn(result: Judged | undefined, check: Check): Check | undefined {
-  return result?.checks().find((one) => one.check === check.check && subjectKey(one) === subjectKey(check));
+  return result
+    ?.checks()
+    .find((one) => one.check === check.check && one.observed !== null && subjectKey(one) === subjectKey(check));
 }
 
 export function loosened(check: Check, node: string, earlier: Terms, history: History, isUnread: boolean): Check {
@@ -90,7 +94,7 @@ export function failuresOnlyUnder(
       !!check.typed &&
       !!sameCheckIn(current, check)?.typed &&
       activeNode(terms.plan, node)?.group === activeNode(today.plan, node)?.group &&
-      wasNoted(terms, history);
+      wasNoted(terms, node, history);
     return fresh
       .filter(({ check }) => !isReplaced(check) && !isCorrected(check))
       .map((failure) => ({ failure, terms }));

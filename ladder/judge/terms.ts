@@ -63,5 +63,10 @@ export function forTodaysNodes(earlier: Terms, { plan: today, namesOf }: Roster)
     nodes.map(({ name }) => name),
     activeNodes(earlier.plan).map(({ name }) => name),
   );
-  return isSame ? earlier : { ...earlier, plan: { ...earlier.plan, nodes } };
+  if (isSame) return earlier;
+  const successors = new Map(
+    nodes.flatMap(({ name }) => (then.has(name) ? [] : namesOf(name).map((old) => [old, name]))),
+  );
+  const cables = earlier.plan.cables?.map((cable) => ({ ...cable, node: successors.get(cable.node) ?? cable.node }));
+  return { ...earlier, plan: { ...earlier.plan, nodes, cables: cables ?? null } };
 }

@@ -4,6 +4,7 @@ import { cached, distinct, sameMembers } from "../collections.ts";
 import { ladderOf, recheck, recipeOf, rulesOf } from "../gates/catalogue.ts";
 import { dependsOn, type Gate } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import type { Area } from "../model/kind.ts";
 import type { Reading } from "../model/measurement.ts";
 import type { Rule } from "../model/rule.ts";
 import type { Setup, Target } from "../probes/target.ts";
@@ -12,7 +13,7 @@ import { type Change, describeChange } from "./changes.ts";
 import { type Check, type Failure, isFault, isUnread, type Judged, stops } from "./check.ts";
 import type { History } from "./history.ts";
 import { uniqueParts } from "./parts.ts";
-import { activeNode, existedIn } from "./terms.ts";
+import { activeNode, existedIn, gateOf } from "./terms.ts";
 
 /** Why a result does not count, or must be measured again. */
 export interface Lapse {
@@ -67,6 +68,7 @@ export class Validity {
       gate.kind === "group" ? this.onOtherHosts(gate, result) : undefined,
       lapsed(this.isRegrouped(result, members) && "the unit's nodes changed", "nothing"),
       lapsed(this.timeAgainst(result)),
+      lapsed(this.isAskedOtherwise(gate, result) && "the check's `load`, or the direction of its limit, changed"),
     ]);
   }
 
@@ -86,7 +88,7 @@ export class Validity {
       lapsed(this.failureSince(gate, host, result)),
       lapsed(this.hasOtherRecipe(gate, host, result) && "the gate's program, arguments, environment or rails changed"),
       lapsed(this.checkAddedSince(gate, host, result.attempt)),
-      gate.load && result.window ? this.windowAgainst(host, result, result.window) : undefined,
+      result.window && gate.kind !== "window" ? this.windowAgainst(host, result, result.window) : undefined,
     ]);
   }
 
@@ -102,14 +104,26 @@ export class Validity {
     );
   }
 
-  private changeSince(gate: Gate, host: string, { seq }: Judged): Lapse | undefined {
+  /** The gate as the inventory defined it when it measured. No later edit changes what a result rests on. */
+  private asMeasured(gate: Gate, { attempt }: Judged): Gate {
+    return (gate.ofTheSite && gateOf(this.circumstances.history.termsOf(attempt), gate.id)) || gate;
+  }
+
+  private isAskedOtherwise(gate: Gate, result: Judged): boolean {
+    const then = this.asMeasured(gate, result);
+    return (!!gate.load && !then.load) || gate.keeps !== then.keeps;
+  }
+
+  private changeSince(gate: Gate, host: string, result: Judged): Lapse | undefined {
+    const { seq } = result;
+    const restsOn = (area: Area): boolean => dependsOn(gate, area) || dependsOn(this.asMeasured(gate, result), area);
     const { history } = this.circumstances;
     const { timeline, terms } = history;
     const isAtRest = gate.kind !== "window" && !(gate.kind === "reading" && gate.outlastsRestarts);
     const reaches = ({ what, area }: Change): Lapse["shows"] | false => {
       if (what === "restart") return isAtRest && !gate.load && "failures";
-      if (what === "recabling") return isAtRest && dependsOn(gate, area) && "failures";
-      return what !== "setting" && dependsOn(gate, area) && "nothing";
+      if (what === "recabling") return isAtRest && restsOn(area) && "failures";
+      return what !== "setting" && restsOn(area) && "nothing";
     };
     const { changes, last } = timeline.of(host);
     const isAtRecheck = (change: Change): boolean =>

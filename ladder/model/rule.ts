@@ -80,6 +80,8 @@ export interface Rule {
   peers?: { percent: number; outcome: "fail" | "warn" };
   /** For a speed whose healthy values spread widely: how much worse than its baseline it may be, in percent. */
   tolerance?: number;
+  /** Its tool chooses which tests to run, and `like` names each. One that failed must be seen to pass. */
+  ofNamedTests?: true;
   /** It holds on any platform, so saved output is held to it with no profile. */
   universal?: boolean;
   /** Its value is a sentence that needs no limit beside it. */

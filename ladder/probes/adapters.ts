@@ -101,6 +101,13 @@ export const adapters: Probe<Adapter[]> = {
       ofEachAdapter(({ guid }) => ({ value: guid })),
       { listsParts: true, unique: true },
     ),
+    "port.names": identity(
+      "Ports that the cable plan names",
+      (all) => all.flatMap(({ ports }) => ports.flatMap(portNames)).join(" "),
+      {
+        compared: "never",
+      },
+    ),
     "rail.device-file": state("Verbs device file", (all, { rails }) =>
       perRail(rails, (port) => ({ value: all.find((one) => one.pci === port.pci)?.hasVerbs ? "present" : "missing" })),
     ),

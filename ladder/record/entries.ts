@@ -73,6 +73,9 @@ const Reading = entry("reading", {
 /** Opens a load window, from the node's latest reading. A node has one in an attempt at most, which gives it its number. */
 const Window = entry("window", { node: Text(), load: Flag() });
 
+/** A gate begins to load its nodes. If it is cut short, nothing else tells that it ran. */
+const Load = entry("load", { gate: Text() });
+
 const Result = entry("result", {
   gate: Text(),
   node: Text(),
@@ -120,6 +123,7 @@ const End = entry("end", { interrupted: Flag() });
 export const ENTRY_SCHEMAS = {
   reading: Reading,
   window: Window,
+  load: Load,
   result: Result,
   series: Series,
   launch: Launch,

@@ -1,5 +1,5 @@
-import { groupBy } from "../collections.ts";
-import type { Policy } from "../inventory/plan.ts";
+import { groupBy, without } from "../collections.ts";
+import type { Cable, Policy } from "../inventory/plan.ts";
 import type { Limit } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
 import { NO_SMP } from "../probes/leaves.ts";
@@ -52,15 +52,32 @@ function planLimit(cables: NonNullable<Policy["cables"]>): Limit {
     judge({ value, part = "" }, _, node) {
       if (value === NO_SMP)
         return { met: "unjudged", remedy: "RoCE cannot show it. Check the cables by eye, and skip this check." };
-      const cable = byNode.get(node)?.find(({ rail }) => part.split(/[ ()]+/).includes(rail));
-      if (!cable)
+      // A rail may be listed by its name and again by its address.
+      const rows = byNode.get(node)?.filter(({ rail }) => part.split(/[ ()]+/).includes(rail)) ?? [];
+      if (!rows.length)
         return { met: "unjudged", text: "a row in the cable plan", remedy: "Add this rail to the cable plan." };
       const [, name = "", guid = "", port] = /^(.*) \((0x\w+)\) port (\d+)$/.exec(String(value)) ?? [];
       const digits = (text: string): string => text.replace(/^0x|:/gi, "").replace(/^0+/, "").toLowerCase();
       // A managed switch describes itself as "MF0;NAME:MODEL/U1".
       const names = [name, /;(.+):/.exec(name)?.[1] ?? name].map((spelling) => spelling.toLowerCase());
-      const sameLeaf = names.includes(cable.leaf.toLowerCase()) || digits(cable.leaf) === digits(guid);
-      return { met: sameLeaf && Number(port) === cable.port, text: `${cable.leaf} port ${cable.port}`, typed: true };
+      const isMet = (row: Cable): boolean =>
+        (names.includes(row.leaf.toLowerCase()) || digits(row.leaf) === digits(guid)) && Number(port) === row.port;
+      const cable = rows.find((row) => !isMet(row)) ?? (rows[0] as Cable);
+      return { met: isMet(cable), text: `${cable.leaf} port ${cable.port}`, typed: true };
+    },
+  };
+}
+
+/** A row for a port that the node does not have would never be checked. */
+function rowsLimit(cables: Cable[]): Limit {
+  const byNode = groupBy(cables, ({ node }) => node);
+  return {
+    text: "each one a port of its node",
+    origin: "the cable plan",
+    judge({ value }, _, node) {
+      const unknown = without(byNode.get(node)?.map(({ rail }) => rail) ?? [], String(value).split(" "));
+      const remedy = "The node has no such port. Correct this row of the cable plan, or find the adapter.";
+      return !unknown.length || { met: "unjudged", part: unknown.join(", "), remedy };
     },
   };
 }
@@ -87,5 +104,6 @@ export function cablingRules({ cabling, cables }: Policy, parts: number): GateRu
       limit: cables && planLimit(cables),
       remedy: "Move the cable to the planned port, or correct the plan.",
     },
+    { ...shared, id: "port.names", parts: 0, limit: cables && rowsLimit(cables), remedy: "Correct the cable plan." },
   ];
 }

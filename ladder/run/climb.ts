@@ -165,13 +165,14 @@ class Climb {
     }
     if (gate.kind !== "node") return;
     means.progress.begin(gate.id, targets.length, "node");
+    if (gate.load) means.writer.append({ kind: "load", gate: gate.id });
     // All nodes at once: only logins are paced. Each result is stored as it arrives.
     await forEach(means, targets, async (target) => {
       const isEmpty = !gate.commands(target).length;
       const instead = isEmpty ? { measurements: [], ms: 0 } : gate.load ? session.whyNoWindow(target, true) : undefined;
       const window = gate.load && !instead ? session.openWindow(target.name, true) : undefined;
-      const taken = instead ?? (await means.measurer.measure(gate, target));
-      if (!taken) return;
+      const taken: Taken = instead ?? (await means.measurer.measure(gate, target));
+      if (taken.interrupted && !session.showsFault(gate, target, taken)) return;
       session.store(gate, target, taken, { window });
       session.advance(gate, target, taken);
     });

@@ -1,4 +1,4 @@
-import { distinct } from "../collections.ts";
+import { distinct, without } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { ladderOf, recheck, rulesOf, SHIPPED_GATES, UNWAIVABLE } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
@@ -33,6 +33,7 @@ function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
       ladderOf({ dcgm, siteChecks: siteChecks.slice(0, index) }).map(({ id }) => id),
     );
   }
+  if (file.wellFormed("versions") && file.wellFormed("groups")) checkSitePins(file);
   const gates = ladderOf(file.data);
   const checks = checkIds(gates);
   const known = (path: KeyPath, id: string, ids: string[]): void => {
@@ -59,6 +60,22 @@ function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
     if (new Date(expires).toJSON()?.slice(0, 10) !== expires)
       file.complain(["waivers", index, "expires"], `${expires} is no date`);
   }
+}
+
+/** A pin that no site check reads would pass any version. */
+function checkSitePins(file: YamlFile<Inventory>): void {
+  const { siteChecks, versions, groups } = file.data;
+  const captured = siteChecks.flatMap((check) => Object.keys(check.versions));
+  const places = [
+    { path: [], versions },
+    ...Object.entries(groups).map(([name, own]) => ({ ...own, path: ["groups", name] })),
+  ];
+  for (const { path, versions: pins } of places)
+    for (const name of without(Object.keys(pins.site), captured))
+      file.complain(
+        [...path, "versions", "site", name],
+        `no site check captures this version${captured.length ? `; ${suggest(name, captured)}` : ""}`,
+      );
 }
 
 function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteCheck, earlierGates: string[]): void {

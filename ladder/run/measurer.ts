@@ -2,7 +2,7 @@ import { recheck, toolsInUse } from "../gates/catalogue.ts";
 import type { Gate, NodeGate } from "../gates/gate.ts";
 import { orderFor, runJob } from "../jobs/launchers/run-job.ts";
 import type { Workload } from "../jobs/workload.ts";
-import { CORRUPTION, TOOL_ERROR } from "../model/events.ts";
+import { TOOL_ERROR } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { CLOSING_PROBES } from "../probes/catalogue.ts";
 import { noFacts } from "../probes/facts.ts";
@@ -24,9 +24,11 @@ export interface Taken {
   measurements: Measurement[];
   evidence?: string;
   ms: number;
+  /** Ctrl-C cut the batch short. It holds what the finished commands measured. */
+  interrupted?: boolean;
 }
 
-/** All that a run does on the nodes. Each step gives nothing if it was interrupted. */
+/** All that a run does on the nodes. A step that was interrupted gives nothing, or says so. */
 export interface Measurer {
   read(
     nodes: string[],
@@ -37,7 +39,7 @@ export interface Measurer {
   readAgain(target: Target): Promise<(Reading & { evidence?: string }) | undefined>;
   /** It holds no measurement if the node is idle. */
   checkIdle(gate: Gate, target: Target): Promise<Taken | undefined>;
-  measure(gate: NodeGate, target: Target): Promise<Taken | undefined>;
+  measure(gate: NodeGate, target: Target): Promise<Taken>;
   runJob(gate: Gate, workload: Workload, hosts: Target[]): Promise<Taken | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
   launcherProblem(): Promise<string | undefined>;
@@ -99,8 +101,7 @@ export function measurerOver(
         stop,
       );
       if (!sheet.has(TOOL_ERROR) && (!gate.load || wasIdle(sheet))) gate.measure(sheet, target);
-      const result = taken(`${gate.id}/${target.name}`, sheet);
-      return wasInterrupted(sheet, stop) && !sheet.has(CORRUPTION) ? undefined : result;
+      return { ...taken(`${gate.id}/${target.name}`, sheet), interrupted: wasInterrupted(sheet, stop) };
     },
 
     async runJob(gate, workload, hosts) {

@@ -4,7 +4,7 @@ import type { Gate } from "../gates/gate.ts";
 import type { Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
 import { isOpen, troublesIn } from "../judge/windows.ts";
-import { BUSY } from "../model/events.ts";
+import { BUSY, TOOL_ERROR } from "../model/events.ts";
 import type { NodeAccess } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import type { Entry } from "../record/entries.ts";
@@ -77,7 +77,18 @@ export class Session {
     return writer.attempt.number;
   }
 
-  store(gate: Gate, target: Target, taken: Taken, more?: Pick<Entry<"result">, "window" | "fromReading">): void {
+  /** Whether a value that was read misses its limit, whatever became of the rest. */
+  showsFault(gate: Gate, target: Target, { measurements }: Taken): boolean {
+    const values = measurements.filter(({ id, value }) => id !== TOOL_ERROR && value !== null);
+    return failsAtFirstSight(gate, target, values, this.means.judge.history.terms);
+  }
+
+  store(
+    gate: Gate,
+    target: Target,
+    { interrupted, ...taken }: Taken,
+    more?: Pick<Entry<"result">, "window" | "fromReading">,
+  ): void {
     const recipe = recipeOf(gate, target);
     this.means.writer.append({ kind: "result", gate: gate.id, node: target.name, recipe, ...taken, ...more });
   }

@@ -133,7 +133,7 @@ describe(
       expect(problems).toContainEqual(expect.objectContaining({ topic: "launch", fix: expect.stringMatching(fix) }));
     });
 
-    test("a rail that is down stops the ladder at ibstat, and nothing later runs", async () => {
+    test("a rail that is down stops the ladder at ibstat, and no load is applied", async () => {
       hosts.setFaults("rail-down@node03");
       const { code, json } = await hosts.run();
       expect(json.findings).toMatchObject([
@@ -146,10 +146,7 @@ describe(
       ]);
       for (const { name } of hosts.nodes) {
         expect(hosts.ran(name)).toMatch(/^ibstat/m);
-        // The survey, before any gate, counts the NVLinks once.
-        expect(hosts.ran(name).replace("nvidia-smi nvlink -s", "")).not.toMatch(
-          /topo|nvlink|deviceQuery|bandwidthTest|p2pBandwidth|all_reduce_perf/,
-        );
+        expect(hosts.ran(name)).not.toMatch(/deviceQuery|bandwidthTest|p2pBandwidth|all_reduce_perf/);
       }
     });
 
