@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parsers } from "./parsers.ts";
+import { largeScan } from "./scan.ts";
 import { sleepingGate, wholeLadder } from "./simulated.ts";
 
 function fanOut(folder: string): void {
@@ -17,6 +18,7 @@ const PARTS: Record<string, (folder: string) => unknown> = {
   sleep: sleepingGate,
   ladder: wholeLadder,
   parsers,
+  scan: largeScan,
 };
 
 const asked = process.argv.slice(2);

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Document, isSeq, parseDocument, visit } from "yaml";
 import { orderOf, startCluster } from "../fixtures/cluster.ts";
-import { FAULTS, type Injection } from "../fixtures/faults.ts";
+import { FAULTS, type Injection, ROCE } from "../fixtures/faults.ts";
 import { nodeNames } from "../fixtures/hardware.ts";
 import { PLATFORMS } from "../fixtures/platforms.ts";
 import { without } from "../ladder/collections.ts";
@@ -20,6 +20,7 @@ interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
   out?: string;
   profile?: string;
   size?: string;
+  fabric?: string;
   inject?: string[];
   serve?: boolean;
   faults?: boolean;
@@ -27,11 +28,16 @@ interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
 
 const MOST_NODES = 2048;
 
-function parseInjection(text: string, names: string[]): Injection {
+const FABRICS = ["infiniband", "roce"];
+
+function parseInjection(text: string, names: string[], fabric: string): Injection {
   const [fault = "", where] = text.split("@");
   if (!Object.hasOwn(FAULTS, fault))
     throw new InputError(`--inject: "${fault}" is no fault. \`ladder demo --faults\` lists them.`);
-  if (!where && !FAULTS[fault]?.everywhere) throw new InputError(`--inject: say where, as in ${fault}@${names.at(-1)}`);
+  const { everywhere, ofALeaf, only = fabric } = FAULTS[fault] ?? {};
+  if (only !== fabric) throw new InputError(`--inject: ${fault} needs --fabric ${only}`);
+  if (!where && ofALeaf) return { fault, nodes: [] };
+  if (!where && !everywhere) throw new InputError(`--inject: say where, as in ${fault}@${names.at(-1)}`);
   const nodes = !where || where === "all" ? names : expandHostlist(where);
   const unknown = without(nodes, names);
   if (unknown.length) throw new InputError(`--inject: ${toHostlist(unknown)} is not among ${toHostlist(names)}`);
@@ -69,11 +75,19 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
     throw new InputError(`${out} holds a demo of ${earlierProfile}. Use another --out.`);
   if (!Number.isInteger(size) || size < 1 || size > MOST_NODES)
     throw new InputError(`--size: expected a whole number from 1 to ${MOST_NODES}, found "${flags.size}"`);
-  const injections = (flags.inject ?? []).map((text) => parseInjection(text, nodeNames(size)));
+  const earlierFabric = earlier && (earlier.get("linkLayer") === "Ethernet" ? "roce" : "infiniband");
+  const fabric = flags.fabric ?? earlierFabric ?? "infiniband";
+  if (!FABRICS.includes(fabric))
+    throw new InputError(`--fabric: "${fabric}" is no fabric; ${suggest(fabric, FABRICS)}`);
+  if (earlierFabric && earlierFabric !== fabric)
+    throw new InputError(`${out} holds a demo on ${earlierFabric}. Use another --out.`);
+  const faults = (flags.inject ?? []).map((text) => parseInjection(text, nodeNames(size), fabric));
+  const injections = fabric === "roce" ? [ROCE, ...faults] : faults;
 
   const cluster = await startCluster(profile, size, injections);
   try {
-    const document = earlier ?? new Document(orderOf(profile, injections));
+    const document =
+      earlier ?? new Document({ ...orderOf(profile, injections), links: true, fabric: true, rdma: true });
     for (const [key, value] of Object.entries(cluster.access)) {
       if (value === undefined) document.delete(key);
       else document.set(key, document.createNode(value));

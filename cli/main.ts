@@ -156,6 +156,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option("--out <dir>", "the acceptance folder; the same one continues it (default: a new one in demo-runs)")
     .option("--profile <name>", "the platform (default: hgx-h100)")
     .option("--size <nodes>", "how many nodes (default: 8)")
+    .option("--fabric <kind>", "infiniband (the default) or roce")
     .option("--inject <fault@nodes>", "a fault on a node, a hostlist or all (repeatable)", repeated)
     .option("--faults", "list the faults")
     .option("--serve", "only keep the cluster up, for trying the other commands");

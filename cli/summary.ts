@@ -111,8 +111,8 @@ export function printStanding(terminal: Terminal, acceptance: Acceptance): void 
   }
   if (open.length > MOST_GROUPS)
     terminal.line(["quiet", `And ${open.length - MOST_GROUPS} more, in the report and in --json.`]);
-  for (const { state, check, node, expires } of idle)
-    terminal.line(["warn", `${state.toUpperCase()} WAIVER`], ` ${check} on ${node}, until ${expires}`);
+  for (const { state, check, node, part, expires } of idle)
+    terminal.line(["warn", `${state.toUpperCase()} WAIVER`], ` ${check} on ${node ?? part}, until ${expires}`);
   const lines = suggestedLines(acceptance);
   if (lines.length)
     terminal.line(

@@ -2,8 +2,8 @@ export function withCommas(number: number): string {
   return number.toLocaleString("en-US");
 }
 
-export function count(number: number, noun: string): string {
-  return `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
+export function count(number: number, noun: string, plural = `${noun}s`): string {
+  return `${withCommas(number)} ${number === 1 ? noun : plural}`;
 }
 
 export function rounded(value: number): number {
@@ -11,7 +11,9 @@ export function rounded(value: number): number {
 }
 
 export function withUnit(value: number | string, unit: string | undefined): string {
-  return typeof value === "number" && unit ? `${rounded(value)} ${unit}` : String(value);
+  if (typeof value !== "number") return value;
+  if (unit) return `${rounded(value)} ${unit}`;
+  return value && Math.abs(value) < 0.001 ? value.toExponential() : String(value);
 }
 
 export function elapsed(ms: number): string {

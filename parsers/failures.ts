@@ -17,7 +17,7 @@ export const LOGIN_NOISE =
 /** The first line that says that some command failed. `isOwn` matches some lines that the tool prints. */
 export function firstFailure(text: string, isOwn: RegExp): string | undefined {
   return lines(text).find(
-    (line) => FAILURES.some((pattern) => pattern.test(line)) && !LOGIN_NOISE.test(line) && !isOwn.test(line),
+    (line) => !isOwn.test(line) && FAILURES.some((pattern) => pattern.test(line)) && !LOGIN_NOISE.test(line),
   );
 }
 

@@ -4,7 +4,10 @@ export interface Neighbour {
   guid: string;
   /** Often a factory default, so leaves are told apart by GUID. */
   name: string;
-  port: number;
+  /** Ethernet switches name their ports. */
+  port: number | string;
+  /** The largest frame that an Ethernet port says it takes. */
+  frameBytes?: number;
   /** The cable ends at another host, and not at a switch. */
   isAdapter?: true;
 }

@@ -25,6 +25,7 @@ import { firstPage } from "./view/first-page.ts";
 import { gridView, matrixView, railMapView, rdmaView } from "./view/fleet-tables.ts";
 import { type Identity, utc } from "./view/identity.ts";
 import { capped, MARKS, shortened } from "./view/marks.ts";
+import { networkView } from "./view/network.ts";
 
 const TEMPLATES = join(import.meta.dirname, "templates");
 
@@ -119,6 +120,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
     spreads: spreadFigures(acceptance, worst),
     heatMap: heatMap(acceptance, worst),
     railMap: railMapView(acceptance),
+    network: networkView(acceptance, worst),
     rdma: rdmaView(acceptance, worst),
     attempts: attemptsView(acceptance),
     comparison: comparison && comparisonView(comparison),

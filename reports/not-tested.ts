@@ -1,14 +1,21 @@
 import { distinct, groupBy, without } from "../ladder/collections.ts";
 import { ladderOf } from "../ladder/gates/catalogue.ts";
+import { whyNoFabric } from "../ladder/gates/fabric.ts";
+import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { activeNodes, type Plan } from "../ladder/inventory/plan.ts";
+import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import { isFault } from "../ladder/judge/check.ts";
 import { byNetwork } from "../ladder/judge/units.ts";
 import { isWaiting } from "../ladder/model/outcome.ts";
+import { NO_LLDP } from "../ladder/probes/leaves.ts";
+import { hasRails } from "../ladder/probes/probe.ts";
 import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
 import { entriesOf } from "../ladder/record/entries.ts";
 import { some } from "../ladder/wording.ts";
+import { latestScans } from "./view/fabric-picture.ts";
+import { provenRate } from "./view/network.ts";
 
 function betweenUnits(plan: Plan): string[] {
   const units = [...groupBy(activeNodes(plan), ({ unit }) => unit)].map(([name, nodes]) => ({
@@ -21,6 +28,45 @@ function betweenUnits(plan: Plan): string[] {
   return names.length > 1 ? [`Traffic between units of different platforms or link layers: ${some(names, 4)}.`] : [];
 }
 
+const WHEN_OFF: Record<NetworkRung, string> = {
+  links: "signal and optics",
+  fabric: "links between switches",
+  rdma: "each rail's speed without NCCL",
+};
+
+/** The gates that the inventory has not turned on, where there are rails for them. Page 1 always has room for this. */
+export function gatesOff({ plan, targets }: Acceptance): string | undefined {
+  const nodes = [...targets.values()];
+  const applies = (rung: NetworkRung): boolean =>
+    nodes.some((node) => (rung === "fabric" ? !whyNoFabric(node) : hasRails(node)));
+  const off = NETWORK_RUNGS.filter((rung) => !plan[rung] && applies(rung));
+  return off.length ? `Gates that are off: ${off.map((rung) => `${rung} (${WHEN_OFF[rung]})`).join(", ")}.` : undefined;
+}
+
+/** The nodes whose leaves have never been run against others, in a unit that has others. */
+function withUntriedUplinks({ gates, targets }: Acceptance): string[] {
+  const cells = gates.find(({ gate }) => gate === rdma)?.cells;
+  return [...groupBy(targets.values(), ({ unit }) => unit).values()].flatMap((unit) => {
+    const leaves = distinct(unit.map(({ rails }) => rails[0]?.port?.leaf?.guid));
+    return leaves.length > 1 || !leaves[0]
+      ? unit.flatMap(({ name }) => (cells?.get(name)?.result?.untried ? name : []))
+      : [];
+  });
+}
+
+function ofSwitches({ history, plan }: Acceptance): string[] {
+  const switches = (plan.fabric ? latestScans(history) : []).flatMap(({ fabrics }) =>
+    fabrics.flatMap(({ fabric, layout }) => fabric.switches.filter((_, at) => layout.levels[at] !== undefined)),
+  );
+  const unread = switches.filter(({ firmware }) => !firmware).length;
+  return [
+    ...(unread ? [`The firmware of ${unread} of ${switches.length} switches: vendstat does not give it.`] : []),
+    ...(switches.length && plan.fabric?.uplinks === undefined && !plan.switchCables
+      ? ["Uplinks against the order: no number was given, so leaves were only compared with each other."]
+      : []),
+  ];
+}
+
 /** What the verdict does not rest on, in sentences. Page 1 has room for the first few. */
 export function notTested(acceptance: Acceptance): string[] {
   const { plan, gates, findings, targets, record, history } = acceptance;
@@ -30,7 +76,9 @@ export function notTested(acceptance: Acceptance): string[] {
   const sentence = (nodes: string[], text: (place: string) => string): string[] =>
     nodes.length ? [text(on(nodes))] : [];
   const waits = gates.flatMap(({ gate, cells }) =>
-    [...cells].flatMap(([node, { status }]) => (isWaiting(status) ? { gate: gate.id, node } : [])),
+    [...cells].flatMap(([node, { status, findings: own }]) =>
+      isWaiting(status) && !own.some(isFault) ? { gate: gate.id, node } : [],
+    ),
   );
   const measured = distinct(entriesOf(record.attempts, "result").map(({ gate }) => gate));
   const dropped = without(
@@ -39,7 +87,7 @@ export function notTested(acceptance: Acceptance): string[] {
   );
   const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
   const alone = gates.flatMap(({ gate, cells }) =>
-    gate.kind === "group"
+    gate.kind === "group" && !gate.byRail
       ? [...cells].filter(([, { status }]) => status === "not-applicable").map(([node]) => node)
       : [],
   );
@@ -52,6 +100,7 @@ export function notTested(acceptance: Acceptance): string[] {
   });
   return [
     ...betweenUnits(plan),
+    ...[gatesOff(acceptance) ?? []].flat(),
     ...sentence(
       distinct(waits.map(({ node }) => node)),
       (place) =>
@@ -82,9 +131,22 @@ export function notTested(acceptance: Acceptance): string[] {
       (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
     ),
     ...sentence(
-      where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
-      (place) => `Cabling${place}: RoCE leaves cannot be queried.`,
+      where(({ measurements }) => measurements.some(({ value }) => value === NO_LLDP)),
+      (place) => `Cabling${place}: no leaf was heard through LLDP.`,
     ),
+    ...sentence(
+      where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),
+      (place) => `Links between Ethernet switches${place}: hosts cannot see them.`,
+    ),
+    ...(plan.rdma?.memory === "host" ? ["GPUDirect on each rail alone: rdma wrote to host memory."] : []),
+    ...sentence(
+      withUntriedUplinks(acceptance),
+      (place) => `RDMA through the uplinks${place}: no run had two known sets of leaves.`,
+    ),
+    ...ofSwitches(acceptance),
+    ...[provenRate(acceptance) ?? []]
+      .flat()
+      .map(({ rate, time }) => `Bit error rates below ${rate}: errors were counted for ${time}.`),
     ...sentence(
       where(
         ({ name, measurements }) =>

@@ -35,6 +35,8 @@ const SYSTEM = {
   "ibsim-utils": ["ibsim"],
   libumad2sim0: ["/usr/share/doc/libumad2sim0"],
   opensm: ["opensm"],
+  perftest: ["ib_write_bw"],
+  lldpd: ["lldpd"],
   pciutils: ["lspci"],
   procps: ["pkill"],
   sudo: ["visudo"],

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { cached, distinct } from "../collections.ts";
-import type { Plan, Policy, Spec } from "../inventory/plan.ts";
+import { EVERY_RUNG, type NetworkRung, type Plan, type Policy, type Spec } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { BUSY, CORRUPTION, EVENT_RULES, TOOL_ERROR } from "../model/events.ts";
@@ -15,31 +15,36 @@ import { bandwidth } from "./bandwidth.ts";
 import { baseline } from "./baseline.ts";
 import { dcgm } from "./dcgm.ts";
 import { deviceQuery } from "./device-query.ts";
+import { fabric } from "./fabric.ts";
 import { firmware } from "./firmware.ts";
 import type { Gate, GroupGate } from "./gate.ts";
 import { ibstat } from "./ibstat.ts";
+import { links } from "./links.ts";
 import { nccl1node } from "./nccl-1node.ts";
 import { nccl2node } from "./nccl-2node.ts";
 import { ncclUnit, REDUCED_UNIT } from "./nccl-unit.ts";
 import { nvidiaSmi } from "./nvidia-smi.ts";
 import { p2p } from "./p2p.ts";
+import { rdma } from "./rdma.ts";
 import { recheckAfter } from "./recheck.ts";
 import { siteCheck } from "./site-check.ts";
 import { topo } from "./topo.ts";
 
-const READING_GATES = [firmware, nvidiaSmi, ibstat, topo];
+const READING_GATES = [firmware, nvidiaSmi, ibstat, links, topo];
 
 export const recheck = recheckAfter(READING_GATES);
 
-type Rungs = Pick<Plan, "dcgm" | "siteChecks">;
+type Rungs = Pick<Plan, "dcgm" | "siteChecks" | NetworkRung>;
 
 const LADDERS = new WeakMap<Rungs, Gate[]>();
 
 /** The gates in the order in which they are climbed. */
 export function ladderOf(plan: Rungs): Gate[] {
   return cached(LADDERS, plan, () => {
-    const optional = plan.dcgm ? [dcgm(plan.dcgm)] : [];
-    const gates: Gate[] = [...READING_GATES, deviceQuery, bandwidth, p2p, ...optional, nccl1node, nccl2node, ncclUnit];
+    const gates = [
+      ...[firmware, nvidiaSmi, ibstat, plan.links && links, plan.fabric && fabric, topo],
+      ...[deviceQuery, bandwidth, p2p, plan.dcgm && dcgm(plan.dcgm), nccl1node, plan.rdma && rdma, nccl2node, ncclUnit],
+    ].filter((gate): gate is NonNullable<typeof gate> => !!gate) as Gate[];
     for (const check of plan.siteChecks) {
       let at = gates.findIndex(({ id }) => id === check.after) + 1;
       while (gates[at]?.ofTheSite) at++;
@@ -50,7 +55,10 @@ export function ladderOf(plan: Rungs): Gate[] {
 }
 
 /** Every gate of this release, the optional ones too. */
-export const SHIPPED_GATES: Gate[] = [...ladderOf({ dcgm: { level: 1, deadline: "1h" }, siteChecks: [] }), baseline];
+export const SHIPPED_GATES: Gate[] = [
+  ...ladderOf({ ...EVERY_RUNG, dcgm: { level: 1, deadline: "1h" }, siteChecks: [] }),
+  baseline,
+];
 
 /** No waiver or skip reaches these. */
 export const UNWAIVABLE = [CORRUPTION, TOOL_ERROR, BUSY, REDUCED_UNIT];
@@ -129,7 +137,7 @@ export function toolsInUse(
 }
 
 /** These only ask or launch, and add nothing to a result. */
-const NOT_MEASURING: string[] = ["nvidia-smi", "ibstat", "mpirun", "srun"] satisfies ToolName[];
+const NOT_MEASURING: string[] = ["nvidia-smi", "ibstat", "mlxlink", "mstlink", "mpirun", "srun"] satisfies ToolName[];
 
 const RECIPES = new WeakMap<Setup, Map<Gate, string>>();
 

@@ -22,6 +22,8 @@ interface GateBase {
   keeps?: "lowest" | "highest";
   /** The programs that it needs. Each inner list holds alternatives. */
   tools?(spec: Spec, plan: Plan): ToolName[][];
+  /** The errors of programs that are there, in a build that will not do. */
+  unfitTools?(target: Target): Measurement[];
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */
   recipe?(setup: Setup): unknown;
   /** What the inventory has it try, besides its checks and the rails. To leave one out after a failure is to loosen it. */
@@ -55,6 +57,8 @@ export interface NodeGate extends GateBase {
 export interface GroupGate extends GateBase {
   kind: "group";
   groups: "pairs" | "units";
+  /** Its jobs measure each rail apart. Its workloads are then those within a leaf, across leaves, and to host memory. */
+  byRail?: true;
   workloads(spec: Spec, policy: Policy): Workload[];
 }
 
@@ -70,7 +74,12 @@ export interface BaselineGate extends GateBase {
   kind: "baseline";
 }
 
-export type Gate = ReadingGate | NodeGate | GroupGate | WindowGate | BaselineGate;
+/** It judges the switches and the links between them, from one scan for all the nodes of a fabric. */
+export interface ScanGate extends GateBase {
+  kind: "scan";
+}
+
+export type Gate = ReadingGate | ScanGate | NodeGate | GroupGate | WindowGate | BaselineGate;
 
 /** For work that stays off the network. */
 export const INSIDE_THE_NODE: Area[] = ["gpu", "host", "software"];

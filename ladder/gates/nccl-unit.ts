@@ -4,7 +4,7 @@ import { unitTests } from "../jobs/nccl/tests.ts";
 import { ncclWorkload } from "../jobs/nccl/workload.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { none, type Rule } from "../model/rule.ts";
-import { jobRecipe, jobScope, jobTools, networkRules, ringFloor } from "../rules/nccl-network.ts";
+import { jobRecipe, jobScope, jobTools, networkRules, ringFloor, throughTheSpine } from "../rules/nccl-network.ts";
 import { floor } from "../rules/ordered.ts";
 import type { GroupGate } from "./gate.ts";
 
@@ -44,10 +44,12 @@ export const ncclUnit: GroupGate = {
         title: `Busbw of ${name} on the unit`,
       };
     });
+    const ring = floor(spec, "nccl.unit-busbw", "GB/s", ringFloor(spec));
     return [
       {
-        ...floor(spec, "nccl.unit-busbw", "GB/s", ringFloor(spec)),
+        ...ring,
         ...busbw,
+        limit: throughTheSpine(ring.limit, policy),
         title: "Ring busbw of the unit",
         headline: true,
       },

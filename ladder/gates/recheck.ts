@@ -4,7 +4,9 @@ import { gpus } from "../probes/gpus.ts";
 import { host } from "../probes/host.ts";
 import { differenceRules } from "../rules/differences.ts";
 import { completed } from "../rules/gate-rule.ts";
+import { switchCounterRules } from "../rules/switch-counters.ts";
 import { INSIDE_THE_NODE, type ReadingGate, type WindowGate } from "./gate.ts";
+import { links } from "./links.ts";
 
 export const UNFINISHED_WATCH = "watch.unfinished";
 
@@ -23,8 +25,12 @@ export function recheckAfter(readingGates: ReadingGate[]): WindowGate {
       return [
         ...differenceRules(watched, values, spec, policy).map((rule) => ({
           ...rule,
+          partOf: links.reads.some(({ measurements }) => Object.hasOwn(measurements, rule.differenceOf ?? ""))
+            ? links.id
+            : undefined,
           remedy: `${rule.remedy} Then the node's load gates run again.`,
         })),
+        ...switchCounterRules(policy),
         {
           id: UNFINISHED_WATCH,
           title: "Unfinished watch",

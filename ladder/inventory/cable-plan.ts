@@ -1,14 +1,22 @@
 import { parse } from "csv-parse/sync";
 import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
-import type { Cable } from "./plan.ts";
+import type { Cable, SwitchCable } from "./plan.ts";
 import { readExactText } from "./read-text.ts";
 
 const COLUMNS = ["node", "rail", "leaf", "port"];
 const MOST_MB = 16;
 
-/** Titles above the header, blank rows and further columns are passed over. */
-export function readCablePlan(path: string, nodes: string[]): Cable[] {
+/** A spreadsheet may save 5 as 5.0. */
+const PORT_NUMBER = /^\d+([.,]0+)?$/;
+/** As swp12s0 or Ethernet1/3/1. */
+const PORT_NAME = /^(?=.*\d)[a-z][\w/:.-]*$/i;
+
+/**
+ * Titles above the header, blank rows and further columns are passed over. A row with a port's number in place of a rail,
+ * whose first cell is no node, is a link between two switches.
+ */
+export function readCablePlan(path: string, nodes: string[]): { ofRails: Cable[]; betweenSwitches: SwitchCable[] } {
   const rows = readRows(path);
   const titles = (row: string[]): string[] => row.map((cell) => cell.toLowerCase());
   const header = rows.findIndex(({ record }) => COLUMNS.every((column) => titles(record).includes(column)));
@@ -19,6 +27,7 @@ export function readCablePlan(path: string, nodes: string[]): Cable[] {
 
   const names = new Map(nodes.map((name) => [name.toLowerCase(), name]));
   const cables = new Map<string, Cable>();
+  const links = new Map<string, SwitchCable>();
   const problems: string[] = [];
   const isNode = (cell = ""): boolean => names.has(cell.trim().toLowerCase());
   const isRow = (cells: string[]): boolean => cells.length >= COLUMNS.length && cells.some((cell) => isNode(cell));
@@ -36,19 +45,24 @@ export function readCablePlan(path: string, nodes: string[]): Cable[] {
     );
     const node = names.get(name.toLowerCase());
     const rail = pciAddress(adapter) ?? adapter.toLowerCase();
+    const key = `${name.toLowerCase()} ${rail}`;
     const complain = (message: string): number => problems.push(`${path}:${info.lines}: ${message}`);
     if (record.slice(columns.length).some(Boolean))
       complain(`more cells than the header's ${columns.length}. Put a cell that holds the separator in quotes`);
     else if (record.some(holdsARow))
       complain("a quotation mark further up has made one cell of several rows. Remove it");
-    else if (!node) complain(`node "${name}" is not in the inventory`);
+    else if (!node && !(name && PORT_NUMBER.test(rail))) complain(`node "${name}" is not in the inventory`);
     else if (!rail || !leaf) complain("expected a rail and a leaf");
-    else if (!/^\d+([.,]0+)?$/.test(port)) complain(`expected a port number, found "${port}"`);
-    else if (cables.has(`${node} ${rail}`)) complain(`${node} ${rail} is listed twice`);
-    else cables.set(`${node} ${rail}`, { node, rail, leaf, port: Number.parseInt(port, 10) });
+    else if (!PORT_NUMBER.test(port) && !(node && PORT_NAME.test(port)))
+      complain(`expected a port number, found "${port}"`);
+    else if ((node ? cables : links).has(key)) complain(`${node ?? name} ${rail} is listed twice`);
+    else if (node)
+      cables.set(key, { node, rail, leaf, port: PORT_NUMBER.test(port) ? Number.parseInt(port, 10) : port });
+    else links.set(key, [name, Number.parseInt(rail, 10), leaf, Number.parseInt(port, 10)]);
   }
-  if (problems.length || !cables.size) throw new InputError(problems.join("\n") || `${path}: no cable is listed`);
-  return [...cables.values()];
+  if (problems.length || !(cables.size + links.size))
+    throw new InputError(problems.join("\n") || `${path}: no cable is listed`);
+  return { ofRails: [...cables.values()], betweenSwitches: [...links.values()] };
 }
 
 type Row = { record: string[]; info: { lines: number } };

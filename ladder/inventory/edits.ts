@@ -23,7 +23,7 @@ function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
       reason,
     ]),
     ...waivers.map(({ node, check, part, expires, worst }): [string, string] => [
-      `waiver of ${check} on ${node} ${part ?? ""}`.trim(),
+      `waiver of ${check} on ${[node, part].filter(Boolean).join(" ")}`,
       `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}`,
     ]),
     ...all.flatMap(({ name, excluded }): [string, string][] => (excluded ? [[`exclusion of ${name}`, excluded]] : [])),
@@ -62,6 +62,9 @@ function termsOf(plan: Plan): Map<string, string | string[]> {
     nccl: { ...nccl, env: Object.fromEntries(Object.entries(nccl.env).filter((entry) => isPublicSetting(...entry))) },
     cabling,
     dcgm: plan.dcgm?.level,
+    gate: { links: plan.links && "on", fabric: plan.fabric && "on", rdma: plan.rdma && "on" },
+    fabric: plan.fabric,
+    rdma: plan.rdma,
     nodes: toHostlist(plan.nodes.map(({ name }) => name)),
     "nodes with a BMC": toHostlist(plan.nodes.flatMap(({ name, bmc }) => (bmc ? name : []))),
   });
@@ -74,6 +77,8 @@ function termsOf(plan: Plan): Map<string, string | string[]> {
     flatten(`site check ${id}`, { command, exitCode, ...number, versions, dependsOn });
   for (const { node, rail, leaf, port } of plan.cables ?? [])
     terms.set(`cable ${node} ${rail}`, `${leaf} port ${port}`);
+  for (const [from, port, to, itsPort] of plan.switchCables ?? [])
+    terms.set(`cable ${from} port ${port}`, `${to} port ${itsPort}`);
   return new Map([...terms, ...privateTerms(plan)]);
 }
 

@@ -43,6 +43,9 @@ export function resolveInventory(
     linkLayer,
     versions,
     tools,
+    links,
+    fabric,
+    rdma,
     ...settings
   } = file.data;
   const { ssh, cabling, deadlines, maxAge } = settings;
@@ -66,16 +69,25 @@ export function resolveInventory(
   for (const [key, value] of Object.entries(deadlines)) file.at(["deadlines", key], () => durationSeconds(value));
   file.at(["maxAge"], () => durationSeconds(maxAge));
   const names = listed.map(({ name }) => name);
+  const planned = file.at(["cabling", "plan"], () =>
+    cabling.plan ? readCablePlan(local(cabling.plan), names) : undefined,
+  );
+  if (planned?.betweenSwitches.length && !fabric)
+    file.complain(
+      ["cabling", "plan"],
+      "it lists links between switches, which only the gate fabric checks. Add `fabric: true`",
+    );
   const plan: Plan = {
     ...settings,
+    ...networkRungs(file.data),
     nodes,
     specs,
     skip: settings.skip.map((skip) => ({
       ...skip,
       nodes: skip.nodes ? selectNodes(skip.nodes, listed).map(({ name }) => name) : undefined,
     })),
-    cables:
-      file.at(["cabling", "plan"], () => (cabling.plan ? readCablePlan(local(cabling.plan), names) : null)) ?? null,
+    cables: planned?.ofRails.length ? planned.ofRails : null,
+    switchCables: planned?.betweenSwitches.length ? planned.betweenSwitches : undefined,
   };
   completeUnits(file, plan);
   if (plan.transport === "local" && nodes.length > 1)
@@ -83,6 +95,11 @@ export function resolveInventory(
   file.refuseIfWrong();
   // As it will read back from the record, so that the two compare equal.
   return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)) };
+}
+
+export function networkRungs({ links, fabric, rdma }: Inventory): Pick<Plan, "links" | "fabric" | "rdma"> {
+  const settingsOf = <T>(key: T | boolean | undefined): T | undefined => (key === true ? ({} as T) : key || undefined);
+  return { links: links ? true : undefined, fabric: settingsOf(fabric), rdma: settingsOf(rdma) };
 }
 
 function resolveSpecs(file: YamlFile<Inventory>, nodes: PlanNode[]): Record<string, Spec> {

@@ -1,4 +1,13 @@
-import type { Inventory, LimitId, NodeEntry, SourcedLimit, Traits, Versions } from "./schema.ts";
+import type {
+  FabricSettings,
+  Inventory,
+  LimitId,
+  NodeEntry,
+  RdmaSettings,
+  SourcedLimit,
+  Traits,
+  Versions,
+} from "./schema.ts";
 
 /** What one group of nodes was ordered as: its profile with the inventory's changes. */
 export interface Spec {
@@ -35,10 +44,25 @@ export interface Cable {
   rail: string;
   /** A GUID or a node description. */
   leaf: string;
-  port: number;
+  port: number | string;
 }
 
-type Resolved = "nodes" | "groups" | "units" | "profiles" | "skip" | "exclude" | "bmc" | "thresholds" | keyof Spec;
+/** A planned link between two switches, each by its GUID or its name. */
+export type SwitchCable = [from: string, port: number, to: string, itsPort: number];
+
+type Resolved =
+  | "links"
+  | "fabric"
+  | "rdma"
+  | "nodes"
+  | "groups"
+  | "units"
+  | "profiles"
+  | "skip"
+  | "exclude"
+  | "bmc"
+  | "thresholds"
+  | keyof Spec;
 
 /** The inventory with hostlists, profiles and paths resolved. Each attempt stores one, so judging needs no other file. */
 export interface Plan extends Omit<Inventory, Resolved> {
@@ -46,7 +70,18 @@ export interface Plan extends Omit<Inventory, Resolved> {
   specs: Record<string, Spec>;
   skip: Skip[];
   cables: Cable[] | null;
+  switchCables?: SwitchCable[];
+  /** Each is there if its gate is on. */
+  links?: true;
+  fabric?: FabricSettings;
+  rdma?: RdmaSettings;
 }
+
+/** The gates below NCCL that run only where the inventory has their key. */
+export const NETWORK_RUNGS = ["links", "fabric", "rdma"] as const;
+export type NetworkRung = (typeof NETWORK_RUNGS)[number];
+
+export const EVERY_RUNG: Pick<Plan, NetworkRung> = { links: true, fabric: {}, rdma: {} };
 
 export const DEFAULT_GROUP = "default";
 
@@ -97,4 +132,4 @@ export function workPathOf({ workFolder }: Pick<Plan, "workFolder">): string {
 }
 
 /** What rules and workloads may depend on besides the spec. Saved output is judged without a whole plan. */
-export type Policy = Pick<Plan, "xids" | "cabling" | "cables" | "nccl">;
+export type Policy = Pick<Plan, "xids" | "cabling" | "cables" | "nccl" | "links" | "fabric" | "rdma" | "switchCables">;

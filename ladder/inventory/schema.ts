@@ -57,6 +57,14 @@ const NUMBER_LIMITS = [
   "rail.rate",
   "rail.pcie-width",
   "rail.pcie-gen",
+  "roce.mtu",
+  "link.raw-ber",
+  "link.effective-ber",
+  "link.symbol-ber",
+  "fabric.link-rate",
+  "rdma.rate",
+  "rdma.latency",
+  "rdma.uplink-rate",
   "nvlink.count",
   "nvlink.rate",
   "cuda.sms",
@@ -86,6 +94,9 @@ const TEXT_LIMITS = [
   "topo.nic-path",
   "host.iommu",
   "cuda.capability",
+  "roce.trust",
+  "roce.pfc",
+  "roce.ecn",
 ] as const;
 
 export type NumberLimitId = (typeof NUMBER_LIMITS)[number];
@@ -149,6 +160,10 @@ export const Profile = section({
 export type Profile = Static<typeof Profile>;
 
 const pin = Optional(text("The agreed version, compared as text"));
+const pins = (description: string) => {
+  const { default: _, ...withoutDefault } = mapOf(Type.String(), description);
+  return Type.Unsafe<Record<string, string>>(withoutDefault);
+};
 const Versions = section(
   {
     bios: pin,
@@ -166,6 +181,7 @@ const Versions = section(
     nccl: pin,
     containerToolkit: pin,
     nic: mapOf(Type.String(), "Adapter firmware by PSID"),
+    modules: Optional(pins("Firmware of optics and active cables by part number; * matches any text")),
     redfish: mapOf(Type.String(), "Firmware by Redfish id; * matches any text"),
     site: mapOf(Type.String(), "Versions that site checks capture, by name"),
   },
@@ -186,6 +202,15 @@ const ToolPaths = section(
     alltoall_perf: path,
     "nvidia-smi": path,
     ibstat: path,
+    mlxlink: path,
+    mstlink: path,
+    mlnx_qos: path,
+    ethtool: path,
+    ibnetdiscover: path,
+    ibqueryerrors: path,
+    sminfo: path,
+    ib_write_bw: path,
+    ib_write_lat: path,
     dcgmi: path,
     nvcc: path,
     mpirun: path,
@@ -252,15 +277,50 @@ const SiteCheck = section({
 export type SiteCheck = Static<typeof SiteCheck>;
 
 const Waiver = section({
-  node: text("One node"),
+  node: Optional(text("One node; left out for a switch or a link, which `part` then names")),
   check: text("The check's id"),
-  part: Optional(text("A PCI address or adapter name; without it, the whole node")),
+  part: Optional(text("A PCI address, an adapter or a switch; without it, the whole node")),
   reason,
   approver: text("Who agreed to it"),
   expires: text("The last day that it holds, as YYYY-MM-DD", { pattern: "^\\d{4}-\\d\\d-\\d\\d$" }),
   worst: Optional(Type.Number({ description: "The worst value that it covers" })),
 });
 export type Waiver = Static<typeof Waiver>;
+
+/** A gate that has settings is turned on by `true` too. */
+function rung<P extends TProperties>(properties: P, description: string) {
+  const schema = { ...section(properties), type: ["boolean", "object"], description };
+  return Optional(Type.Unsafe<boolean | Static<TObject<P>>>(schema));
+}
+
+const Fabric = {
+  uplinks: Optional(
+    Type.Unsafe<number | Record<string, number>>({
+      type: ["integer", "object"],
+      minimum: 0,
+      additionalProperties: { type: "integer", minimum: 0 },
+      description: "The uplinks of each leaf: a number, or one for each pattern of names, where * matches any text",
+    }),
+  ),
+  perSpine: Optional(
+    Type.Integer({ minimum: 0, description: "The fewest links between a leaf and each of its spines" }),
+  ),
+  firmware: Optional(pins("Switch firmware by PCI device id, such as 0xd2f0; * matches any")),
+};
+export type FabricSettings = Static<TObject<typeof Fabric>>;
+
+const Rdma = {
+  memory: Optional(
+    oneOf(["gpu", "host"], { description: "host is for a perftest without CUDA, and proves no GPUDirect" }),
+  ),
+  port: Optional({
+    ...port,
+    maximum: 65_000,
+    description: "The first TCP port of perftest's servers; 18515 by default",
+  } as typeof port),
+  args: Optional(List(Type.String(), { description: "More arguments for ib_write_bw into GPU memory" })),
+};
+export type RdmaSettings = Static<TObject<typeof Rdma>>;
 
 export const Inventory = section(
   {
@@ -286,6 +346,12 @@ export const Inventory = section(
           }),
         ),
         plan: Optional(text("A CSV file with the columns node, rail, leaf and port")),
+        oversubscription: Optional(
+          Type.Number({
+            minimum: 1,
+            description: "What a leaf's rails carry, divided by what its uplinks do; 1 by default",
+          }),
+        ),
       },
       { default: {} },
     ),
@@ -339,6 +405,9 @@ export const Inventory = section(
       },
       { default: {} },
     ),
+    links: rung({}, "Adds the gate links: each rail's signal and optics, and on RoCE its settings"),
+    fabric: rung(Fabric, "Adds the gate fabric: the links between InfiniBand switches"),
+    rdma: rung(Rdma, "Adds the gate rdma: each rail's speed into GPU memory, with perftest"),
     dcgm: Optional(
       section(
         { level: Type.Integer({ minimum: 1, maximum: 4 }), deadline: duration("How long it may take", "2h") },

@@ -1,6 +1,6 @@
 import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
-import { hasNvlink, type Policy, type Spec } from "./plan.ts";
+import { EVERY_RUNG, hasNvlink, type Policy, type Spec } from "./plan.ts";
 import { resolveProfile } from "./profiles/profiles.ts";
 import type { Inventory, LimitId } from "./schema.ts";
 
@@ -26,6 +26,9 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
       ...base.versions,
       ...group.versions,
       nic: { ...base.versions.nic, ...group.versions.nic },
+      ...((base.versions.modules || group.versions.modules) && {
+        modules: { ...base.versions.modules, ...group.versions.modules },
+      }),
       redfish: { ...base.versions.redfish, ...group.versions.redfish },
       site: { ...base.versions.site, ...group.versions.site },
     },
@@ -36,8 +39,9 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
   return spec;
 }
 
-/** What an inventory that says nothing would give. */
+/** What an inventory would give that turns every gate on, and says nothing else. */
 export const DEFAULT_POLICY: Policy = {
+  ...EVERY_RUNG,
   xids: {},
   cabling: {},
   cables: null,

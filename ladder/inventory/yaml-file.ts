@@ -35,7 +35,7 @@ const MOST_COMPLAINTS = 50;
  * passes. An empty key that the schema does not name stays, to be refused.
  */
 function tidy(value: unknown, schema: TSchema | undefined, keys: KeyPath, onEmpty: (keys: KeyPath) => void): unknown {
-  if (schema?.type === "boolean" && /^(true|false)$/i.test(String(value))) return String(value).toLowerCase();
+  if (schema?.type?.includes("boolean") && /^(true|false)$/i.test(String(value))) return String(value).toLowerCase();
   if (!schema || typeof value !== "object" || value === null) return value;
   if (Array.isArray(value))
     return value.flatMap((item, index) => (item === null ? [] : [tidy(item, schema.items, [...keys, index], onEmpty)]));
@@ -44,6 +44,8 @@ function tidy(value: unknown, schema: TSchema | undefined, keys: KeyPath, onEmpt
     const own: TSchema | undefined = named ? schema.properties[key] : schema.additionalProperties || undefined;
     const isBlankNumber = ["number", "integer"].includes(own?.type) && !String(inner).trim();
     const isEmpty = inner === null || isBlankNumber;
+    // A gate's key turns it on, also with all its settings commented out.
+    if (isEmpty && own?.type?.includes("boolean") && own.properties) return [[key, {}]];
     if (!isEmpty || !own) return [[key, tidy(inner, own, [...keys, key], onEmpty)]];
     // Such as the customer, which a draft leaves open.
     const isLabel = !keys.length && own.type === "string";

@@ -5,6 +5,8 @@ export interface Trial {
   ok: boolean;
   /** Hosts whose own log or error shows them at fault. */
   accused: string[];
+  /** What it carried, if nothing but that can be wrong with it. */
+  speed?: number;
 }
 
 /**
@@ -18,6 +20,8 @@ export interface Blame {
   culprits: Map<string, string[]>;
   /** A job that fails with no node at fault, and the two sets that are each good alone. */
   fabric: { job: string[]; between: [string[], string[]] }[];
+  /** Jobs that were slow while they shared the spine with others of the search. They say nothing against their hosts. */
+  crowded: string[][];
 }
 
 /** The nodes of one search in the order of their places in the fabric, and the leaves that each is cabled to if known. */

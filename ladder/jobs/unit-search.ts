@@ -1,10 +1,20 @@
-import { without } from "../collections.ts";
-import { type Blame, type Layout, type Search, together } from "./search.ts";
+import { distinct, groupBy, sameMembers, without } from "../collections.ts";
+import { GroupSearch, SMALL } from "./group-search.ts";
+import type { Blame, Layout, Search, Trial } from "./search.ts";
+
+/** Three groups of three. */
+const FEWEST_FOR_GROUPS = 9;
+
+/** Small groups, which stay within a leaf, and then as many groups as each has nodes. */
+function groupSizes(nodes: number): number[] {
+  const square = Math.floor(Math.sqrt(nodes));
+  return nodes < FEWEST_FOR_GROUPS ? [] : square >= 2 * SMALL ? [SMALL, square] : [SMALL];
+}
 
 /**
- * Runs a set as a whole, and on failure narrows the fault down. A node is blamed by its own log, or for failing a job
- * whose other hosts all passed together in one at least as large. That holds for a node that is slow only in large
- * jobs too, which a passing half would clear wrongly.
+ * Runs a set as a whole, and on failure narrows the fault down: in many groups at once, and by halving where it shows in
+ * none of those. A node is blamed by its own log, or for failing a job whose other hosts all passed in one at least as
+ * large. That holds for a node that is slow only in large jobs too, which a passing half would clear wrongly.
  */
 export class UnitSearch {
   private readonly place: Map<string, number>;
@@ -23,24 +33,72 @@ export class UnitSearch {
   *search(nodes: string[]): Search {
     const { culprits, fabric } = this.blame;
     this.members = new Set(nodes);
-    for (;;) {
-      const rest = without(nodes, culprits.keys());
-      const before = culprits.size;
-      if (rest.length < 2 || (yield* this.run([rest]))[0]) return;
-      if (culprits.size === before) yield* this.narrow(rest);
-      if (culprits.size === before || fabric.length) return;
+    let groups: GroupSearch | undefined;
+    const rest = (): string[] => without(nodes, [...culprits.keys(), ...(groups?.suspects.keys() ?? [])]);
+    for (let left = rest(); left.length > 1; left = rest()) {
+      const [whole] = (yield* this.trials([left])) as [Trial];
+      if (whole.ok) return yield* this.blameSuspects(groups, left, nodes);
+      const isAsBefore = (): boolean => rest().length === left.length;
+      groups ??= new GroupSearch(this.layout, (jobs) => this.trials(jobs), { ...whole, hosts: left });
+      for (const size of groupSizes(nodes.length)) if (isAsBefore()) yield* groups.search(left, size);
+      for (const [node, { job, isConfirmed }] of groups.suspects)
+        if (isConfirmed && !culprits.has(node)) culprits.set(node, job);
+      this.blame.crowded = groups.crowded;
+      if (isAsBefore()) yield* this.narrow(left);
+      if (isAsBefore() || fabric.length) return;
     }
   }
 
-  private *run(jobs: string[][]): Search<string[], boolean[]> {
+  /**
+   * The rest has passed, and with it the fabric around each suspect. But suspects that are a whole leaf, or an end of the
+   * order where leaves are not known, may have only that in common. If they pass together, the fabric is at fault.
+   */
+  private *blameSuspects(groups: GroupSearch | undefined, rest: string[], nodes: string[]): Search {
+    const { culprits, fabric } = this.blame;
+    const { zones } = this.layout;
+    const passed = new Set(rest);
+    const isAloneAtFault = (node: string, job: string[]): boolean =>
+      job === groups?.whole.hosts || job.every((host) => host === node || passed.has(host));
+    const open = [...(groups?.suspects ?? [])].filter(
+      ([node, { job }]) => !culprits.has(node) && isAloneAtFault(node, job),
+    );
+    const [reached, first, last] = [new Set(rest.map((node) => zones[node])), this.at(rest[0]), this.at(rest.at(-1))];
+    const sideOf = (node: string): string | false =>
+      zones[node]
+        ? !reached.has(zones[node]) && zones[node]
+        : (this.at(node) < first && "before") || (this.at(node) > last && "after");
+    const sides = [
+      ...groupBy(
+        open.map(([node]) => node),
+        sideOf,
+      ),
+    ].flatMap(([side, own]) => (side && own.length > 1 ? [own] : []));
+    const passes = yield* this.run(sides);
+    const sound = sides.filter((_, index) => passes[index]);
+    // Two nodes that are slow only in larger jobs pass together too. But one of them also passes with a node of the rest.
+    const inDoubt = sound.filter((own) => own.length === 2);
+    const crossings = yield* this.run(inDoubt.map(([node = ""], index) => [node, rest[index] ?? ""]));
+    const cutOff = without(
+      sound,
+      inDoubt.filter((_, index) => crossings[index]),
+    );
+    for (const own of cutOff) fabric.push({ job: groups?.whole.hosts ?? nodes, between: [own, rest] });
+    for (const [node, { job }] of open) if (!cutOff.flat().includes(node)) culprits.set(node, job);
+  }
+
+  private *trials(jobs: string[][]): Search<string[], Trial[]> {
     const ordered = jobs.map((job) => job.toSorted((a, b) => this.at(a) - this.at(b)));
     const trials = jobs.length ? yield ordered : [];
-    return trials.map(({ ok, accused }, index) => {
+    for (const [index, { ok, accused }] of trials.entries()) {
       const job = ordered[index] as string[];
       if (ok) this.passed.push(job);
       for (const node of accused) if (!this.blame.culprits.has(node)) this.blame.culprits.set(node, job);
-      return ok;
-    });
+    }
+    return trials;
+  }
+
+  private *run(jobs: string[][]): Search<string[], boolean[]> {
+    return (yield* this.trials(jobs)).map(({ ok }) => ok);
   }
 
   private at(node: string | undefined): number {
@@ -64,11 +122,17 @@ export class UnitSearch {
   /** Bisects a failing set, halves side by side, for as long as a half fails by itself. */
   private *narrow(failing: string[]): Search {
     const halves = failing.length > 3 ? this.halves(failing) : [];
-    const passes = yield* this.run(halves);
+    const passes: boolean[] = [];
+    // Two jobs that both leave one leaf would share its uplinks.
+    const [lower = [], upper = []] = halves.map((half) =>
+      distinct(half.flatMap((node) => this.layout.zones[node] ?? [])),
+    );
+    const areInTheWay = lower.length > 1 && upper.length > 1 && lower.some((zone) => upper.includes(zone));
+    for (const jobs of areInTheWay ? halves.map((half) => [half]) : [halves]) passes.push(...(yield* this.run(jobs)));
     if (passes.includes(false)) {
-      yield* together(
-        halves.filter((half, index) => !passes[index] && !this.holdsCulprit(half)).map((half) => this.narrow(half)),
-      );
+      // One after the other, so that no more than two jobs share the spine.
+      for (const half of halves.filter((_, index) => !passes[index]))
+        if (!this.holdsCulprit(half)) yield* this.narrow(half);
       return;
     }
     const [pool] = this.pools(failing, failing.length);
@@ -108,17 +172,16 @@ export class UnitSearch {
     return [...nodes, ...fill.slice(0, count)];
   }
 
-  /** Tries both halves of a set, each filled up with good nodes. False if neither fails that way. */
+  /** Tries the halves of a set in turn, each filled up with good nodes. False if neither fails that way. */
   private *padHalves(nodes: string[], pool: string[], size: number): Search<string[], boolean> {
     const halves = this.halves(nodes).filter((half) => half.length);
-    const jobs = halves.map((half, turn) => this.padded(half, pool, size, turn));
-    const passes = yield* this.run(jobs);
-    for (const [index, half] of halves.entries()) {
-      const job = jobs[index] as string[];
-      if (!passes[index] && !this.blame.fabric.length && !this.holdsCulprit(job))
-        yield* this.pad(half, job, pool, size);
+    for (const [turn, half] of halves.entries()) {
+      const job = this.padded(half, pool, size, turn);
+      if ((yield* this.run([job]))[0]) continue;
+      if (!this.holdsCulprit(job)) yield* this.pad(half, job, pool, size);
+      return true;
     }
-    return passes.includes(false);
+    return false;
   }
 
   /** Bisects suspects down to one, with one job for each step: if the first half passes, it is the second. */
@@ -140,6 +203,8 @@ export class UnitSearch {
    * fails in its place too. Then the fabric in between is at fault.
    */
   private *confirm(node: string, job: string[]): Search {
+    // The same hosts are never run twice, so this may be a job of the groups that was slow only beside the others.
+    if (this.blame.crowded.some((hosts) => sameMembers(hosts, job))) return;
     const others = without(job, [node]);
     const [side = 0, otherSide] = new Set(others.map((other) => Math.sign(this.at(other) - this.at(node))));
     const ownJobs = this.passed.filter((passed) => passed.includes(node)).sort((a, b) => b.length - a.length);

@@ -14,6 +14,11 @@ export interface Program {
   setUpOn(host: Target): string[];
 }
 
+/** A program that needs no MPI. Each host runs a script of its own, and they find each other. */
+export interface Scripts {
+  scriptOn(host: Target, hosts: Target[]): string;
+}
+
 export interface NamedHost {
   /** Absent in a single-node job. */
   node?: string;
@@ -26,6 +31,7 @@ export type WhyNotLaunched = (text: string, hosts: NamedHost[]) => { node?: stri
 
 /** How a job ended, and all that its ranks printed. */
 export interface JobOutput {
+  /** The launcher's command, or with no launcher the first host's. */
   ran: Evidence;
   named: NamedHost[];
   whyNotLaunched: WhyNotLaunched;
@@ -37,14 +43,19 @@ export interface JobReader {
   measure(sheet: Sheet, output: JobOutput): void;
 }
 
-/** In a job that uses only one part of each host: that part. */
+/** In a job that measures parts of each host apart: one such part. */
 export const PART_UNDER_TEST = "job.part";
 
 /** Something to run on several hosts at once. It knows nothing of what launches it, or of the search that asks for it. */
-export interface Workload extends Program {
+export type Workload = Described & (Ranks | Scripts);
+
+export interface Ranks extends Program {
+  processesPerHost: number;
+}
+
+export interface Described {
   id: string;
   title: string;
-  processesPerHost: number;
   /** The check of its speed. */
   check: string;
   /** What its traffic between hosts must cross. */

@@ -1,8 +1,7 @@
 import { cached, withFreshKeys } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
 import { CORRUPTION } from "../model/events.ts";
-import { subjectKey } from "../model/subject.ts";
-import { type Check, type Failure, isComplete, isSameMatter, type Judged } from "./check.ts";
+import { type Check, type Failure, isComplete, isSameMatter, type Judged, matterOf } from "./check.ts";
 import { isExplained, unexplained, untried } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
 import { failuresOnlyUnder, isMistypedRail, loosened, type Shown } from "./loosening.ts";
@@ -84,7 +83,7 @@ export class Aftermath {
     );
     return withFreshKeys(
       all.reverse().sort((a, b) => b.seq - a.seq),
-      ({ check }) => [`${check.check} ${check.node ? subjectKey(check) : check.hosts}`],
+      ({ check }) => [`${check.check} ${matterOf(check) || (check.node ? "" : check.hosts)}`],
     );
   }
 

@@ -9,7 +9,7 @@ import type { Entry } from "../record/entries.ts";
 import type { Difference } from "./difference.ts";
 
 /** Reseating a cable costs one or two. Azure's health checks fail a link at five in a day. */
-const FEW_LINK_LOSSES = 4;
+export const FEW_LINK_LOSSES = 4;
 
 /** How a node's counters grew before the reading that began a run. */
 export interface Growth {

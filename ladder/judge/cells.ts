@@ -1,6 +1,7 @@
 import { cached, distinct, without } from "../collections.ts";
 import { NOT_COMPARABLE } from "../gates/baseline.ts";
 import { rulesOf } from "../gates/catalogue.ts";
+import { whyNoFabric } from "../gates/fabric.ts";
 import type { Gate } from "../gates/gate.ts";
 import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
 import { UNFINISHED_WATCH } from "../gates/recheck.ts";
@@ -160,6 +161,8 @@ class Cells {
     if (!gateOf(history.terms, gate.id)) return leftOut("not-applicable", "it was taken out of the inventory");
     if (gate.kind === "group" && !this.unitOf.has(name))
       return leftOut("not-applicable", "its unit has no second node, or no network to test");
+    const noFabric = gate.kind === "scan" && whyNoFabric(target);
+    if (noFabric) return leftOut("not-applicable", noFabric);
     if (gate.kind === "baseline") return this.againstBaseline(target, result);
     if (gate.kind === "window") return this.atRecheck(target, result);
     if (!result) return this.notRun(name);

@@ -1,7 +1,7 @@
 import type { Waiver } from "../inventory/schema.ts";
 import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
-import { type Subject, subjectKey } from "../model/subject.ts";
+import { isFabricPart, type Subject, subjectKey } from "../model/subject.ts";
 
 /** One measurement held against its rule. */
 export interface Check {
@@ -96,9 +96,14 @@ export function failuresAmong(checks: Check[], { attempt, seq }: Moment, window?
     .map((check) => ({ check, attempt, seq, window }));
 }
 
-/** Whether two checks are about the same thing. One that names no part, or blames no node, is about all. */
+/** What a check is about. Empty where it names no part, or only the nodes of a job that failed. */
+export function matterOf(check: Check): string {
+  return check.node || isFabricPart(check.subject) ? subjectKey(check) : "";
+}
+
+/** Whether two checks are about the same thing. One with no matter of its own is about all. */
 export function isSameMatter(a: Check, b: Check): boolean {
-  const [one, other] = [a, b].map((check) => (check.node ? subjectKey(check) : ""));
+  const [one, other] = [a, b].map(matterOf);
   return a.check === b.check && (!one || !other || one === other);
 }
 
@@ -113,6 +118,10 @@ export interface Judged extends Moment {
   failures: Failure[];
   /** All checks, passing ones too. They are made on demand, because a large cluster has close to a million. */
   checks(): Check[];
+  /** The same check of the same subject, where `checks` gives only a few of very many. */
+  find?(check: Check): Check | undefined;
+  /** A check that it did not try, and that an earlier result still speaks for. */
+  untried?: string;
   /** The recipe of each node that the result rests on: the node itself, and in a job the other hosts. */
   recipes: Record<string, string>;
   /** The load window that it was measured in, or that it judges. */

@@ -4,6 +4,8 @@ import { UNWAIVABLE } from "../gates/catalogue.ts";
 import type { Plan, Skip } from "../inventory/plan.ts";
 import type { Waiver } from "../inventory/schema.ts";
 import { changedId } from "../model/measurement.ts";
+import { isFabricPart } from "../model/subject.ts";
+import { DECLARED } from "../probes/catalogue.ts";
 import type { Check } from "./check.ts";
 
 export function hasExpired({ expires }: Waiver, now: Date): boolean {
@@ -23,7 +25,9 @@ function namesPart(written: string, part: string | null): boolean {
 }
 
 function covers({ check: id, part, worst }: Waiver, check: Check): boolean {
-  if (id !== check.check || (part !== undefined && !namesPart(part, check.part))) return false;
+  // A value that drifts is another one after the load, and is the same fault.
+  const isOfTheCheck = id === check.check || (changedId(id) === check.check && !!DECLARED.get(id)?.drifts);
+  if (!isOfTheCheck || (part !== undefined && !namesPart(part, check.part))) return false;
   if (worst === undefined) return true;
   return (
     typeof check.observed === "number" && (check.sense === "max" ? check.observed <= worst : check.observed >= worst)
@@ -39,7 +43,7 @@ export class Exceptions {
 
   constructor({ waivers, skip }: Pick<Plan, "waivers" | "skip">, now: Date) {
     const unexpired = waivers.filter((waiver) => !hasExpired(waiver, now));
-    this.waivers = groupBy(unexpired, ({ node }) => node);
+    this.waivers = groupBy(unexpired, ({ node = "" }) => node);
     this.inForce = unexpired.length;
     this.skips = skip.map((one) => ({ ...one, only: one.nodes && new Set(one.nodes) }));
   }
@@ -64,7 +68,8 @@ export class Exceptions {
 
   /** Only a failure can be waived: what was not measured stays so. */
   waive(check: Check): Check {
-    if (check.outcome !== "fail" || UNWAIVABLE.includes(check.check)) return check;
+    if (check.outcome !== "fail" || UNWAIVABLE.includes(check.check) || !(check.node || isFabricPart(check.subject)))
+      return check;
     const waiver = this.waivers.get(check.node ?? "")?.find((candidate) => covers(candidate, check));
     return waiver ? { ...check, waiver } : check;
   }

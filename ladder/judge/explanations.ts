@@ -5,7 +5,7 @@ import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { judgedId, none, type Rule } from "../model/rule.ts";
-import { subjectKey } from "../model/subject.ts";
+import { isFabricPart, subjectKey } from "../model/subject.ts";
 import { areaOf, DECLARED } from "../probes/catalogue.ts";
 import type { Attempt } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
@@ -98,12 +98,14 @@ export function isExplained(
   history: History,
   parts: Parts,
 ): boolean {
-  const { rule, node, hosts = [] } = first.check;
+  const { rule, node, hosts = [], subject } = first.check;
   if (isDeliberate(rule.kind ?? "state")) return true;
   const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
   return (
     !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
-    passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts))
+    // No work on a node repairs a switch.
+    (!isFabricPart(subject) &&
+      passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts)))
   );
 }
 

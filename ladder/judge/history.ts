@@ -1,12 +1,16 @@
 import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
 import { ladderOf, recheck } from "../gates/catalogue.ts";
+import { fabric } from "../gates/fabric.ts";
 import type { Gate, GroupGate } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
 import { isDeliberate } from "../model/kind.ts";
+import { worstStatus } from "../model/outcome.ts";
 import type { AcceptanceRecord, Attempt, Entry } from "../record/entries.ts";
-import type { Judged } from "./check.ts";
+import { type Judged, statusOf, stops } from "./check.ts";
 import { Exceptions } from "./exceptions.ts";
+import { judgeScan } from "./fabric/judge-scan.ts";
+import { type Scan, Scans } from "./fabric/scans.ts";
 import { type ByNode, judgeResults, merged } from "./judge-results.ts";
 import { againstBaseline } from "./regression.ts";
 import { type Result, resultsOf } from "./results.ts";
@@ -46,11 +50,13 @@ const NOW = Number.POSITIVE_INFINITY;
 /** Each gate's results on each node: under any terms, and as of any moment. Work is redone only for a gate with new results. */
 export class History {
   readonly timeline: Timeline;
+  readonly scans = new Scans();
   readonly terms: Terms;
   readonly roster: Roster;
   private readonly byGate = new Map<string, Entry[]>();
   private indexed = 0;
   private readonly gates = new Map<string, GateRecord>();
+  private readonly judgedScans = new Map<string, ByNode>();
   private readonly termsThen = new Map<number, Terms>();
   private readonly termsForToday = new Map<string, Terms>();
 
@@ -82,6 +88,7 @@ export class History {
         if (entry.seq > this.indexed && "gate" in entry) cached(this.byGate, entry.gate, () => []).push(entry);
       this.indexed = Math.max(this.indexed, entries.at(-1)?.seq ?? 0);
     }
+    this.scans.catchUp(this.entries(fabric));
   }
 
   entries({ id }: Gate): Entry[] {
@@ -113,12 +120,29 @@ export class History {
     const { results, series, judged } = this.recordOf(own);
     const stored = upTo === NOW ? results : results.filter(({ seq }) => seq <= upTo);
     const run = series.filter((one) => one.series.seq <= upTo);
-    const key = `${termsKey(terms)} ${terms.exceptions.inForce} ${stored.length} ${run.length}`;
+    const scans = this.scansOf(own).filter(({ entry }) => entry.seq <= upTo);
+    const key = `${termsKey(terms)} ${terms.exceptions.inForce} ${stored.length} ${run.length} ${scans.length}`;
     return cached(judged, key, () => {
-      if (own.kind === "window") return this.judgeWindows(own, stored, terms);
+      const scanned = this.latestScan(own, scans, terms);
+      if (own.kind === "window") return this.judgeWindows(own, stored, terms, scanned);
       const alone = judgeResults(own, latestByNode(stored), terms);
+      if (own.kind === "scan") return (node) => later(alone(node), scanned(node));
       return own.kind === "group" ? withSeries(own, alone, run, terms) : alone;
     });
+  }
+
+  /** The scans that a gate judges. */
+  private scansOf({ kind }: Gate): Scan[] {
+    return this.scans.all.filter(({ entry }) => kind === "scan" || (kind === "window" && entry.afterLoad));
+  }
+
+  private latestScan(gate: Gate, scans: Scan[], terms: Terms): ByNode {
+    return (node) => {
+      const scan = scans.findLast(({ nodes }) => nodes.has(node));
+      if (!scan || (gate.kind === "window" && terms.exceptions.gateSkip(fabric.id, node))) return undefined;
+      const key = `${gate.id} ${scan.entry.seq} ${termsKey(terms)} ${terms.exceptions.inForce}`;
+      return cached(this.judgedScans, key, () => judgeScan(gate, scan, terms))(node);
+    };
   }
 
   /** One load window of each node. */
@@ -130,14 +154,19 @@ export class History {
   }
 
   /** A clean reading without load cannot clear a fault that appeared under load, so the last window with load stays in view. */
-  private judgeWindows(gate: Gate, results: Result[], terms: Terms): ByNode {
+  private judgeWindows(gate: Gate, results: Result[], terms: Terms, scanned: ByNode): ByNode {
     const hasLoad = ({ node, window }: Result): boolean =>
       this.timeline.of(node).windows.some(({ number, load }) => number === window && load);
     const [loaded, latest] = [latestByNode(results.filter(hasLoad)), latestByNode(results)];
     const idle = new Map([...latest].filter(([node, result]) => result !== loaded.get(node)));
     const parts = [loaded, idle].map((some) => judgeResults(gate, some, terms));
     const judged = new Map<string, Judged | undefined>();
-    return (node) => cached(judged, node, () => merged(parts.flatMap((part) => part(node) ?? [])));
+    return (node) =>
+      cached(judged, node, () => {
+        const [own, ofTheFabric] = [parts.flatMap((part) => part(node) ?? []), scanned(node)];
+        // A clean scan is no window of a node's.
+        return merged(ofTheFabric && (own.length || ofTheFabric.findings.length) ? [ofTheFabric, ...own] : own);
+      });
   }
 
   /**
@@ -202,6 +231,7 @@ export class History {
     const { results, series } = this.recordOf(gate);
     const all = [
       ...results.map(({ attempt, seq, node }) => ({ attempt, seq, nodes: [node] })),
+      ...this.scansOf(gate).map(({ entry: { attempt, seq, nodes } }) => ({ attempt, seq, nodes })),
       ...series.map(({ series: { attempt, seq, sets }, launches }) => ({
         attempt,
         seq: launches.at(-1)?.seq ?? seq,
@@ -222,7 +252,8 @@ export class History {
   private recordOf(gate: Gate): GateRecord {
     const entries = this.entries(gate);
     const { readings, closings } = this.timeline.counts;
-    const beside = { reading: readings, window: closings, baseline: this.indexed, node: 0, group: 0 }[gate.kind];
+    const window = `${closings} ${this.scans.all.length}`;
+    const beside = { reading: readings, window, baseline: this.indexed, scan: 0, node: 0, group: 0 }[gate.kind];
     const version = `${entries.length} ${beside}`;
     const known = this.gates.get(gate.id);
     if (known?.version === version) return known;
@@ -237,17 +268,32 @@ function latestByNode(results: Result[]): Map<string, Result> {
   return new Map(results.map((result) => [result.node, result]));
 }
 
+function later(a: Judged | undefined, b: Judged | undefined): Judged | undefined {
+  return a && (!b || a.seq > b.seq) ? a : b;
+}
+
 /** Each node as the last series that it took part in shows it, unless it could not take part since. */
 function withSeries(gate: GroupGate, alone: ByNode, all: StoredSeries[], terms: Terms): ByNode {
   const judged = new Map<number, Map<string, Judged>>();
   const involved = all.map(({ series }) => new Set(series.order));
-  return (node) => {
-    const own = alone(node);
-    for (let count = all.length; count > 0 && activeNode(terms.plan, node); count--) {
+  const upTo = (node: string, most: number): Judged | undefined => {
+    for (let count = most; count > 0 && activeNode(terms.plan, node); count--) {
       if (!involved[count - 1]?.has(node)) continue;
       const found = cached(judged, count, () => judgeSeries(gate, all.slice(0, count), terms)).get(node);
-      if (found) return own && own.seq > found.seq ? own : found;
+      if (found) return found.untried ? withEarlier(found, upTo(node, count - 1)) : found;
     }
-    return own;
+    return undefined;
   };
+  const results = new Map<string, Judged | undefined>();
+  return (node) => cached(results, node, () => later(alone(node), upTo(node, all.length)));
+}
+
+/** A failure stands until its check is tried again. */
+function withEarlier(result: Judged, earlier: Judged | undefined): Judged {
+  const failures = earlier?.failures.filter(({ check }) => check.check === result.untried) ?? [];
+  if (!earlier || !failures.length) return earlier && !earlier.untried ? { ...result, untried: undefined } : result;
+  const findings = failures.map(({ check }) => check);
+  const held = findings.some(stops) ? earlier.held : undefined;
+  const status = held ? "blocked" : worstStatus(findings.map(statusOf));
+  return merged([{ ...earlier, failures, findings, held, status, checks: () => findings }, result]) as Judged;
 }

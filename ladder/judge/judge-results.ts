@@ -64,11 +64,14 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
   function judge(result: Result, group: string): Judged {
     const { node, measurements, evidence, attempt, seq, at, recipe, window, noticed } = result;
     const all = rulesOf(gate, specOf(plan, { group }), plan);
+    const skipped = all.flatMap(({ partOf }) => (partOf && exceptions.gateSkip(partOf, node) ? partOf : []));
     // A group gate has a result of one node only where that node could not take part.
-    const rules = cached(due, `${group} ${attempt}`, () =>
-      all.map((rule) =>
-        gate.kind === "group" || existed?.(attempt, gate, rule.id) === false ? { ...rule, parts: 0 } : rule,
-      ),
+    const rules = cached(due, `${group} ${attempt} ${skipped}`, () =>
+      all
+        .filter(({ partOf = "" }) => !skipped.includes(partOf))
+        .map((rule) =>
+          gate.kind === "group" || existed?.(attempt, gate, rule.id) === false ? { ...rule, parts: 0 } : rule,
+        ),
     );
     const context = {
       gate: gate.id,
@@ -116,6 +119,7 @@ export function merged(results: Judged[]): Judged | undefined {
   return {
     ...last,
     findings,
+    held: results.find(({ held }) => held)?.held,
     status: worstStatus(results.map(({ status }) => status)),
     failures: results.flatMap(({ failures }) => failures),
     checks: () => results.flatMap((one) => one.checks()),

@@ -4,16 +4,26 @@ import type { GroupGate } from "../gates/gate.ts";
 import { type Spec, specOf } from "../inventory/plan.ts";
 import type { Trial } from "../jobs/search.ts";
 import type { Workload } from "../jobs/workload.ts";
+import type { Measurement } from "../model/measurement.ts";
 import type { Entry } from "../record/entries.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, stops } from "./check.ts";
 import { withoutEchoes } from "./findings.ts";
-import { Fleet } from "./fleet.ts";
+import { Fleet, NO_PEERS } from "./fleet.ts";
 import type { Terms } from "./terms.ts";
 
 export interface JudgedLaunch extends Trial {
   launch: Entry<"launch">;
   checks: Check[];
+}
+
+/** What the jobs of one set say of one node. */
+export interface SetOutcome {
+  findings: Check[];
+  proofs: JudgedLaunch[];
+  passed: boolean;
+  /** A check that these jobs did not try on it. */
+  untried?: string;
 }
 
 function jobKey(test: string, hosts: string[]): string {
@@ -54,6 +64,22 @@ export class LaunchJudge {
     return launch && cached(this.judged, launch, () => this.judge(launch, workload));
   }
 
+  /** A figure that was worked out from several jobs, such as this one. Undefined if its check is skipped. */
+  judgeDerived({ launch }: JudgedLaunch, measurement: Measurement): Check | undefined {
+    const { plan, exceptions } = this.terms;
+    const { hosts, evidence } = launch;
+    const spec = this.specOf(hosts);
+    const rules = spec ? rulesOf(this.gate, spec, plan).filter(({ id }) => id === measurement.id) : [];
+    const isSkipped = (check: string): boolean => exceptions.skipsCheck(this.gate.id, check, hosts);
+    return applyRules([measurement], rules, {
+      gate: this.gate.id,
+      node: null,
+      evidence,
+      peers: NO_PEERS,
+      isSkipped,
+    })[0];
+  }
+
   private judge(launch: Entry<"launch">, workload: Workload): JudgedLaunch {
     const { plan, exceptions, mask, existed } = this.terms;
     const { hosts, measurements, evidence, attempt } = launch;
@@ -72,7 +98,17 @@ export class LaunchJudge {
     });
     const checks = byGroup.find((some) => some.some(stops)) ?? byGroup[0] ?? [];
     const stoppers = checks.filter(stops);
-    return { launch, checks, ok: !stoppers.length, accused: distinct(stoppers.flatMap(({ node }) => node ?? [])) };
+    const onlySlow = stoppers.every(({ check }) => check === workload.check);
+    const speed = onlySlow
+      ? Number(checks.find(({ check }) => check === workload.check)?.observed) || undefined
+      : undefined;
+    return {
+      launch,
+      checks,
+      speed,
+      ok: !stoppers.length,
+      accused: distinct(stoppers.flatMap(({ node }) => node ?? [])),
+    };
   }
 
   private fleetOf(spec: Spec): Fleet {

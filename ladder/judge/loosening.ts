@@ -34,6 +34,7 @@ export function isMistypedRail({ check }: Failure, node: string, earlier: Terms,
 
 /** The same check of the same part, if the result has a value for it. */
 function sameCheckIn(result: Judged | undefined, check: Check): Check | undefined {
+  if (result?.find) return result.find(check);
   return result
     ?.checks()
     .find((one) => one.check === check.check && one.observed !== null && subjectKey(one) === subjectKey(check));

@@ -9,6 +9,7 @@ import { TOOL_FAULT } from "../model/events.ts";
 import type { Entry, NodeSet } from "../record/entries.ts";
 import { type Check, stops } from "./check.ts";
 import type { JudgedLaunch, LaunchJudge } from "./launches.ts";
+import { RailReplay } from "./rails/rail-replay.ts";
 import type { Terms } from "./terms.ts";
 import { runsOn } from "./units.ts";
 
@@ -29,6 +30,8 @@ function* asJobs(workload: Workload, search: Search): Search<Job> {
  */
 export class Replay {
   readonly searches: SearchState[] = [];
+  /** For a gate whose jobs measure each rail apart. */
+  readonly railSearches: RailReplay[] = [];
   /** Empty when the series is complete. */
   readonly wanted: Job[] = [];
 
@@ -89,6 +92,7 @@ export class Replay {
       workload,
       culprits: new Map(),
       fabric: [],
+      crowded: [],
     };
     this.searches.push(state);
     return state;
@@ -96,6 +100,15 @@ export class Replay {
 
   private *searchAll(): Search<Job> {
     const { sets } = this.series;
+    if (this.gate.byRail) {
+      for (const set of sets) {
+        const [spec, workloads] = [this.launches.specOf(set.subjects), this.workloadsOf(set)];
+        if (spec && workloads.length)
+          this.railSearches.push(new RailReplay(set, this.series, workloads, spec, this.launches));
+      }
+      yield* together(this.railSearches.map((one) => one.search()));
+      return;
+    }
     if (this.gate.groups === "pairs") {
       yield* together(sets.map((set) => this.searchPairs(set)));
       return;

@@ -26,7 +26,7 @@ function scopeOf(failure: Failure, gateId: string, node: string, terms: Terms, h
   const spec = specOf(plan, planned);
   const probe = DECLARED.get(check.rule.differenceOf ?? check.rule.id)?.probe;
   const applies = rulesOf(gate, spec, plan).some(({ id, limit }) => id === check.check && limit);
-  const isAsked = probe && probesFor({ spec, hasBmc: !!planned.bmc }, [probe]).length;
+  const isAsked = probe && probesFor({ spec, plan, hasBmc: !!planned.bmc }, [probe]).length;
   // A job's speed is that of all rails. Any other failure is of one part at most.
   const isOfAllRails = gate.kind === "group" && (!check.subject || isOfTheFabric(check.subject));
   const rails = railsUnder(plan, node, history).filter(

@@ -7,7 +7,8 @@ import { worstStatus } from "../model/outcome.ts";
 import type { Link } from "../model/subject.ts";
 import type { Entry, NodeSet } from "../record/entries.ts";
 import { type Check, failuresAmong, isFinding, type Judged, statusOf, stops } from "./check.ts";
-import { type JudgedLaunch, LaunchJudge } from "./launches.ts";
+import { type JudgedLaunch, LaunchJudge, type SetOutcome } from "./launches.ts";
+import { railOutcomes } from "./rails/rail-outcomes.ts";
 import { Replay, type SearchState } from "./replay.ts";
 import type { Terms } from "./terms.ts";
 
@@ -68,7 +69,7 @@ function disputesOf(gate: GroupGate, replay: Replay, searches: SearchState[], jo
       disputes.push(
         ...dispute(
           replay.launches.find(workload, job) as JudgedLaunch,
-          { kind: "link", label: `fabric between ${ends.join(" and ")}`, ends },
+          { kind: "link", label: `fabric between ${ends.join(" and ")}`, ends, ofNodes: true },
           remedy,
         ),
       );
@@ -78,7 +79,10 @@ function disputesOf(gate: GroupGate, replay: Replay, searches: SearchState[], jo
   const passed = new Set(
     jobs.flatMap(({ ok, launch }) => (ok ? launch.hosts.map((host) => `${launch.test} ${host}`) : [])),
   );
-  for (const job of jobs.filter(({ ok }) => !ok)) {
+  const crowded = new Set(
+    searches.flatMap((state) => state.crowded.map((hosts) => replay.launches.find(state.workload, hosts))),
+  );
+  for (const job of jobs.filter((one) => !one.ok && !crowded.has(one))) {
     const { hosts, test } = job.launch;
     const blamed = searches.flatMap((state) =>
       hosts.filter((host) => state.culprits.has(host)).map((node) => ({ state, node })),
@@ -135,12 +139,6 @@ function proofsOf(
   return proofs;
 }
 
-interface SetOutcome {
-  findings: Check[];
-  proofs: JudgedLaunch[];
-  passed: boolean;
-}
-
 function judgeSet(gate: GroupGate, replay: Replay, set: NodeSet, launches: Entry<"launch">[]): Map<string, SetOutcome> {
   const searches = replay.searches.filter((state) => state.set === set);
   const workloads = replay.workloadsOf(set);
@@ -186,7 +184,8 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
   const replay = replayLast(gate, all, terms);
   const { seq, at, attempt } = launches.at(-1) ?? series;
   const bySet = series.sets.map((set) => {
-    const outcomes = judgeSet(gate, replay, set, launches);
+    const byRail = replay.railSearches.find((search) => search.set === set);
+    const outcomes = byRail ? railOutcomes(byRail, terms) : judgeSet(gate, replay, set, launches);
     const stoppers = distinct([...outcomes.values()].flatMap(({ findings }) => findings.filter(stops)));
     const recipes = Object.fromEntries(set.subjects.map((node) => [node, series.recipes[node] ?? ""]));
     return {
@@ -232,9 +231,10 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
       findings,
       failures: failuresAmong(charged, { attempt, seq }),
       window: series.window,
+      untried: outcomes[0]?.untried,
       status:
         ownFault || passed
-          ? worstStatus([...findings.filter((check) => check.node).map(statusOf), "pass"])
+          ? worstStatus([...findings.filter((check) => check.node || check.waiver).map(statusOf), "pass"])
           : unfinished
             ? "pending"
             : "blocked",

@@ -16,7 +16,7 @@ export function speedsOf(gate: Gate, node: string, result: Judged, titles: Snaps
       .map((check) => ({
         check: check.check,
         title: check.title,
-        key: `${check.check} ${gate.kind === "group" ? ` ${check.like}` : `${subjectKey(check)} `}`,
+        key: `${check.check} ${gate.kind === "group" ? ` ${check.like}${gate.byRail ? ` ${subjectKey(check)}` : ""}` : `${subjectKey(check)} `}`,
         part: check.part,
         value: Number(check.observed),
         unit: check.unit,

@@ -53,7 +53,7 @@ export function suggestedLines({ findings, gates, targets }: Acceptance): string
 
 function skipLines(unread: Check[]): string[] {
   const lines = [...groupBy(unread, ({ check }) => check)].map(([id, same]) => {
-    return `  - { check: ${id}, nodes: "${toHostlist(same.flatMap(({ node }) => node ?? []))}", reason: "cannot be read here" }`;
+    return `  - { check: ${id}, nodes: "${toHostlist(distinct(same.flatMap(({ node, hosts }) => node ?? hosts ?? [])))}", reason: "cannot be read here" }`;
   });
   return lines.length ? ["skip:", ...lines] : [];
 }

@@ -120,7 +120,8 @@ export class Timeline {
   ): Set<string> {
     const troubled = cached(this.troubled, node, () => new Set<string>());
     for (const one of differences)
-      if (one.how === "changed" && one.declared.kind === "state") troubled.add(subjectKey(one.after));
+      if (one.how === "changed" && one.declared.kind === "state" && !one.declared.drifts)
+        troubled.add(subjectKey(one.after));
     if (this.attempts.slice(last.attempt, attempt).some(({ noteNodes }) => noteNodes?.includes(node))) {
       this.troubled.delete(node);
       return troubled;

@@ -7,6 +7,7 @@ import { durationSeconds } from "../inventory/duration.ts";
 import type { Area } from "../model/kind.ts";
 import type { Reading } from "../model/measurement.ts";
 import type { Rule } from "../model/rule.ts";
+import { isFabricPart } from "../model/subject.ts";
 import type { Setup, Target } from "../probes/target.ts";
 import { some } from "../wording.ts";
 import { type Change, describeChange } from "./changes.ts";
@@ -88,7 +89,10 @@ export class Validity {
       lapsed(this.failureSince(gate, host, result)),
       lapsed(this.hasOtherRecipe(gate, host, result) && "the gate's program, arguments, environment or rails changed"),
       lapsed(this.checkAddedSince(gate, host, result.attempt)),
-      result.window && gate.kind !== "window" ? this.windowAgainst(host, result, result.window) : undefined,
+      this.asMeasured(gate, result).load && result.window
+        ? this.windowAgainst(gate, host, result, result.window)
+        : undefined,
+      gate.kind === "group" ? this.networkAgainst(host, result) : undefined,
     ]);
   }
 
@@ -119,7 +123,8 @@ export class Validity {
     const restsOn = (area: Area): boolean => dependsOn(gate, area) || dependsOn(this.asMeasured(gate, result), area);
     const { history } = this.circumstances;
     const { timeline, terms } = history;
-    const isAtRest = gate.kind !== "window" && !(gate.kind === "reading" && gate.outlastsRestarts);
+    const isAtRest =
+      gate.kind !== "window" && gate.kind !== "scan" && !(gate.kind === "reading" && gate.outlastsRestarts);
     const reaches = ({ what, area }: Change): Lapse["shows"] | false => {
       if (what === "restart") return isAtRest && !gate.load && "failures";
       if (what === "recabling") return isAtRest && restsOn(area) && "failures";
@@ -156,18 +161,22 @@ export class Validity {
     const upToHere =
       gate.kind === "window" ? this.ladder.slice(0, -1) : this.ladder.slice(0, this.ladder.indexOf(gate) + 1);
     for (const earlier of upToHere) {
-      const failure = this.lastFailure(earlier, host);
+      const failure = this.lastFailure(earlier, host, gate);
       if (failure && failure.seq > seq) return `${earlier.id} failed since, on attempt ${failure.attempt}`;
     }
     return undefined;
   }
 
-  /** Each result by how it was last judged, so that a waiver which came later holds. */
-  private lastFailure(gate: Gate, node: string): Failure | undefined {
+  /**
+   * Each result by how it was last judged, so that a waiver which came later holds. A fault of the fabric speaks only
+   * against a gate that runs jobs across it.
+   */
+  private lastFailure(gate: Gate, node: string, against: Gate): Failure | undefined {
+    const withFabric = against.kind === "group";
     const { history } = this.circumstances;
     return cached(
       cached(this.failed, gate, () => new Map()),
-      node,
+      withFabric ? `${node} and its fabric` : node,
       () => {
         const all = [
           ...(history.past(gate).get(node) ?? []).map(({ result }) => result),
@@ -176,14 +185,16 @@ export class Validity {
         const own = [...new Map(all.map((result) => [result.seq, result])).values()].flatMap(
           ({ failures }) => failures,
         );
-        return own.findLast(({ check }) => check.node && isFault(check));
+        return own.findLast(
+          ({ check }) => (check.node || (withFabric && isFabricPart(check.subject))) && isFault(check),
+        );
       },
     );
   }
 
   private hasOtherRecipe(gate: Gate, host: string, { recipes }: Judged): boolean {
     const setup = this.circumstances.setups.get(host);
-    return !!setup && gate.kind !== "window" && recipes[host] !== recipeOf(gate, setup);
+    return !!setup && gate.kind !== "window" && gate.kind !== "scan" && recipes[host] !== recipeOf(gate, setup);
   }
 
   /** A stored result owes only the checks of its release, until a later release has read its node. */
@@ -204,10 +215,10 @@ export class Validity {
   }
 
   /** A result under load counts only if its window closed clean, and no later one has failed. */
-  private windowAgainst(host: string, { seq }: Judged, number: number): Lapse | undefined {
+  private windowAgainst(gate: Gate, host: string, { seq }: Judged, number: number): Lapse | undefined {
     const { history, running } = this.circumstances;
     const { windows, readings } = history.timeline.of(host);
-    const failure = this.lastFailure(recheck, host);
+    const failure = this.lastFailure(recheck, host, gate);
     if (failure && failure.seq >= seq) {
       const isInView = history
         .current(recheck)(host)
@@ -226,6 +237,26 @@ export class Validity {
       lapsed(this.checkAddedSince(recheck, host, number)),
       lapsed(unsettled && `the recheck of attempt ${number} could not judge all, and another load may`, "all"),
     ]);
+  }
+
+  /** A job across the network counts only if the gates that watch the network did so around it, and the switches are the same. */
+  private networkAgainst(host: string, { attempt, seq }: Judged): Lapse | undefined {
+    const { history, running } = this.circumstances;
+    const { plan, exceptions } = history.terms;
+    const isOn = (gate: "links" | "fabric"): boolean => !!plan[gate] && !exceptions.gateSkip(gate, host);
+    if (isOn("links") && !history.termsOf(attempt).plan.links)
+      return lapsed("it ran before `links` counted the rails' errors");
+    const scans = isOn("fabric") ? history.scans.of(host) : [];
+    const after = scans.filter(({ entry }) => entry.seq > seq);
+    const before = scans.findLast(({ entry }) => entry.seq < seq && entry.attempt === attempt);
+    const change = after.map(({ changes }) => changes.get(host)).find(Boolean);
+    if (change) return lapsed(change, "nothing");
+    if (before && !after.length)
+      return lapsed(attempt !== running && `no scan of the fabric followed the load of attempt ${attempt}`);
+    // Where the counters cannot be read at all, that is a finding, and no new load would settle it.
+    const isCounted = !!before?.hasCounts && !!after[0]?.hasCounts;
+    const canBeCounted = after.slice(before ? 1 : 0).some(({ hasCounts }) => hasCounts);
+    return lapsed(!isCounted && canBeCounted && "the switches' counters were not read around its load");
   }
 
   /** A unit's result counts for exactly the nodes that are the unit now. */

@@ -17,6 +17,14 @@ export interface Measurement {
   xid?: { code: number; fromSwitch: boolean; nonFatal: boolean };
   /** For a cable: how many of the node's rails its far end serves, and whether that end is an adapter. */
   farEnd?: { rails: number; isAdapter: boolean };
+  /** For a sensor: the range that its own part allows. */
+  range?: [low: number, high: number];
+  /** For a link's errors: its rate, which makes a bit error rate of them. `isCorrected` if a later stage may still repair them. */
+  link?: { rateGbps: number; isCorrected?: true };
+  /** For a count with no number in the inventory: what like parts have, or what it had itself. */
+  usual?: number;
+  /** For a job's speed: each of its hops went through the spine. */
+  crossesSpine?: true;
   /** The cause and what to do, where the value says more than the rule's remedy can. */
   note?: string;
   /** It has no value because another check on this part fails, as a rail that is down has no rate. */

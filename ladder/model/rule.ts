@@ -80,6 +80,8 @@ export interface Rule {
   peers?: { percent: number; outcome: "fail" | "warn" };
   /** For a speed whose healthy values spread widely: how much worse than its baseline it may be, in percent. */
   tolerance?: number;
+  /** At `recheck`: the gate whose probe it rests on. Where that is skipped, this is too. */
+  partOf?: string;
   /** Its tool chooses which tests to run, and `like` names each. One that failed must be seen to pass. */
   ofNamedTests?: true;
   /** It holds on any platform, so saved output is held to it with no profile. */

@@ -6,6 +6,8 @@ export interface Part {
   address?: string;
   /** An adapter's port, if not the first. */
   port?: number;
+  /** In a job that measures each rail: its position among them, which is the same on every host. */
+  rail?: number;
 }
 
 export interface Pair {
@@ -25,6 +27,8 @@ export interface Link {
   kind: "link";
   label: string;
   ends: [string, string];
+  /** Its ends are sets of nodes, which the next search may cut otherwise. */
+  ofNodes?: true;
 }
 
 /** What a measurement is about, where that is not its node as a whole. */
@@ -48,6 +52,11 @@ export function pairsBelow(size: number): [number, number][] {
 /** A node only reads these. Their faults are not its own. */
 export function isOfTheFabric(subject: Subject | undefined): boolean {
   return subject?.kind === "link" || subject?.kind === "switch";
+}
+
+/** A switch or a cable, which is the same thing from one run to the next. */
+export function isFabricPart(subject: Subject | undefined): boolean {
+  return subject?.kind === "switch" || (subject?.kind === "link" && !subject.ofNodes);
 }
 
 /** The same text for the same subject, whatever it is called today. */

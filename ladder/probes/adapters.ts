@@ -2,10 +2,12 @@ import { type Files, firstLine, matchPaths, parseFiles } from "../../parsers/fil
 import { pciAddressesIn } from "../../parsers/pci.ts";
 import { leadingNumber } from "../../parsers/text.ts";
 import { partAt } from "../model/subject.ts";
-import { type Port, physicalPort, portNames } from "./facts.ts";
+import { type Port, physicalAdapter, physicalPort, portNames } from "./facts.ts";
 import { leaves } from "./leaves.ts";
+import { lldp, neighbourOn } from "./lldp.ts";
 import { gpuOnSwitch, pci } from "./pci.ts";
-import { type Found, type Getter, identity, type Probe, perRail, state } from "./probe.ts";
+import { type Found, type Getter, identity, type Probe, perRail, type ReadNode, state } from "./probe.ts";
+import { interfaceOf, rocePorts, routableGids } from "./roce-ports.ts";
 
 /** Counters are left alone here: reading them on an NVSwitch bridge writes errors to the kernel log. */
 const ADAPTERS_SCRIPT = `cd "$LADDER_ROOT/sys/class/infiniband" 2>/dev/null || exit 0
@@ -77,20 +79,26 @@ function ofEachAdapter(get: (adapter: Adapter) => Found): Getter<Adapter[]> {
   return (all) => all.map((one) => ({ ...get(one), part: partAt(one.pci, `${one.name} (${one.pci})`) }));
 }
 
+/** A port with what the other probes know of it. */
+function placed(port: Port, { facts, parsed }: ReadNode): Port {
+  const nearGpu = facts.hypervisor ? undefined : gpuOnSwitch(port.pci, parsed(pci) ?? []);
+  if (port.linkLayer !== "Ethernet")
+    return { ...port, nearGpu, leaf: parsed(leaves)?.neighbours.get(physicalPort(port)) };
+  const files = parsed(rocePorts) ?? new Map();
+  const roce = {
+    interface: interfaceOf(files, physicalAdapter(port)),
+    gids: routableGids(files, port).map(({ index }) => index),
+  };
+  // lldpd remembers a neighbour for minutes after its link is gone.
+  return { ...port, nearGpu, roce, leaf: port.active ? neighbourOn(parsed(lldp), roce.interface) : undefined };
+}
+
 export const adapters: Probe<Adapter[]> = {
   name: "adapters",
   area: "nic",
   script: () => ADAPTERS_SCRIPT,
   parse: (text, { spec }) => readAdapters(text, spec.rails),
-  facts: (all, node) => ({
-    ports: all
-      .flatMap(({ ports }) => ports)
-      .map((port) => ({
-        ...port,
-        nearGpu: node.facts.hypervisor ? undefined : gpuOnSwitch(port.pci, node.parsed(pci) ?? []),
-        leaf: node.parsed(leaves)?.neighbours.get(physicalPort(port)),
-      })),
-  }),
+  facts: (all, node) => ({ ports: all.flatMap(({ ports }) => ports).map((port) => placed(port, node)) }),
   measurements: {
     "nic.firmware": identity(
       "NIC firmware",

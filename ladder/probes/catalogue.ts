@@ -10,11 +10,17 @@ import { railStates } from "./ibstat.ts";
 import { acs, iommu } from "./isolation.ts";
 import { kernelLog } from "./kernel-log.ts";
 import { leaves } from "./leaves.ts";
+import { lldp } from "./lldp.ts";
 import { nvlinkErrors, nvlinks } from "./nvlink.ts";
 import { pci } from "./pci.ts";
+import { perftest } from "./perftest.ts";
 import { portCounters } from "./port-counters.ts";
 import type { Declaration, Probe } from "./probe.ts";
+import { retries } from "./retries.ts";
+import { ethernetCounters, roceSettings } from "./roce.ts";
+import { rocePorts } from "./roce-ports.ts";
 import { imex, services } from "./services.ts";
+import { signal } from "./signal.ts";
 import { SOFTWARE } from "./software.ts";
 import { tools } from "./tools.ts";
 import { gpuPaths, peerSupport } from "./topo.ts";
@@ -29,6 +35,8 @@ export const PROBES: Probe[] = [
   ...SOFTWARE,
   pci,
   leaves,
+  lldp,
+  rocePorts,
   adapters,
   railStates,
   gpus,
@@ -41,6 +49,11 @@ export const PROBES: Probe[] = [
   acs,
   kernelLog,
   portCounters,
+  signal,
+  roceSettings,
+  ethernetCounters,
+  retries,
+  perftest,
   iommu,
   bmc,
 ];

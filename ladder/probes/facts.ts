@@ -18,6 +18,8 @@ export interface Port {
   rateGbps: number | null;
   linkLayer: string | null;
   leaf?: Neighbour;
+  /** On RoCE: its network interface, and the indexes of its routable RoCE v2 addresses, those of IPv4 first. */
+  roce?: { interface?: string; gids: number[] };
   /** For a virtual function: the physical one, which has the link, and its adapter if it shows as one. */
   physical?: { pci: string; adapter?: string };
   /** The GPU on its PCIe switch, and how many bridges the two have in common. */
@@ -49,6 +51,8 @@ export interface Facts {
   addresses?: Address[];
   /** Where Open MPI is installed, if not with the system. */
   mpiPrefix?: string;
+  /** The options of ib_write_bw that tell what it was built with. */
+  perftestOptions?: string[];
   /** The multi-node NVLink domain: cluster UUID and clique. */
   nvlinkDomain?: string;
 }
@@ -94,8 +98,13 @@ export function portNames(port: Port): [string, string] {
 }
 
 /** ADAPTER:NUMBER of the port that holds the cable. */
-export function physicalPort({ adapter, physical, number }: Port): string {
-  return `${physical?.adapter ?? adapter}:${number}`;
+export function physicalPort(port: Port): string {
+  return `${physicalAdapter(port)}:${port.number}`;
+}
+
+/** The adapter that holds the cable. */
+export function physicalAdapter({ adapter, physical }: Port): string {
+  return physical?.adapter ?? adapter;
 }
 
 export function portPart(port: Port): Part {

@@ -1,6 +1,7 @@
 import { type Neighbour, type Neighbours, parseNeighbours } from "../../parsers/smpquery.ts";
 import { firstComplaint, lastLine } from "../../parsers/text.ts";
 import { physicalPort, portPart } from "./facts.ts";
+import { lldp } from "./lldp.ts";
 import { type Found, type Getter, identity, isBareMetal, MOOT, onBareMetal, type Probe, perRail } from "./probe.ts";
 import type { Rail } from "./rails.ts";
 
@@ -17,8 +18,8 @@ for file in $(grep -sl InfiniBand */ports/*/link_layer); do
   case $? in 0) $SUDO smpquery -C "$adapter" -P "$port" -D nodedesc "0,$port" ;; 1 | 127) exit 1 ;; esac
 done`;
 
-/** RoCE switches do not answer subnet management queries. */
-export const NO_SMP = "not visible on RoCE";
+/** Many sites run no lldpd. Only with the gate `links` is its answer due. */
+export const NO_LLDP = "not heard through LLDP";
 
 type Leaves = Neighbours & { whyUnread: string };
 
@@ -27,11 +28,12 @@ function placeOf({ name, guid, port }: Neighbour): string {
 }
 
 function ofEachCable(get: (leaf: Neighbour, rails: Rail[]) => Found): Getter<Leaves> {
-  return onBareMetal(({ refusals, whyUnread }, { rails }) =>
+  return onBareMetal(({ refusals, whyUnread }, { rails, plan, parsed }) =>
     perRail(rails, (port) => {
-      if (port.linkLayer !== "InfiniBand") return { value: NO_SMP };
       if (!port.active) return MOOT;
-      return port.leaf ? get(port.leaf, rails) : { value: null, note: refusals.get(physicalPort(port)) ?? whyUnread };
+      if (port.leaf) return get(port.leaf, rails);
+      if (port.linkLayer === "InfiniBand") return { value: null, note: refusals.get(physicalPort(port)) ?? whyUnread };
+      return plan.links ? { value: null, note: parsed(lldp)?.whyUnread } : { value: NO_LLDP };
     }),
   );
 }

@@ -1,4 +1,4 @@
-import { railCount, type Spec } from "../inventory/plan.ts";
+import { type Policy, railCount, type Spec } from "../inventory/plan.ts";
 import { TOOL_ERROR } from "../model/events.ts";
 import type { Area, Kind } from "../model/kind.ts";
 import { type Details, type Measurement, measurementOf } from "../model/measurement.ts";
@@ -29,6 +29,8 @@ export interface Particulars {
    * value that drifts by itself, or that only restates others.
    */
   compared?: "between runs" | "under load" | "never";
+  /** For a state: it is a little different in every reading, so only its limit tells whether something happened. */
+  drifts?: true;
   /** A healthy reading need not hold it. */
   occasional?: true;
   /** For an identity: every such part has one, so a part without it is gone. Otherwise it is only unread. */
@@ -60,12 +62,15 @@ export const state = declaring("state");
 export const counter = declaring("counter");
 export const event = declaring("event");
 
+/** What decides which probes a node is asked. */
+export type Asked = Pick<Setup, "spec" | "hasBmc"> & { plan: Policy };
+
 /** One source on a node: its command, its reader, and each measurement that it gives. */
 export interface Probe<Parsed = unknown> {
   /** Also the name of its command in the evidence. */
   name: string;
   area: Area;
-  applies?(node: Pick<Setup, "spec" | "hasBmc">): boolean;
+  applies?(node: Asked): boolean;
   /** Shell text. The BMC has none: the controller asks it. */
   script?(node: Target): string;
   /** It talks to the GPU driver. */
@@ -105,6 +110,10 @@ export function isBareMetal({ spec }: Pick<Setup, "spec">): boolean {
 
 export function hasRails({ spec }: Pick<Setup, "spec">): boolean {
   return railCount(spec) !== 0;
+}
+
+export function hasLinksGate(node: Asked): boolean {
+  return !!node.plan.links && hasRails(node);
 }
 
 /** Reads one probe's command. Whatever goes wrong is left on the sheet, as from that probe. */

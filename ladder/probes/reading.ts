@@ -10,9 +10,9 @@ import { bmc } from "./bmc.ts";
 import { PROBES } from "./catalogue.ts";
 import type { Facts } from "./facts.ts";
 import { host } from "./host.ts";
-import { measureWith, type Probe, parseWith, type ReadNode } from "./probe.ts";
+import { type Asked, measureWith, type Probe, parseWith, type ReadNode } from "./probe.ts";
 import { type NodeAccess, runOn } from "./run-on.ts";
-import { gpuQuery, query, type Setup, type Target } from "./target.ts";
+import { gpuQuery, query, type Target } from "./target.ts";
 import { tools } from "./tools.ts";
 
 /** One batch of a reading, parsed. Its measurements may still wait for the rails of the node's group. */
@@ -23,12 +23,14 @@ export interface Answers {
   troubles: Measurement[];
 }
 
-export function probesFor(node: Pick<Setup, "spec" | "hasBmc">, among: Probe[] = PROBES): Probe[] {
+export function probesFor(node: Asked, among: Probe[] = PROBES): Probe[] {
   return among.filter((probe) => probe.applies?.(node) ?? true);
 }
 
 export function probeCommands(probes: Probe[], node: Target): Command[] {
-  return probes.flatMap(({ name, script, gpu }) => (script ? (gpu ? gpuQuery : query)(node, name, script(node)) : []));
+  return probes.flatMap(({ name, script, gpu }) =>
+    script ? (gpu ? gpuQuery : query)(node, name, script(node) || ":") : [],
+  );
 }
 
 /** Reads a node's BMC by the way that leads to the node. */

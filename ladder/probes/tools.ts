@@ -1,6 +1,6 @@
 import { lines } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
-import type { Spec } from "../inventory/plan.ts";
+import { NETWORK_RUNGS, type NetworkRung, type Spec } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import { quote } from "../remote/shell.ts";
 import type { Facts } from "./facts.ts";
@@ -17,6 +17,8 @@ export const USUAL_PLACES = [
   "/opt/cuda-samples/build/cpp/*/*",
   "/opt/nccl-tests/build",
   "/opt/nccl_tests/build",
+  "/opt/perftest/bin",
+  "/opt/perftest",
   "/opt/nvbandwidth",
   "/opt/nvbandwidth/build",
   "/opt/hpcx*/ompi/bin",
@@ -96,12 +98,19 @@ const ALWAYS_SOUGHT: ToolName[] = [
   "srun",
 ];
 
+const NETWORK_TOOLS: Record<NetworkRung, ToolName[]> = {
+  links: ["mlxlink", "mstlink", "mlnx_qos", "ethtool"],
+  fabric: ["ibnetdiscover", "ibqueryerrors", "sminfo"],
+  rdma: ["ib_write_bw", "ib_write_lat"],
+};
+
 export const tools: Probe<Pick<Facts, "tools" | "mpiPrefix">> = {
   name: "tools",
   area: "software",
   script({ plan, spec }) {
     const optional = plan.nccl.collectives.map((name): ToolName => `${name}_perf`).concat(plan.dcgm ? ["dcgmi"] : []);
-    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional]), spec);
+    const network = NETWORK_RUNGS.flatMap((rung) => (plan[rung] ? NETWORK_TOOLS[rung] : []));
+    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network]), spec);
   },
   parse: (text) => ({ tools: readTools(text), mpiPrefix: /^mpi (\/.*)$/m.exec(text)?.[1] }),
   facts: (found) => found,

@@ -1,6 +1,7 @@
 import { type Static, type TProperties, Type } from "@sinclair/typebox";
 import { InputError } from "../input-error.ts";
 import type { Plan } from "../inventory/plan.ts";
+import type { Fabric } from "../model/fabric.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Facts } from "../probes/facts.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -118,6 +119,17 @@ const Launch = entry("launch", {
   ms: Figure(),
   ...measured,
 });
+/** One look at every InfiniBand fabric that some nodes are on. */
+const Scan = entry("scan", {
+  gate: Text(),
+  /** The nodes whose rails are all on these fabrics. */
+  nodes: List(Text()),
+  fabrics: List(Type.Unsafe<Fabric>({ type: "object", required: ["switches", "links", "counts"] })),
+  /** The network was loaded or watched since the scan before. */
+  afterLoad: Optional(Flag()),
+  /** No node's result was due. */
+  routine: Optional(Flag()),
+});
 const End = entry("end", { interrupted: Flag() });
 
 export const ENTRY_SCHEMAS = {
@@ -127,6 +139,7 @@ export const ENTRY_SCHEMAS = {
   result: Result,
   series: Series,
   launch: Launch,
+  scan: Scan,
   end: End,
 };
 

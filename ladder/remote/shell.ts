@@ -10,6 +10,12 @@ export function quoteAll(words: (string | number)[]): string {
   return words.map(quote).join(" ");
 }
 
+/** Shell text that runs commands at the same time, and prints their outputs whole and in order, with no file between. */
+export function sideBySide(commands: string[]): string {
+  const stages = commands.map((command) => `{ said=$({ ${command}; } 2>&1 </dev/null); pass_on; }`);
+  return `pass_on() { while IFS= read -r line; do printf '%s\\n' "$line"; done; printf '%s\\n' "$said"; }\n${[":", ...stages].join(" |\n")}`;
+}
+
 const SEARCH_PATHS = ["PATH", "LD_LIBRARY_PATH"];
 
 /**

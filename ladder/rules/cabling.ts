@@ -1,8 +1,9 @@
+import { guidOf, switchName } from "../../parsers/ibnetdiscover.ts";
 import { groupBy, without } from "../collections.ts";
 import type { Cable, Policy } from "../inventory/plan.ts";
 import type { Limit } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
-import { NO_SMP } from "../probes/leaves.ts";
+import { NO_LLDP } from "../probes/leaves.ts";
 import type { GateRule } from "./gate-rule.ts";
 
 function leafLimit(railOptimised: boolean | undefined): Limit {
@@ -10,7 +11,7 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
     text: railOptimised ? "one rail on each leaf" : "the same rails as the leaf's other nodes",
     origin: "on a rail-optimised fabric a leaf serves one rail",
     judge(measurement, peers) {
-      if (measurement.value === NO_SMP) return { met: "not-applicable" };
+      if (measurement.value === NO_LLDP) return { met: "not-applicable" };
       const { rails = 1, isAdapter } = measurement.farEnd ?? {};
       if (isAdapter) {
         const remedy =
@@ -44,24 +45,30 @@ const withItsNeighbours: Limit = {
   },
 };
 
+/** Whether a plan's cell means this switch: by its GUID, its description, or its name with or without a domain. */
+function namesSwitch(written: string, { name, guid }: { name: string; guid: string }): boolean {
+  return spellingsOf({ name, guid }).some((one) => one === written.toLowerCase() || one === guidOf(written));
+}
+
+export function spellingsOf({ name, guid }: { name: string; guid: string }): string[] {
+  return [name, switchName(name), switchName(name).replace(/\..*/, ""), guidOf(guid)].map((one) => one.toLowerCase());
+}
+
 function planLimit(cables: NonNullable<Policy["cables"]>): Limit {
   const byNode = groupBy(cables, ({ node }) => node);
   return {
     text: "as in the cable plan",
     origin: "the cable plan",
     judge({ value, part = "" }, _, node) {
-      if (value === NO_SMP)
-        return { met: "unjudged", remedy: "RoCE cannot show it. Check the cables by eye, and skip this check." };
+      if (value === NO_LLDP)
+        return { met: "unjudged", remedy: "Run lldpd on the node, and turn LLDP on at its leaf's port." };
       // A rail may be listed by its name and again by its address.
       const rows = byNode.get(node)?.filter(({ rail }) => part.split(/[ ()]+/).includes(rail)) ?? [];
       if (!rows.length)
         return { met: "unjudged", text: "a row in the cable plan", remedy: "Add this rail to the cable plan." };
-      const [, name = "", guid = "", port] = /^(.*) \((0x\w+)\) port (\d+)$/.exec(String(value)) ?? [];
-      const digits = (text: string): string => text.replace(/^0x|:/gi, "").replace(/^0+/, "").toLowerCase();
-      // A managed switch describes itself as "MF0;NAME:MODEL/U1".
-      const names = [name, /;(.+):/.exec(name)?.[1] ?? name].map((spelling) => spelling.toLowerCase());
+      const [, name = "", guid = "", port = ""] = /^(.*) \((\S+)\) port (.+)$/.exec(String(value)) ?? [];
       const isMet = (row: Cable): boolean =>
-        (names.includes(row.leaf.toLowerCase()) || digits(row.leaf) === digits(guid)) && Number(port) === row.port;
+        namesSwitch(row.leaf, { name, guid }) && port.toLowerCase() === String(row.port).toLowerCase();
       const cable = rows.find((row) => !isMet(row)) ?? (rows[0] as Cable);
       return { met: isMet(cable), text: `${cable.leaf} port ${cable.port}`, typed: true };
     },

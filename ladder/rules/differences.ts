@@ -7,7 +7,7 @@ import type { Declared } from "../probes/catalogue.ts";
 import { BOOT_ID } from "../probes/host.ts";
 import { POWER_CAP_TIME, SLOWDOWN_TIME, SOFT_THERMAL_TIME } from "../probes/slowdown.ts";
 import type { GateRule } from "./gate-rule.ts";
-import { symbolErrorsLimit } from "./rail-errors.ts";
+import { errorRateLimit, symbolErrorsLimit } from "./rail-errors.ts";
 import { xidLimit } from "./xid.ts";
 
 const ORIGIN = "a healthy node counts and logs none";
@@ -23,6 +23,15 @@ const correctedErrors: Limit = {
       ? { met: false, text: `at most ${MOST_CORRECTED}` }
       : !value || { met: "warn", text: "0", remedy: "ECC corrects a few without harm. Watch whether they return." },
 };
+
+const MOST_DISCARDS = 100;
+
+/** A fabric that was ordered without flow control drops by design. */
+function fewDiscards({ limits }: Spec): Limit {
+  const limit = atMost(MOST_DISCARDS, undefined, "Oracle's health checks, oci-dr-hpc-v2");
+  const isLossy = [limits["roce.pfc"]?.value].flat().includes("off");
+  return { ...limit, judge: ({ value }) => Number(value) <= MOST_DISCARDS || (isLossy && { met: "warn" }) };
+}
 
 const CABLE = "Clean and reseat the cable at both ends, or replace it.";
 
@@ -71,6 +80,20 @@ function particulars(spec: Spec, policy: Policy): Record<string, Partial<GateRul
     "rail.link-losses": { id: "new.link-downs", parts: rails, remedy: CABLE },
     "rail.receive-errors": { id: "new.rail-errors", parts: rails, remedy: CABLE },
     "rail.symbol-errors": { id: "new.rail-errors", limit: symbolErrorsLimit, remedy: CABLE },
+    "link.effective-errors": { id: "new.link-errors", limit: errorRateLimit, bareMetal: true, remedy: CABLE },
+    "link.symbol-errors": { id: "new.link-errors", limit: errorRateLimit, bareMetal: true, remedy: CABLE },
+    "roce.link-losses": { id: "new.link-downs", remedy: CABLE },
+    "roce.damaged-frames": { id: "new.damaged-frames", limit: errorRateLimit, remedy: CABLE },
+    "roce.discards": {
+      id: "new.discards",
+      limit: fewDiscards(spec),
+      remedy: "The adapter's buffer overflowed. Check that its leaf's port obeys pauses on the traffic's priority.",
+    },
+    "rail.retries": {
+      id: "new.retries",
+      severity: "warn",
+      remedy: "Packets were lost on the path. Read the error and discard counters of the switches between the nodes.",
+    },
   };
 }
 
@@ -104,6 +127,7 @@ export function differenceRules(declared: Declared[], values: Rule[], spec: Spec
   const table = particulars(spec, policy);
   return declared.flatMap((one) => {
     const own = values.find(({ id }) => id === one.id);
-    return table[one.id] === null ? [] : { ...byKind(one, own), ...table[one.id] };
+    const isAsked = one.probe.applies?.({ spec: { ...spec, virtual: false }, plan: policy, hasBmc: true }) ?? true;
+    return table[one.id] === null ? [] : { ...byKind(one, own), ...table[one.id], ...(!isAsked && { limit: null }) };
   });
 }

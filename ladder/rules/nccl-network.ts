@@ -35,6 +35,24 @@ export function ringFloor(spec: Spec): Limit | undefined {
   return atLeast(rounded(SHARE * Math.min(rails, ring ?? rails)), "GB/s", origin);
 }
 
+/** A ring whose every hop crosses an oversubscribed spine gets only its share of the rails. */
+export function throughTheSpine(limit: Limit | null, { cabling: { oversubscription = 1 } }: Policy): Limit | null {
+  if (!limit?.bound || oversubscription === 1) return limit;
+  const share = atLeast(
+    rounded(limit.bound / oversubscription),
+    "GB/s",
+    `${limit.origin}, divided by cabling.oversubscription`,
+  );
+  return {
+    ...limit,
+    text: `${limit.text}; through the spine, ${share.text}`,
+    judge(measurement, peers, node) {
+      const { text, origin, judge } = measurement.crossesSpine ? share : limit;
+      return { met: !!judge(measurement, peers, node), text, origin };
+    },
+  };
+}
+
 /** For one rail alone. */
 export function railFloor(spec: Spec): Limit | undefined {
   const rail = railGBps(spec);
@@ -130,7 +148,9 @@ export function networkRules(spec: Spec, policy: Policy): Rule[] {
 
 /** In a container, the binaries are the image's. A launcher on another host is looked for there. */
 export function jobTools(workloads: Workload[], { launcher }: Plan): ToolName[][] {
-  const binaries = launcher.container ? [] : distinct(workloads.map(({ binary }) => binary));
+  const binaries = launcher.container
+    ? []
+    : distinct(workloads.flatMap((workload) => ("binary" in workload ? workload.binary : [])));
   return [...binaries, ...(launcher.host ? [] : [launcher.type])].map((name) => [name]);
 }
 

@@ -2,7 +2,7 @@
 
 import { numberLimit, type Spec } from "../inventory/plan.ts";
 import type { NumberLimitId, TextLimitId } from "../inventory/schema.ts";
-import { atLeast, type Limit, oneOf, type Rule, unknownLimit } from "../model/rule.ts";
+import { atLeast, atMost, type Limit, oneOf, type Rule, unknownLimit } from "../model/rule.ts";
 
 type Head = Pick<Rule, "id" | "unit" | "limit">;
 
@@ -14,9 +14,16 @@ export function floor(spec: Spec, id: NumberLimitId, unit?: string, derived?: Li
   return { id, unit, limit: spec.notApplicable.includes(id) ? null : limit };
 }
 
-/** The start of a rule whose allowed values are the profile's or the inventory's. */
-export function ordered(spec: Spec, id: TextLimitId | "gpu.count"): Head {
+/** The same for a value that must stay below its limit. */
+export function ceiling(spec: Spec, id: NumberLimitId, unit: string | undefined, usual: Limit): Head {
+  const bound = numberLimit(spec, id);
+  const limit = bound === undefined ? usual : atMost(bound, unit, spec.limits[id]?.source ?? "");
+  return { id, unit, limit: spec.notApplicable.includes(id) ? null : limit };
+}
+
+/** The start of a rule whose allowed values are the profile's or the inventory's, or else the `usual` ones. */
+export function ordered(spec: Spec, id: TextLimitId | "gpu.count", usual?: Limit): Head {
   const { value, source = "" } = spec.limits[id] ?? {};
-  const limit = value === undefined ? unknownLimit() : oneOf([value].flat(), source);
+  const limit = value === undefined ? (usual ?? unknownLimit()) : oneOf([value].flat(), source);
   return { id, limit: spec.notApplicable.includes(id) ? null : limit };
 }

@@ -74,7 +74,13 @@ export async function runAttempt(
   const acceptance = judge.judge();
   const touched = new Set(
     writer.attempt.entries.flatMap((entry) =>
-      "gate" in entry ? entry.gate : entry.kind === "reading" && entry.closes ? recheck.id : [],
+      entry.kind === "scan" && entry.routine
+        ? []
+        : "gate" in entry
+          ? entry.gate
+          : entry.kind === "reading" && entry.closes
+            ? recheck.id
+            : [],
     ),
   );
   // The run's reading may have given a gate a result that nobody asked for.

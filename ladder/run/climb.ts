@@ -3,12 +3,14 @@ import { distinct, without } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { recheck } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
+import { UPLINK_RATE } from "../gates/rdma.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { Cell, Standing } from "../judge/cells.ts";
-import { isFault, stops } from "../judge/check.ts";
+import { type Check, type Failure, isFault, stops } from "../judge/check.ts";
 import { PASSES_DUE } from "../judge/corruption.ts";
 import { type LoadWindow, troublesIn } from "../judge/windows.ts";
 import { forEach } from "../probes/run-on.ts";
+import { NOT_INSTALLED } from "../probes/sheet.ts";
 import type { Target } from "../probes/target.ts";
 import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
@@ -21,6 +23,8 @@ class Climb {
   /** The selected nodes that nothing has stopped. */
   private climbing: string[];
   private stopped = false;
+  /** With --keep-going: healthy nodes on a faulty part of the fabric. They climb on, as far as the first job across it. */
+  private onFaultyFabric: string[] = [];
   /** The nodes that lack a program, by the gate that needs it. */
   private readonly lacking = new Map<string, string[]>();
   private readonly session: Session;
@@ -100,9 +104,14 @@ class Climb {
     const { writer, judge, progress } = this.means;
     const { cells } = this.session.standing(recheck);
     const isNews = ({ closings }: LoadWindow): boolean => closings[0]?.attempt === writer.attempt.number;
-    const failed = this.climbing.filter(
-      (node) => judge.history.timeline.of(node).windows.some(isNews) && cells.get(node)?.findings.some(isFault),
-    );
+    const isOfThisScan = ({ attempt, check }: Failure): boolean => attempt === writer.attempt.number && isFault(check);
+    const failed = this.climbing.filter((node) => {
+      const { findings = [], result } = cells.get(node) ?? {};
+      return (
+        (judge.history.timeline.of(node).windows.some(isNews) && findings.some(isFault)) ||
+        result?.failures.some(isOfThisScan)
+      );
+    });
     if (failed.length) progress.notice(`The load of an unfinished run did not leave ${toHostlist(failed)} as it was.`);
     this.halt(failed);
   }
@@ -119,15 +128,16 @@ class Climb {
       for (const target of lacking) session.store(gate, target, { measurements: missingTools(gate, target), ms: 0 });
       const nodes = lacking.map(({ name }) => name);
       this.lacking.set(gate.id, nodes);
-      this.means.progress.notice(
-        `${gate.id} needs ${missingTools(gate, lacking[0])[0]?.part}, which ${toHostlist(nodes)} lacks.`,
-      );
+      const { part, value } = missingTools(gate, lacking[0])[0] ?? {};
+      const where =
+        value === NOT_INSTALLED ? `which ${toHostlist(nodes)} lacks` : `and on ${toHostlist(nodes)} ${value}`;
+      this.means.progress.notice(`${gate.id} needs ${part}, ${where}.`);
     }
   }
 
   /** A launcher on a host of its own is no node's tool, so its absence is announced and stored with no result. */
   private async findLauncher(): Promise<void> {
-    const gate = this.request.gates.find((one) => one.kind === "group" && this.dueAt(one).length);
+    const gate = this.request.gates.find((one) => one.kind === "group" && !one.byRail && this.dueAt(one).length);
     const problem = gate && (await this.means.measurer.launcherProblem());
     if (!problem) return;
     this.lacking.set(gate.id, this.lacking.get(gate.id) ?? []);
@@ -137,6 +147,7 @@ class Climb {
   private async climbGate(gate: Gate): Promise<void> {
     const { session } = this;
     const { progress, stop } = this.means;
+    if (gate.kind === "group") this.halt(this.onFaultyFabric);
     const due = this.dueAt(gate);
     // A node that could not be read gets that error at its first gate.
     const unread = this.targets(due).filter(({ name }) => session.whyUnread(name));
@@ -150,17 +161,32 @@ class Climb {
       const { cells } = session.standing(gate);
       ready = ready.filter(({ name }) => cells.get(name)?.repeats);
     }
+    // Like the nodes, the fabric is read in every run that comes this far.
+    if (gate.kind === "scan") await session.scan(without(this.climbing, unfit), true);
     const standing = this.session.standing(gate);
     if (!stop.aborted) progress.gateDone(standing, due.length);
-    this.halt(this.climbing.filter((node) => standing.cells.get(node)?.findings.some(stops)));
+    const findingsOn = (node: string): Check[] => standing.cells.get(node)?.findings.filter(stops) ?? [];
+    const stopped = this.climbing.filter((node) => findingsOn(node).length);
+    const mayClimbOn = (node: string): boolean =>
+      this.request.keepGoing && findingsOn(node).every((check) => !check.node);
+    if (gate.kind === "scan") this.onFaultyFabric = stopped.filter(mayClimbOn);
+    this.halt(without(stopped, this.onFaultyFabric));
+    if (gate.kind === "scan") this.haltAtInheritedFailures();
   }
 
   private async measure(gate: Gate, targets: Target[], climbing: string[]): Promise<void> {
     const { session, request, means } = this;
     if (gate.kind === "reading")
       for (const target of targets) session.store(gate, target, { measurements: [], ms: 0 }, { fromReading: true });
+    if (gate.kind === "scan") await session.scan(climbing, false);
     if (gate.kind === "group") {
-      const due = targets.map(({ name }) => name);
+      const { cells } = session.standing(gate);
+      const own = targets.map(({ name }) => name);
+      // Only whole leaves against each other try their uplinks again.
+      const needsOthers = own.some((node) =>
+        cells.get(node)?.findings.some((check) => check.check === UPLINK_RATE && isFault(check)),
+      );
+      const due = needsOthers ? climbing.filter((node) => !cells.get(node)?.isLeftOut) : own;
       await runGroupGate(session, gate, { due, climbing, reduced: request.named || request.keepGoing });
     }
     if (gate.kind !== "node") return;
@@ -201,6 +227,7 @@ class Climb {
     if (finished) this.openIdleWindows();
     if (!session.opened.size) return;
     const targets = this.targets([...session.opened]);
+    if (finished && request.watchSeconds) await session.openScanWindow([...session.opened]);
     const watchedSeconds = finished && request.watchSeconds ? await watch(request.watchSeconds, means) : undefined;
     progress.begin(recheck.id, targets.length, "node");
     await forEach(means, targets, async (target) => {
@@ -215,6 +242,7 @@ class Climb {
       });
       progress.advance(troublesIn(reading).length > 0);
     });
+    await session.scanAgain();
     progress.gateDone(this.session.standing(recheck), targets.length);
   }
 }

@@ -2,11 +2,13 @@ import { groupBy, without } from "../collections.ts";
 import { SHIPPED_GATES } from "../gates/catalogue.ts";
 import type { Gate, ReadingGate } from "../gates/gate.ts";
 import { gpuCount, type Plan, type PlanNode, railCount, specOf } from "../inventory/plan.ts";
+import { commandOn } from "../jobs/launchers/direct.ts";
 import { orderFor } from "../jobs/launchers/run-job.ts";
 import { planLaunch } from "../jobs/launchers/shell-launcher.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
 import { CLOSING_PROBES, PROBES } from "../probes/catalogue.ts";
+import { discoverCommand, followUpCommands } from "../probes/fabric.ts";
 import { noFacts } from "../probes/facts.ts";
 import { idleGuard } from "../probes/idle.ts";
 import type { Probe } from "../probes/probe.ts";
@@ -31,7 +33,17 @@ function imagined(plan: Plan, node: PlanNode): Target {
   }));
   const ports = Array.from({ length: railCount(spec) ?? 0 }, (_, index) => {
     const name = `RAIL_${index + 1}_ADAPTER`;
-    return { pci: name, adapter: name, number: 1, psid: null, active: true, rateGbps: null, linkLayer: null };
+    const roce = spec.linkLayer === "Ethernet" ? { interface: `RAIL_${index + 1}_INTERFACE`, gids: [] } : undefined;
+    return {
+      pci: name,
+      adapter: name,
+      number: 1,
+      psid: null,
+      active: true,
+      rateGbps: null,
+      linkLayer: spec.linkLayer,
+      roce,
+    };
   });
   const rails = ports.map((port) => ({ name: port.pci, port }));
   const facts = { ...noFacts(), hostname: node.name, home: "/HOME", gpus, ports };
@@ -53,10 +65,16 @@ function commandsOf(gate: Gate, targets: Target[]): Command[] {
   const [first] = targets as [Target];
   if (gate.kind === "node") return [...(gate.load ? [idleGuard(first)] : []), ...gate.commands(first)];
   if (gate.kind === "reading") return probeCommands(probesFor(first, probesShownAt(gate)), first);
+  const [rail] = first.facts.ports;
+  if (gate.kind === "scan")
+    return rail ? [discoverCommand(first, rail), ...followUpCommands(first, rail, ["EACH_SWITCH"])] : [];
   if (gate.kind !== "group") return probeCommands(probesFor(first, CLOSING_PROBES), first);
   const hosts = gate.groups === "pairs" ? targets.slice(0, 2) : targets;
   return (hosts.length < 2 ? [] : gate.workloads(first.spec, first.plan)).flatMap((workload) => {
-    const { commands } = planLaunch(orderFor(workload, hosts, "JOB"));
+    const commands =
+      "scriptOn" in workload
+        ? [commandOn(first, orderFor(workload, hosts))]
+        : planLaunch(orderFor(workload, hosts, "JOB")).commands;
     return commands.map((command) => ({ ...command, name: `${command.name}: ${workload.title}` }));
   });
 }

@@ -30,7 +30,7 @@ const MOST_CANDIDATES = 8;
 /** The leaves that a node's rails reach, as one name. */
 function zoneOf({ rails }: Target): string | undefined {
   const leaves = rails.map(({ port }) => port?.leaf?.guid);
-  return leaves.length && !leaves.includes(undefined) ? distinct(leaves).sort().join() : undefined;
+  return leaves.length && !leaves.includes(undefined) ? leaves.join() : undefined;
 }
 
 /** It holds no measurement if the node can be loaded. */
@@ -80,7 +80,7 @@ function byNvlinkDomain(gate: GroupGate, units: Unit[], targets: Map<string, Tar
   const joined = new Set(units.flatMap(({ across, members }) => (across ? members : [])));
   const domainOf = (node: string): string | undefined => {
     const { spec, facts } = targets.get(node) as Target;
-    return spec.traits.multiNodeNvlink ? facts.nvlinkDomain : undefined;
+    return spec.traits.multiNodeNvlink && !gate.byRail ? facts.nvlinkDomain : undefined;
   };
   const sets = units.flatMap((unit): Unit[] => {
     const domains = distinct(unit.members.flatMap((node) => domainOf(node) ?? []));
@@ -147,6 +147,7 @@ export async function runGroupGate(session: Session, gate: GroupGate, request: G
   const { writer, measurer, progress, stop } = means;
   const sets = await chooseSets(session, gate, request);
   if (!sets.length || stop.aborted) return;
+  await session.openScanWindow(sets.flatMap(({ subjects }) => subjects));
   const { targets, history } = means.judge;
   const { plan } = history.terms;
   const targetOf = (node: string): Target => targets.get(node) as Target;

@@ -3,9 +3,9 @@ import { baseline } from "../gates/baseline.ts";
 import { ladderOf, recheck, rulesOf, SHIPPED_GATES, UNWAIVABLE } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import { type LoadedInventory, resolveInventory } from "../inventory/load.ts";
+import { type LoadedInventory, networkRungs, resolveInventory } from "../inventory/load.ts";
 import { selectNodes } from "../inventory/nodes.ts";
-import type { PlanNode } from "../inventory/plan.ts";
+import { NETWORK_RUNGS, type PlanNode } from "../inventory/plan.ts";
 import type { Inventory, SiteCheck } from "../inventory/schema.ts";
 import { DEFAULT_POLICY, plainSpec } from "../inventory/specs.ts";
 import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts";
@@ -25,16 +25,17 @@ function checkIds(gates: Gate[]): string[] {
 function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
   if (!file.wellFormed("siteChecks") || !file.wellFormed("dcgm")) return;
   const { siteChecks, dcgm, skip, waivers } = file.data;
+  const rungs = { dcgm, ...networkRungs(file.data) };
   for (const [index, check] of siteChecks.entries()) {
     checkSiteCheck(
       file,
       ["siteChecks", index],
       check,
-      ladderOf({ dcgm, siteChecks: siteChecks.slice(0, index) }).map(({ id }) => id),
+      ladderOf({ ...rungs, siteChecks: siteChecks.slice(0, index) }).map(({ id }) => id),
     );
   }
   if (file.wellFormed("versions") && file.wellFormed("groups")) checkSitePins(file);
-  const gates = ladderOf(file.data);
+  const gates = ladderOf({ ...rungs, siteChecks });
   const checks = checkIds(gates);
   const known = (path: KeyPath, id: string, ids: string[]): void => {
     if (UNWAIVABLE.includes(id)) file.complain(path, `${id} cannot be waived or skipped`);
@@ -52,9 +53,14 @@ function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
     if (check) known(["skip", index, "check"], check, own.length ? checkIds(own) : checks);
     if (hostlist && nodes.length) file.at(["skip", index, "nodes"], () => selectNodes(hostlist, nodes));
   }
-  for (const [index, { node, check, expires }] of file.wellFormed("waivers") ? waivers.entries() : []) {
+  for (const [index, { node, check, part, expires }] of file.wellFormed("waivers") ? waivers.entries() : []) {
     known(["waivers", index, "check"], check, checks);
-    if (nodes.length && !nodes.some(({ name }) => name === node)) {
+    if (node === undefined && !part)
+      file.complain(
+        ["waivers", index, "node"],
+        "missing; expected one node, or for a switch or a link its name under `part`",
+      );
+    if (node !== undefined && nodes.length && !nodes.some(({ name }) => name === node)) {
       file.complain(["waivers", index, "node"], `expected one of the inventory's nodes, found "${node}"`);
     }
     if (new Date(expires).toJSON()?.slice(0, 10) !== expires)
@@ -80,7 +86,12 @@ function checkSitePins(file: YamlFile<Inventory>): void {
 
 function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteCheck, earlierGates: string[]): void {
   const places = earlierGates.filter((id) => id !== recheck.id);
-  if ([...earlierGates, ...SHIPPED_GATES.map(({ id }) => id)].includes(check.id))
+  // A site may have had a check of such a name for longer than the gate has existed.
+  const reserved = without<string>(
+    SHIPPED_GATES.map(({ id }) => id),
+    NETWORK_RUNGS,
+  );
+  if ([...earlierGates, ...reserved].includes(check.id))
     file.complain([...path, "id"], `${check.id} is another gate's id`);
   if (!places.includes(check.after))
     file.complain([...path, "after"], `"${check.after}" is unknown; ${suggest(check.after, places)}`);

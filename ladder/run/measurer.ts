@@ -1,10 +1,12 @@
 import { recheck, toolsInUse } from "../gates/catalogue.ts";
+import { fabric } from "../gates/fabric.ts";
 import type { Gate, NodeGate } from "../gates/gate.ts";
 import { orderFor, runJob } from "../jobs/launchers/run-job.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { TOOL_ERROR } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { CLOSING_PROBES } from "../probes/catalogue.ts";
+import { scanFrom } from "../probes/fabric.ts";
 import { noFacts } from "../probes/facts.ts";
 import { idleGuard, wasIdle } from "../probes/idle.ts";
 import { ask, probesFor, readingOf } from "../probes/reading.ts";
@@ -17,6 +19,7 @@ import type { AttemptWriter } from "../record/write.ts";
 import type { Evidence } from "../remote/batch.ts";
 import type { Progress } from "./progress.ts";
 import { type FirstReading, readNodes } from "./read-nodes.ts";
+import { type Survey, scanFabrics } from "./scan-fabrics.ts";
 import type { ToolsFolders } from "./tools-folder.ts";
 
 /** What some commands measured, and where their output is kept. */
@@ -41,15 +44,18 @@ export interface Measurer {
   checkIdle(gate: Gate, target: Target): Promise<Taken | undefined>;
   measure(gate: NodeGate, target: Target): Promise<Taken>;
   runJob(gate: Gate, workload: Workload, hosts: Target[]): Promise<Taken | undefined>;
+  /** Scans the fabrics of these nodes' rails. After a load it is still done for a while after Ctrl-C. */
+  scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<Survey | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
   launcherProblem(): Promise<string | undefined>;
 }
 
-/** The errors of the programs that a gate needs and the node lacks. */
+/** The errors of the programs that a gate needs, and the node lacks or has in a build that will not do. */
 export function missingTools(gate: Gate, target: Target): Measurement[] {
-  return toolsInUse(gate, target).flatMap(({ name, path }) =>
+  const missing = toolsInUse(gate, target).flatMap(({ name, path }) =>
     path ? [] : { id: TOOL_ERROR, value: NOT_INSTALLED, part: name, note: INSTALL_IT },
   );
+  return missing.length ? missing : (gate.unfitTools?.(target) ?? []);
 }
 
 export function measurerOver(
@@ -60,6 +66,7 @@ export function measurerOver(
 ): Measurer {
   const { plan, stop, closing } = access;
   const jobs = new Map<Gate, number>();
+  let scans = 0;
 
   function taken(name: string, { measurements, evidence }: Sheet): Taken {
     const ms = evidence.reduce((sum, command) => sum + command.ms, 0);
@@ -110,11 +117,20 @@ export function measurerOver(
       const folder = `${gate.id}/${String(number).padStart(4, "0")}-${workload.id}`;
       const began = Date.now();
       let evidence: string | undefined;
-      const measurements = await runJob(access, workload, orderFor(workload, hosts), (name, commands) => {
+      const measurements = await runJob(access, orderFor(workload, hosts), (name, commands) => {
         const path = writer.storeEvidence(`${folder}/${name}`, commands);
         evidence ??= path;
       });
       return measurements && { measurements, evidence, ms: Date.now() - began };
+    },
+
+    async scan(readers, known, isAfterLoad) {
+      const signal = isAfterLoad ? closing : stop;
+      const survey = await scanFabrics(readers, known, (rail, unseen) => {
+        const name = `${fabric.id}/${String(++scans).padStart(4, "0")}-from-${rail.target.name}`;
+        return scanFrom(access, rail, unseen, signal, (evidence) => writer.storeEvidence(name, evidence));
+      });
+      return signal.aborted ? undefined : survey;
     },
 
     async launcherProblem() {

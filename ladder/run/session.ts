@@ -1,5 +1,6 @@
 import { without } from "../collections.ts";
 import { ladderOf, recipeOf } from "../gates/catalogue.ts";
+import { FABRIC_SCAN, fabric, whyNoFabric } from "../gates/fabric.ts";
 import type { Gate } from "../gates/gate.ts";
 import type { Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
@@ -26,7 +27,69 @@ export class Session {
   /** The nodes whose window this run has opened. */
   readonly opened = new Set<string>();
 
+  /** The nodes that the fabric was scanned for, and whether it has been loaded since. */
+  private readonly scanned = { nodes: new Set<string>(), isLoaded: false };
+
   constructor(readonly means: Means) {}
+
+  /** Scans the fabrics of those of these nodes that this run has not scanned for. It closes the load of a run that died, too. */
+  async scan(nodes: string[], routine: boolean): Promise<void> {
+    const { history } = this.means.judge;
+    const readers = this.readersAmong(without(nodes, this.scanned.nodes));
+    if (!readers.length) return;
+    history.catchUp();
+    const lastScans = new Set(readers.flatMap(({ name }) => history.scans.of(name).at(-1)?.entry ?? []));
+    const isLoadedSince = ({ attempt, seq }: Entry): boolean =>
+      !!history.record.attempts[attempt - 1]?.entries.some((entry) => entry.kind === "series" && entry.seq > seq);
+    await this.storeScan(readers, [...lastScans].some(isLoadedSince), routine);
+  }
+
+  /** Before the network is loaded or watched: its counters are read now, and again by `scanAgain`. */
+  async openScanWindow(nodes: string[]): Promise<void> {
+    await this.scan(nodes, true);
+    this.scanned.isLoaded = true;
+  }
+
+  async scanAgain(): Promise<void> {
+    const readers = this.scanned.isLoaded ? this.readersAmong([...this.scanned.nodes]) : [];
+    if (readers.length) await this.storeScan(readers, true, true);
+  }
+
+  private readersAmong(nodes: string[]): Target[] {
+    const { targets, history } = this.means.judge;
+    const { plan, exceptions } = history.terms;
+    const mayScan = (target: Target): boolean =>
+      this.tried.has(target.name) &&
+      !this.whyUnread(target.name) &&
+      !whyNoFabric(target) &&
+      !exceptions.gateSkip(fabric.id, target.name);
+    return plan.fabric ? nodes.flatMap((node) => targets.get(node) ?? []).filter(mayScan) : [];
+  }
+
+  private async storeScan(readers: Target[], afterLoad: boolean, routine: boolean): Promise<void> {
+    const { measurer, writer, judge, progress } = this.means;
+    progress.begin("scanning the fabric", 1, "scan");
+    const survey = await measurer.scan(readers, [...judge.targets.values()], afterLoad);
+    if (!survey) return;
+    const { fabrics, nodes, unseen } = survey;
+    if (nodes.length)
+      writer.append({
+        kind: "scan",
+        gate: fabric.id,
+        nodes,
+        fabrics,
+        afterLoad: afterLoad || undefined,
+        routine: routine || undefined,
+      });
+    for (const [node, { problem, evidence }] of unseen)
+      this.store(fabric, judge.targets.get(node) as Target, {
+        measurements: [{ id: FABRIC_SCAN, value: null, note: problem }],
+        evidence,
+        ms: 0,
+      });
+    for (const node of [...nodes, ...unseen.keys()]) this.scanned.nodes.add(node);
+    progress.advance(unseen.size > 0);
+  }
 
   /** Where the nodes stand at a gate now. */
   standing(gate: Gate): Standing {

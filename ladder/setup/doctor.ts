@@ -1,6 +1,8 @@
 import { cached, distinct, groupBy } from "../collections.ts";
 import { ladderOf } from "../gates/catalogue.ts";
+import { whyNoFabric } from "../gates/fabric.ts";
 import { firmware } from "../gates/firmware.ts";
+import { links } from "../gates/links.ts";
 import { nvidiaSmi } from "../gates/nvidia-smi.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { activeNodes, type Plan } from "../inventory/plan.ts";
@@ -13,8 +15,7 @@ import { type Result, viewOf } from "../judge/results.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { bmc } from "../probes/bmc.ts";
 import { idleGuard, wasIdle } from "../probes/idle.ts";
-import { LSPCI_ARGUMENTS } from "../probes/isolation.ts";
-import { JOURNAL_ARGUMENTS, kernelLog } from "../probes/kernel-log.ts";
+import { kernelLog } from "../probes/kernel-log.ts";
 import { DECLARE_RAILS } from "../probes/rails.ts";
 import { type NodeAccess, runOn } from "../probes/run-on.ts";
 import { Sheet } from "../probes/sheet.ts";
@@ -25,7 +26,9 @@ import { quote } from "../remote/shell.ts";
 import { missingTools } from "../run/measurer.ts";
 import { type FirstReading, readNodes } from "../run/read-nodes.ts";
 import { ToolsFolders } from "../run/tools-folder.ts";
+import { pathsScript, sudoersLines } from "./sudoers.ts";
 import { tryUnits } from "./trial-jobs.ts";
+import { tryScan, tryWrites } from "./trial-network.ts";
 
 export interface Problem {
   topic: string;
@@ -40,26 +43,16 @@ type Found = Omit<Problem, "nodes"> & { node: string; keepsFromJobs?: boolean };
 /** A node's first reading, with the commands that failed in it. */
 export type Examined = FirstReading & { refused: Evidence[] };
 
-/** Every command that runs under sudo. All of them only read. Colons and commas are escaped as sudoers wants. */
-const PRIVILEGED: [string, string][] = [
-  ["cat", "ROOT/sys/class/dmi/id/product_serial"],
-  ["ipmitool", "mc info"],
-  ["smpquery", "-C * -P * -D nodeinfo 0\\,*"],
-  ["smpquery", "-C * -P * -D nodedesc 0\\,*"],
-  ["lspci", LSPCI_ARGUMENTS.replaceAll(":", "\\:")],
-  ["journalctl", JOURNAL_ARGUMENTS],
-  ["dmesg", '""'],
-  ["nvidia-imex-ctl", "-N"],
-];
+const SUDO_REFUSAL = /(?:^|")(sudo: (?!.*command not found)[^"\n]*|.*sudo: not found)/m;
 
-function sudoersLines(paths: string): string {
-  const [user, root = "", ...found] = paths.split("\n");
-  const allowed = PRIVILEGED.flatMap(([name, args]) =>
-    found
-      .filter((path) => path.endsWith(`/${name}`))
-      .map((path) => `${user} ALL=(root) NOPASSWD: ${path} ${args.replace(/^ROOT/, root)}`),
-  );
-  return ["Add these lines to /etc/sudoers.d/gpu-ladder:", ...allowed].join("\n");
+/** Why the node's rails gave no value for `links`, or on RoCE no leaf. */
+function unreadOfLinks({ plan, name, measurements }: Target, exceptions: Exceptions): string[] {
+  const isDue = plan.links && !exceptions.gateSkip(links.id, name);
+  const isOfLinks = ({ id, from }: Measurement): boolean =>
+    !exceptions.skipsCheck(links.id, id, [name]) &&
+    (links.reads.some((probe) => probe.name === from) || (id === "rail.leaf" && plan.cabling.railOptimised !== false));
+  const unread = isDue ? measurements.filter((one) => one.value === null && !one.moot && isOfLinks(one)) : [];
+  return distinct(unread.map(({ note = "a tool gives no value" }) => note));
 }
 
 function fromMeasurements(topic: string, node: string, measurements: Measurement[]): Found[] {
@@ -74,15 +67,17 @@ function fromMeasurements(topic: string, node: string, measurements: Measurement
 async function examineNode(
   access: NodeAccess,
   target: Target,
-  refused: Evidence[],
+  { refused, unscanned }: { refused: Evidence[]; unscanned: string[] },
   exceptions: Exceptions,
 ): Promise<Found[]> {
   const { name: node, plan, spec, railChoice } = target;
-  const gates = ladderOf(plan).filter(({ id }) => !exceptions.gateSkip(id, node));
+  const gates = ladderOf(plan).filter(
+    ({ id, kind }) => !exceptions.gateSkip(id, node) && !(kind === "scan" && whyNoFabric(target)),
+  );
   const found: Found[] = gates.flatMap((gate) =>
     fromMeasurements("tools", node, missingTools(gate, target)).map((one) => ({
       ...one,
-      keepsFromJobs: gate.kind === "group" || gate === nvidiaSmi,
+      keepsFromJobs: (gate.kind === "group" && !gate.byRail) || gate === nvidiaSmi,
     })),
   );
   if (railChoice.ambiguity) found.push({ topic: "rails", node, what: railChoice.ambiguity, fix: DECLARE_RAILS });
@@ -95,9 +90,8 @@ async function examineNode(
       fix: "Correct `bmc` in the inventory. Until then, firmware behind the BMC is unjudged.",
     });
 
-  const names = distinct(PRIVILEGED.map(([name]) => name));
   const probe = await runOn(access, target, [
-    query(target, "paths", `id -un; echo "$LADDER_ROOT"; for name in ${names.join(" ")}; do command -v $name; done`),
+    query(target, "paths", pathsScript(target)),
     // A program that is linked with MPI names this function.
     query(target, "mpi", `grep -qa MPI_Init ${quote(toolPath(target, "all_reduce_perf"))}`),
     idleGuard(target),
@@ -108,15 +102,23 @@ async function examineNode(
       ...found,
       ...fromMeasurements("login", node, probe.measurements).map((one) => ({ ...one, keepsFromJobs: true })),
     ];
-  const refusal = refused
-    .map(({ stderr }) => /^(sudo: (?!.*command not found).*|.*sudo: not found)/m.exec(stderr)?.[0])
+  const ofTheNetwork = [...(missingTools(links, target).length ? [] : unreadOfLinks(target, exceptions)), ...unscanned];
+  const refusal = [...refused.map(({ stderr }) => stderr), ...ofTheNetwork]
+    .map((said) => SUDO_REFUSAL.exec(said)?.[1])
     .find(Boolean);
+  for (const what of ofTheNetwork.filter((said) => !SUDO_REFUSAL.test(said)))
+    found.push({
+      topic: "network",
+      node,
+      what,
+      fix: "Until it can be read, its checks stay unjudged. docs/network.md lists what they need.",
+    });
   if (refusal)
     found.push({
       topic: "sudo",
       node,
       what: `${refusal}; what needs root stays unjudged`,
-      fix: sudoersLines(paths.stdout),
+      fix: sudoersLines(target, paths.stdout),
     });
   else if (refused.some(({ name }) => name === kernelLog.name))
     found.push({
@@ -140,7 +142,7 @@ async function examineNode(
     mpi?.exitCode === 1 &&
     !plan.launcher.container &&
     plan.nodes.length > 1 &&
-    gates.some(({ kind }) => kind === "group")
+    gates.some((gate) => gate.kind === "group" && !gate.byRail)
   ) {
     found.push({
       topic: "tools",
@@ -226,16 +228,31 @@ export function examine(plan: Plan, stop: AbortSignal): Promise<Problem[]> {
   const exceptions = new Exceptions(plan, new Date());
   return withAccess(plan, stop, async (access) => {
     const examined = await readAll(access);
-    const perNode = examined.map((one) =>
-      one.target ? examineNode(access, one.target, one.refused, exceptions) : loginProblems(one),
+    const targets = new Map(
+      examined.flatMap((one) =>
+        one.target ? [[one.node, { ...one.target, measurements: one.reading.measurements }]] : [],
+      ),
     );
+    const unscanned = groupBy(await tryScan(access, [...targets.values()], exceptions), ([node]) => node);
+    const perNode = examined.map((one) => {
+      const [target, problems = []] = [targets.get(one.node), unscanned.get(one.node)];
+      const failed = { refused: one.refused, unscanned: problems.map(([, problem]) => problem) };
+      return target ? examineNode(access, target, failed, exceptions) : loginProblems(one);
+    });
     const found = (await Promise.all(perNode)).flat();
-    const targets = new Map(examined.flatMap(({ node, target }) => (target ? [[node, target]] : [])));
     const unfit = new Set(found.flatMap(({ node, keepsFromJobs }) => (keepsFromJobs ? node : [])));
     const mask = sourceMask(plan) ?? String;
     const all = [
       ...found,
       ...fromChecks("inventory", inventoryErrors(plan, examined, exceptions)),
+      ...fromChecks(
+        "network",
+        await tryWrites(
+          access,
+          [...targets.values()].filter(({ name }) => !unfit.has(name)),
+          exceptions,
+        ),
+      ),
       ...fromChecks("launch", await tryUnits(access, targets, unfit, exceptions)),
     ];
     return groupProblems(all.map((one) => ({ ...one, what: mask(one.what) })));

@@ -1,10 +1,13 @@
 import { stringify } from "yaml";
 import { distinct, groupBy, majority } from "../collections.ts";
 import { ladderOf } from "../gates/catalogue.ts";
+import { fabric } from "../gates/fabric.ts";
 import { PINNABLE } from "../gates/firmware.ts";
+import { links } from "../gates/links.ts";
+import { rdma } from "../gates/rdma.ts";
 import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import { gpuCount, type Plan, type Spec } from "../inventory/plan.ts";
+import { EVERY_RUNG, gpuCount, type Plan, type Spec } from "../inventory/plan.ts";
 import { shippedProfiles } from "../inventory/profiles/profiles.ts";
 import { plainSpec } from "../inventory/specs.ts";
 import type { Measurement } from "../model/measurement.ts";
@@ -101,6 +104,34 @@ function railLines(spec: Spec, seen: Seen[], remarks: string[]): string[] {
   return [`# Keep the compute adapters of these, as ${seen[0]?.node} has them.`, "# rails:", ...(ports ?? []), ""];
 }
 
+/** Each gate below NCCL is turned on where most nodes have its programs. */
+function networkKeys(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): { keys: object; lines: string[] } {
+  const { linkLayer } = chooseRails(
+    spec,
+    seen.map(({ facts }) => facts),
+  );
+  const mostHave = (has: (facts: Facts) => unknown): boolean =>
+    seen.filter(({ facts }) => has(facts)).length * 2 > seen.length;
+  const [isVirtual, hasRails] = [mostHave(({ hypervisor }) => hypervisor), mostHave(({ ports }) => ports.length)];
+  const gates = [links, ...(linkLayer === "Ethernet" ? [] : [fabric]), rdma].filter(
+    (gate) => hasRails && (gate === rdma || !isVirtual),
+  );
+  const keys: Record<string, unknown> = linkLayer === "Ethernet" ? { linkLayer } : {};
+  const off = gates.flatMap((gate) => {
+    const lacking = (gate.tools?.(spec, plan) ?? []).find(
+      (choices) => !mostHave(({ tools }) => choices.some((name) => tools[name])),
+    );
+    if (!lacking) keys[gate.id] = true;
+    return lacking ? `# ${gate.id}: true # needs ${lacking.join(" or ")}` : [];
+  });
+  if (keys.rdma && !mostHave(({ perftestOptions }) => perftestOptions?.includes("--use_cuda_bus_id"))) {
+    keys.rdma = { memory: "host" };
+    remarks.push("Tools: ib_write_bw was built without CUDA, so `rdma` writes to host memory and proves no GPUDirect");
+  }
+  const on = Object.keys(keys).length ? stringify(keys).trimEnd() : [];
+  return { keys, lines: gates.length ? ["# The network below NCCL.", ...[on].flat(), ...off, ""] : [] };
+}
+
 function toolLines(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): string[] {
   const needs = ladderOf(plan).flatMap((gate) => gate.tools?.(spec, plan) ?? []);
   const lines = [...groupBy(needs, (choices) => choices.join(" or "))].map(([name, [choices = []]]) => {
@@ -130,7 +161,7 @@ export async function draftInventory(
       path,
       stringify({ cluster: name, profile: given ?? "hgx-h100", nodes: [toHostlist(nodes)], ...access, ...more }),
     ).plan;
-  const plan = planWith({});
+  const plan = planWith(EVERY_RUNG);
   const examined = await withAccess(plan, stop, readAll);
   const seen = examined.flatMap((one): Seen | [] =>
     one.target ? { node: one.node, facts: one.target.facts, measurements: one.reading.measurements } : [],
@@ -155,6 +186,7 @@ export async function draftInventory(
   const spelling = new Map(
     seen.map(({ facts }) => facts.hostname.split(".")[0] ?? "").map((host) => [host.toLowerCase(), host]),
   );
+  const network = networkKeys(plan, spec, seen, remarks);
   const body = [
     "# The report's first page shows these.",
     `${stringify({ cluster: name })}# customer:\n# supplier:\n# ticket:\n`,
@@ -167,10 +199,11 @@ export async function draftInventory(
       ? ["# The nodes report a hypervisor, so bare-metal checks do not apply.", "virtual: true\n"]
       : []),
     ...railLines(spec, seen, remarks),
+    ...network.lines,
     "# What most nodes have. Replace these with the agreed versions: a majority can be wrong together.",
     stringify({ versions: pins(seen, remarks) }),
     stringify({ launcher }),
-    ...toolLines(planWith({ profile, launcher }), spec, seen, remarks),
+    ...toolLines(planWith({ profile, launcher, ...network.keys }), spec, seen, remarks),
   ];
   const notes = [...remarks, ...unreached.map((problem) => `Not read: ${problem.nodes}`)].map(
     (remark) => `#   ${remark.replaceAll("\n", " ")}`,

@@ -47,7 +47,7 @@ async function tryJobs(access: NodeAccess, hosts: Target[], idle: Target[], exce
       .map((check) => ({ ...check, hosts: check.node ? [check.node] : nodes }));
   };
 
-  const order = { id: newJobId(), hosts, processesPerHost: 1, seconds };
+  const order = { id: newJobId(), hosts, program: undefined, processesPerHost: 1, seconds };
   const { sheet, output } = await finishJob(shellLauncher(access), order, access.stop, { keep() {}, readLog() {} });
   const answered = new Set(lines(withoutRankTags(output?.ran.stdout ?? "")));
   if (output && hosts.some(({ facts }) => !answered.has(facts.hostname)))
@@ -59,7 +59,7 @@ async function tryJobs(access: NodeAccess, hosts: Target[], idle: Target[], exce
   const pair = usable.filter(({ facts }) => facts.nvlinkDomain === usable[0]?.facts.nvlinkDomain).slice(0, 2);
   if (pair.length < 2) return unreached;
   const trial = ncclWorkload(trialTest(spec));
-  const measurements = await runJob(access, trial, { ...orderFor(trial, pair), seconds }, () => {});
+  const measurements = await runJob(access, { ...orderFor(trial, pair), seconds }, () => {});
   return [...unreached, ...judged(measurements ?? [], pair)];
 }
 
@@ -71,7 +71,9 @@ export async function tryUnits(
   exceptions: Exceptions,
 ): Promise<Check[]> {
   const { plan } = access;
-  const sets = ladderOf(plan).flatMap((gate) => (gate.kind === "group" ? [unitsOf(gate, { plan, exceptions })] : []));
+  const sets = ladderOf(plan).flatMap((gate) =>
+    gate.kind === "group" && !gate.byRail ? [unitsOf(gate, { plan, exceptions })] : [],
+  );
   const units = sets.map((own) => own.filter(({ across }) => !across)).find(({ length }) => length) ?? [];
   const joined = sets.flat().filter(({ across }) => across);
   const isFit = ({ name }: Target): boolean => !unfit.has(name);

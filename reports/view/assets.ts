@@ -4,6 +4,8 @@ import type { Check } from "../../ladder/judge/check.ts";
 import type { Measurement } from "../../ladder/model/measurement.ts";
 import { type Subject, subjectKey } from "../../ladder/model/subject.ts";
 
+import { signal } from "../../ladder/probes/signal.ts";
+
 type Text = Measurement["value"] | undefined;
 
 export interface AssetPart {
@@ -28,6 +30,7 @@ const KINDS: Record<string, Partial<Record<keyof AssetPart, string>>> = {
   GPU: { model: "gpu.model", serial: "gpu.serial", id: "gpu.uuid", firmware: "gpu.vbios" },
   NVSwitch: { id: "nvswitch.uuid", firmware: "nvswitch.firmware" },
   NIC: { id: "nic.guid", firmware: "nic.firmware" },
+  module: { model: "module.part-number", serial: "module.serial", firmware: "module.firmware" },
 };
 
 /** Every ordered node with its parts, as its latest reading shows them. */
@@ -55,7 +58,9 @@ export function assetsOf(acceptance: Acceptance): Asset[] {
 
 /** The serial of the part that a finding names, where it has one, and its chassis's. */
 export function serialsFor(asset: Asset | undefined, check: Check): { chassis: Text; part: Text } {
-  const own = asset?.parts.find((candidate) => candidate.part && subjectKey(candidate) === subjectKey(check));
+  const there = asset?.parts.filter((candidate) => candidate.part && subjectKey(candidate) === subjectKey(check)) ?? [];
+  // A rail is an adapter and its module. What mlxlink found is the module's.
+  const own = (check.command === signal.name && there.find(({ kind }) => kind === "module")) || there[0];
   return { chassis: asset?.parts[0]?.serial, part: own?.serial ?? own?.id };
 }
 

@@ -85,19 +85,28 @@ export function attemptsView(acceptance: Acceptance): object {
     ({ number, kind, startedAt, operator, note, request, entries, plan, toolVersion }, index) => {
       const measured = [
         ...groupBy(
-          entries.filter((entry) => entry.kind === "result" || entry.kind === "launch"),
+          entries
+            .filter((entry) => entry.kind === "result" || entry.kind === "launch" || entry.kind === "scan")
+            .filter((entry) => !("routine" in entry && entry.routine)),
           ({ gate }) => gate,
         ),
       ];
       const nodes = distinct(
-        measured.flatMap(([, own]) => own.flatMap((entry) => (entry.kind === "result" ? entry.node : entry.hosts))),
+        measured.flatMap(([, own]) =>
+          own.flatMap((entry) =>
+            entry.kind === "result" ? entry.node : entry.kind === "scan" ? entry.nodes : entry.hosts,
+          ),
+        ),
       );
       const end = entries.at(-1);
       const seen = [
         ...groupBy(changes.get(number) ?? [], (change) =>
           // A fleet's parts get the same version, and that is one line.
           describeChange(
-            change.declared.unique || change.what === "recabling" || change.declared.probe === leaves
+            change.declared.unique ||
+              change.what === "recabling" ||
+              change.declared.probe === leaves ||
+              change.declared.id === "module.serial"
               ? change
               : { ...change, part: null },
             terms.mask,

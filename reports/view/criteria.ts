@@ -36,7 +36,9 @@ function commandLines({ gate }: Standing, { targets, plan }: Acceptance): string
   if (!target) return [];
   if (gate.kind !== "group") return gate.method?.(target) ?? [];
   return distinct(
-    gate.workloads(target.spec, plan).map((workload) => `${plan.launcher.type}: ${workload.method(plan)}`),
+    gate
+      .workloads(target.spec, plan)
+      .map((workload) => `${"scriptOn" in workload ? workload.title : plan.launcher.type}: ${workload.method(plan)}`),
   );
 }
 

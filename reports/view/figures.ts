@@ -7,24 +7,10 @@ import type { Standing } from "../../ladder/judge/cells.ts";
 import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
 import { endsOf } from "../../ladder/judge/findings.ts";
 import type { Rule } from "../../ladder/model/rule.ts";
-import { count, rounded, some } from "../../ladder/wording.ts";
+import { count } from "../../ladder/wording.ts";
+import { scale, ticks } from "./axes.ts";
 import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
-
-/** Round numbers that cover a range in about four steps. */
-function ticks(low: number, high: number): number[] {
-  const rough = (high - low || 1) / 4;
-  const magnitude = 10 ** Math.floor(Math.log10(rough));
-  const step = ([1, 2, 5, 10].find((factor) => factor * magnitude >= rough) ?? 10) * magnitude;
-  const first = Math.floor(low / step);
-  return Array.from({ length: Math.max(2, Math.ceil(high / step) - first + 1) }, (_, index) =>
-    rounded((first + index) * step),
-  );
-}
-
-function scale(domain: number[], from: number, to: number): (value: number) => number {
-  const [low = 0, high = 1] = [domain[0], domain.at(-1)];
-  return (value) => rounded(from + ((value - low) / (high - low || 1)) * (to - from));
-}
+import { spreadOf } from "./spread.ts";
 
 function ruleFor(
   { plan, targets }: Acceptance,
@@ -95,47 +81,13 @@ export function sweepFigures(acceptance: Acceptance): object[] {
   });
 }
 
-const BINS = 60;
-
-/** For each benchmark, how the nodes' worst values spread beside the limit, with the outliers by name. */
-export function spreadFigures(acceptance: Acceptance, worst: WorstByNode): object[] {
-  return acceptance.gates
+/** For each benchmark, how the nodes' worst values spread. */
+export function spreadFigures({ gates }: Acceptance, worst: WorstByNode): object[] {
+  const isBenchmark = ([check]: Iterable<Check>): boolean => !!check?.rule.peers && check.rule.limit?.sense === "min";
+  return gates
     .filter(({ gate }) => gate.load)
-    .flatMap((standing) =>
-      [...(worst.get(standing.gate.id) ?? [])].flatMap(([id, byNode]) => {
-        const checks = [...byNode]
-          .filter(([, check]) => typeof check.observed === "number")
-          .map(([node, check]) => ({ node, check, value: Number(check.observed) }));
-        const rule = ruleFor(acceptance, standing, checks[0]?.node, id);
-        if (!rule?.peers || rule.limit?.sense !== "min" || !checks.length) return [];
-        const floor = rule.limit.bound;
-        const sorted = checks.toSorted((a, b) => a.value - b.value);
-        const middle = median(checks.map(({ value }) => value));
-        const [lowest = 0, highest = 0] = [sorted[0]?.value, sorted.at(-1)?.value];
-        const marks = ticks(Math.min(lowest, floor ?? lowest) * 0.98, Math.max(highest, floor ?? 0) * 1.01);
-        const x = scale(marks, 12, 368);
-        const bins = [...groupBy(checks, ({ value }) => Math.round((x(value) / 380) * BINS))];
-        const tallest = Math.max(...bins.map(([, same]) => same.length));
-        const bad = ({ check }: { check: Check }): boolean => check.outcome === "fail" || check.outcome === "warn";
-        const outliers = sorted.filter((one) => one.check.node && (bad(one) || one.value < middle * 0.95));
-        return {
-          title: rule.title,
-          summary: `median ${rounded(middle)}, lowest ${rounded(lowest)} ${rule.unit ?? ""}`,
-          outliers: outliers.length
-            ? some(
-                outliers.map(({ node, value }) => `${node} (${rounded(value)})`),
-                4,
-              )
-            : undefined,
-          bars: bins.map(([bin, same]) => {
-            const height = rounded(5 + (19 * same.length) / tallest);
-            return { x: rounded((bin / BINS) * 380 - 2.6), y: 28 - height, height, bad: same.some(bad) };
-          }),
-          floor: floor && { x: x(floor), label: `floor ${floor}` },
-          marks: marks.map((mark) => ({ x: x(mark), label: mark })),
-        };
-      }),
-    );
+    .flatMap(({ gate }) => [...(worst.get(gate.id)?.values() ?? [])])
+    .flatMap((byNode) => (isBenchmark(byNode.values()) && spreadOf(byNode)) || []);
 }
 
 /** One-way copies between the GPUs of the node with the slowest pair. */

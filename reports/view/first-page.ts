@@ -1,4 +1,4 @@
-import { cached, distinct } from "../../ladder/collections.ts";
+import { cached, distinct, without } from "../../ladder/collections.ts";
 import { ladderOf, rulesOf } from "../../ladder/gates/catalogue.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Standing } from "../../ladder/judge/cells.ts";
@@ -7,7 +7,7 @@ import { type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outloo
 import { count, elapsed, withCommas } from "../../ladder/wording.ts";
 import { editLines } from "../edits.ts";
 import { findingLine, groupFindings, observedText } from "../finding-groups.ts";
-import { notTested } from "../not-tested.ts";
+import { gatesOff, notTested } from "../not-tested.ts";
 import { type WorstByNode, worstOf } from "./checks.ts";
 import { utc } from "./identity.ts";
 import { capped, shortened } from "./marks.ts";
@@ -16,9 +16,11 @@ function meaning({ verdict, gates, plan, findings }: Acceptance, tally: Tally): 
   const ordered = count(plan.nodes.length, "node");
   const stoppedAt = gates.find(({ status }) => status === "fail")?.gate.id;
   const waived = distinct(findings.flatMap(({ waiver, node }) => (waiver && node) || []));
+  const inTheFabric = findings.filter(({ waiver, node }) => waiver && !node);
   const loosened = findings.filter(({ edits }) => edits?.length);
   const exceptions = [
     waived.length && `${count(waived.length, "node")} with a waived failure`,
+    inTheFabric.length && `${count(inTheFabric.length, "waived failure")} of the fabric`,
     loosened.length && `${count(loosened.length, "failure")} removed by an edit of the inventory`,
     findings.some(({ edits }) => edits?.length === 0) && "corruption on GPUs that were neither replaced nor updated",
     tally.excluded.length && `${count(tally.excluded.length, "node")} excluded`,
@@ -118,9 +120,10 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
       3,
     ),
     edits,
+    gatesOff: gatesOff(acceptance),
     notTested: capped(
-      notTested(acceptance).map((sentence) => shortened(sentence, 190)),
-      (faults.length ? 5 : 7) - (edits.rows.length && 2),
+      without(notTested(acceptance), [gatesOff(acceptance) ?? ""]).map((sentence) => shortened(sentence, 190)),
+      (faults.length ? 5 : 7) - (gatesOff(acceptance) ? 1 : 0) - (edits.rows.length && 2),
     ),
   };
 }

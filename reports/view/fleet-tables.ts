@@ -7,6 +7,7 @@ import { worstStatus } from "../../ladder/model/outcome.ts";
 import { subjectKey } from "../../ladder/model/subject.ts";
 import { railPart } from "../../ladder/probes/rails.ts";
 import { count } from "../../ladder/wording.ts";
+import { switchName } from "../../parsers/ibnetdiscover.ts";
 import { observedText } from "../finding-groups.ts";
 import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
 import { capped, MARKS, shortened } from "./marks.ts";
@@ -41,42 +42,45 @@ const ALSO_VERSIONS = ["fabric-manager.version", "driver.flavour"];
 
 /** Each version with how many parts have it, and the nodes that deviate. */
 export function matrixView({ plan, gates }: Acceptance): object {
-  const rows = gates.flatMap(({ gate, cells }) => {
-    const rules = Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
-    const ids = new Set(
-      rules.filter(({ id, limit }) => limit?.pins || (limit && ALSO_VERSIONS.includes(id))).map(({ id }) => id),
-    );
-    const checks = ids.size
-      ? [...cells.values()].flatMap((cell) => checksOf(cell).filter(({ check }) => ids.has(check)))
-      : [];
-    // The eight GPUs or six power supplies behind a BMC are one row.
-    const item = ({ check, title, like }: (typeof checks)[number]): string =>
-      check === "redfish.version" && like
-        ? `Redfish ${like.replace(/\d+$/, "n")}`
-        : `${title}${like ? `, ${like}` : ""}`;
-    return [...groupBy(checks, item)].map(([name, same]) => {
-      const versions = [...groupBy(same, (check) => `${observedText(check)} ${statusOf(check)}`).values()].sort(
-        (a, b) => b.length - a.length,
+  // The switches' firmware stands beside the picture of the fabric.
+  const rows = gates
+    .filter(({ gate }) => gate.kind !== "scan")
+    .flatMap(({ gate, cells }) => {
+      const rules = Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
+      const ids = new Set(
+        rules.filter(({ id, limit }) => limit?.pins || (limit && ALSO_VERSIONS.includes(id))).map(({ id }) => id),
       );
-      const shown = versions.map((own) => {
-        const nodes = distinct(own.flatMap(({ node }) => node ?? []));
-        const deviates = own.some(isFinding);
+      const checks = ids.size
+        ? [...cells.values()].flatMap((cell) => checksOf(cell).filter(({ check }) => ids.has(check)))
+        : [];
+      // The eight GPUs or six power supplies behind a BMC are one row.
+      const item = ({ check, title, like }: (typeof checks)[number]): string =>
+        check === "redfish.version" && like
+          ? `Redfish ${like.replace(/\d+$/, "n")}`
+          : `${title}${like ? `, ${like}` : ""}`;
+      return [...groupBy(checks, item)].map(([name, same]) => {
+        const versions = [...groupBy(same, (check) => `${observedText(check)} ${statusOf(check)}`).values()].sort(
+          (a, b) => b.length - a.length,
+        );
+        const shown = versions.map((own) => {
+          const nodes = distinct(own.flatMap(({ node }) => node ?? []));
+          const deviates = own.some(isFinding);
+          return {
+            version: shortened(observedText(own[0] ?? { observed: null }), 120),
+            status: worstStatus(own.map(statusOf)),
+            deviates,
+            nodes: deviates
+              ? shortened(toHostlist(nodes), 200)
+              : `${own.length > nodes.length ? `${count(own.length, "part")} of ` : ""}${count(nodes.length, "node")}`,
+          };
+        });
         return {
-          version: shortened(observedText(own[0] ?? { observed: null }), 120),
-          status: worstStatus(own.map(statusOf)),
-          deviates,
-          nodes: deviates
-            ? shortened(toHostlist(nodes), 200)
-            : `${own.length > nodes.length ? `${count(own.length, "part")} of ` : ""}${count(nodes.length, "node")}`,
+          name,
+          basis: same.some(({ typed }) => typed) ? "a pin" : same[0]?.rule.limit?.pins ? "agreement" : "a rule",
+          versions: capped(shown, 6),
         };
       });
-      return {
-        name,
-        basis: same.some(({ typed }) => typed) ? "a pin" : same[0]?.rule.limit?.pins ? "agreement" : "a rule",
-        versions: capped(shown, 6),
-      };
     });
-  });
   return capped(rows, 120);
 }
 
@@ -88,7 +92,7 @@ export function railMapView({ gates, targets }: Acceptance): object | undefined 
     if (!cell?.result || cell.status === "stale" || !rails.length) return [];
     const own = rails.map(({ name: declared, port }) => ({
       leaf: port?.leaf
-        ? shortened(/;(.+):/.exec(port.leaf.name)?.[1] ?? port.leaf.name, 40)
+        ? shortened(switchName(port.leaf.name), 40)
         : port
           ? port.active
             ? "not read"

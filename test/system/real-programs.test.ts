@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
 import { pciAddressesIn } from "../../parsers/pci.ts";
 import { NVIDIA_SMI } from "../../scripts/system-programs.js";
-import { gatesThatAre } from "../support/cli.ts";
+import { gatesThatAre, until } from "../support/cli.ts";
 import { needs } from "../support/needs.ts";
 import { startRealNodes } from "./bench/real-nodes.ts";
 
@@ -24,18 +25,18 @@ describe("four nodes with the vendors' real programs", { ...needs(...NEEDS), tim
     appendFileSync(inventory, "thresholds: { rail.rate: 200 } # ibsim's top rate\n");
   });
 
-  test("the inventory from init climbs all ten gates to a PDF, and a fault at gate 2, 3, 4 or 9 is put on its node", async () => {
+  test("the inventory from init climbs every gate to a PDF, and a fault at any of four is put on its node", async () => {
     expect((await ladder("doctor", "--json")).json.problems).toEqual([]);
     const { code, json } = await run();
     expect(json.findings).toEqual([]);
-    expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 11]);
+    expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 14]);
     expect(execFileSync("pdftotext", ["-l", "1", json.reports.pdf, "-"], { encoding: "utf8" })).toContain("Passed");
 
     for (const [fault, node, gate, part] of [
       ["remap-pending", "node02", "nvidia-smi", "GPU 5 (0000:ab:00.0)"],
       ["rail-down", "node03", "ibstat", "mlx5_4 (0000:9b:00.0)"],
       ["acs-on", "node04", "topo", "mlx5_4 (0000:9b:00.0)"],
-      ["rail-slow", "node01", "nccl-2node", "mlx5_4 (0000:9b:00.0)"],
+      ["rail-slow", "node01", "rdma", "mlx5_4 (0000:9b:00.0)"],
     ]) {
       await hosts.setFaults(`${fault}@${node}`);
       const faulty = await run("--no-pdf");
@@ -61,6 +62,43 @@ describe("four nodes with the vendors' real programs", { ...needs(...NEEDS), tim
     hosts.simulate(...faults);
     expect(real).toEqual(gist(await hosts.run({}, "--gate", gate)));
     expect(real).not.toEqual([]);
+  });
+
+  const ofTheFabric = ({ json }) =>
+    json.findings.map(({ gate, outcome, check, node, part }) => [gate, outcome, check, node, part]);
+
+  test("the real infiniband-diags find a narrow uplink, and then one that goes down", async () => {
+    await hosts.setFaults("uplink-slow@node01");
+    const narrow = ["fabric", "fail", "fabric.link-rate", null, "leaf-1-rail-5 port 34 - spine-1 port 10"];
+    expect(ofTheFabric(await run("--no-pdf", "--gate", "fabric"))).toEqual([narrow]);
+    hosts.fabric().tell('Unlink "leaf-1-rail-2"[36]');
+    await sleep(2000);
+    const result = await run("--no-pdf", "--gate", "fabric");
+    expect(ofTheFabric(result)).toEqual([["fabric", "fail", "fabric.uplinks", null, "leaf-1-rail-2"], narrow]);
+    expect(result.json.findings[0].remedy).toMatch(/spine-2 has 1 of 2.* no uplink on port 36/);
+  });
+
+  test("they find an uplink that counts errors under load, and pass over old counts", async () => {
+    await hosts.setFaults();
+    const count = (leaf, errors) =>
+      hosts.fabric().tell(`PerformanceSet "${leaf}"[35] PortCounters.SymbolErrorCounter=${errors}`);
+    count("leaf-1-rail-1", 900);
+    const running = run("--no-pdf", "--gate", "nccl-unit,recheck");
+    await until(() => readFileSync(join(hosts.hardware.folder, "fabric/loads"), "utf8"));
+    count("leaf-1-rail-3", 1234);
+    const result = await running;
+    expect(ofTheFabric(result)).toEqual([
+      ["recheck", "fail", "new.switch-symbol-errors", null, "leaf-1-rail-3 port 35 - spine-2 port 5"],
+    ]);
+    expect(result.json.findings[0].observed).toBe(1234);
+  });
+
+  test("they find that the subnet manager has died, though every port is still active", async () => {
+    await hosts.setFaults();
+    await hosts.fabric().stopManager();
+    expect(ofTheFabric(await run("--no-pdf", "--gate", "ibstat,fabric"))).toEqual([
+      ["fabric", "fail", "fabric.subnet-manager", null, "the fabric of leaf-1-rail-1"],
+    ]);
   });
 
   test("a port that no subnet manager has configured reads the same in the real ibstat", async () => {

@@ -1,15 +1,16 @@
 import { randomBytes } from "node:crypto";
+import { aborted } from "node:util";
 import type { Sheet } from "../../probes/sheet.ts";
 import type { Target } from "../../probes/target.ts";
 import type { Evidence } from "../../remote/batch.ts";
 import type { JobOutput, Program } from "../workload.ts";
 
 /** What to start on some hosts. */
-export interface Order {
+export interface Order<What = Program | undefined> {
   id: string;
   hosts: Target[];
   /** Absent for a job that only prints each host's name, which tries the way to it. */
-  program?: Program;
+  program: What;
   processesPerHost: number;
   seconds: number;
 }
@@ -30,8 +31,24 @@ export interface RunningJob {
 }
 
 /** A way to run any program on several hosts at once. */
-export interface Launcher {
-  start(order: Order): Promise<RunningJob>;
+export interface Launcher<What = Program | undefined> {
+  start(order: Order<What>): Promise<RunningJob>;
+}
+
+/** A job that runs for as long as a promise is open. `work` is told when it is cancelled. */
+export function runningWhile<Ended>(
+  stop: AbortSignal,
+  work: (cancelled: AbortSignal) => Promise<Ended>,
+  collect: (ended: Ended, collector: Collector) => ReturnType<RunningJob["collect"]>,
+): RunningJob {
+  const cancelled = new AbortController();
+  if (stop.aborted) cancelled.abort();
+  const ended = work(cancelled.signal);
+  return {
+    poll: (until) => Promise.race([ended.then(() => true), aborted(until, ended).then(() => false)]),
+    cancel: () => cancelled.abort(),
+    collect: async (collector) => collect(await ended, collector),
+  };
 }
 
 export function newJobId(): string {

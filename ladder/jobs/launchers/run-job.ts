@@ -3,19 +3,26 @@ import { CORRUPTION } from "../../model/events.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { type NodeAccess, wasInterrupted } from "../../probes/run-on.ts";
 import type { Target } from "../../probes/target.ts";
-import type { Workload } from "../workload.ts";
+import type { Ranks, Scripts, Workload } from "../workload.ts";
+import { directLauncher } from "./direct.ts";
 import { type Collector, type Launcher, newJobId, type Order, type RunningJob } from "./launcher.ts";
 import { shellLauncher } from "./shell-launcher.ts";
 
-export function orderFor(workload: Workload, hosts: Target[], id = newJobId()): Order {
+export function orderFor<What extends Ranks | Scripts>(program: What, hosts: Target[], id = newJobId()): Order<What> {
   const seconds = durationSeconds((hosts[0] as Target).plan.deadlines.launch);
-  return { id, hosts, program: workload, processesPerHost: workload.processesPerHost, seconds };
+  return {
+    id,
+    hosts,
+    program,
+    processesPerHost: "processesPerHost" in program ? program.processesPerHost : 1,
+    seconds,
+  };
 }
 
 /** Sees a job to its end, which Ctrl-C brings about. */
-export async function finishJob(
-  launcher: Launcher,
-  order: Order,
+export async function finishJob<What>(
+  launcher: Launcher<What>,
+  order: Order<What>,
   stop: AbortSignal,
   collector: Collector,
 ): ReturnType<RunningJob["collect"]> {
@@ -27,12 +34,14 @@ export async function finishJob(
 /** Runs one job and measures it. A job that was interrupted gives nothing, unless it showed corruption. */
 export async function runJob(
   access: NodeAccess,
-  workload: Workload,
-  order: Order,
+  order: Order<Workload>,
   keep: Collector["keep"],
 ): Promise<Measurement[] | undefined> {
-  const { readLog, measure } = workload.reader(order.hosts);
-  const { sheet, output } = await finishJob(shellLauncher(access), order, access.stop, { keep, readLog });
+  const { program, hosts } = order;
+  const { readLog, measure } = program.reader(hosts);
+  const { sheet, output } = await ("scriptOn" in program
+    ? finishJob(directLauncher(access), { ...order, program }, access.stop, { keep, readLog })
+    : finishJob(shellLauncher(access), { ...order, program }, access.stop, { keep, readLog }));
   if (!output) return access.stop.aborted ? undefined : sheet.measurements;
   measure(sheet, output);
   const measurements = sheet.measurements.map((one) => ({ ...one, from: one.from ?? output.ran.name }));

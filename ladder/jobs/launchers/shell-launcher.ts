@@ -1,6 +1,5 @@
 // mpirun and srun: launchers that are a program on some host, which runs for as long as the job does.
 
-import { aborted } from "node:util";
 import { shortName } from "../../../parsers/text.ts";
 import { cached, distinct } from "../../collections.ts";
 import type { Plan } from "../../inventory/plan.ts";
@@ -13,7 +12,7 @@ import type { Command } from "../../remote/batch-script.ts";
 import { quote } from "../../remote/shell.ts";
 import { whyNotLaunched } from "./causes.ts";
 import { startUpInterfaces } from "./interface.ts";
-import type { Collector, Launcher, Order, RunningJob } from "./launcher.ts";
+import { type Collector, type Launcher, type Order, type RunningJob, runningWhile } from "./launcher.ts";
 import { mpirun } from "./mpirun.ts";
 import { endDaemonsScript } from "./open-mpi.ts";
 import { collectScript, endRanksScript, rankWords, workFolder } from "./ranks.ts";
@@ -128,14 +127,11 @@ export function shellLauncher(access: NodeAccess): Launcher {
       await forEach(access, access.plan.launcher.container ? order.hosts : [], (one) =>
         runOn(access, one, [query(one, "work folder", `mkdir -p -m 700 ${quote(workFolder(one))}`)], access.stop),
       );
-      const cancelled = new AbortController();
-      if (access.stop.aborted) cancelled.abort();
-      const ended = runLauncher(access, order, cancelled.signal);
-      return {
-        poll: (until) => Promise.race([ended.then(() => true), aborted(until, ended).then(() => false)]),
-        cancel: () => cancelled.abort(),
-        collect: async (collector) => collect(access, order, await ended, collector),
-      };
+      return runningWhile(
+        access.stop,
+        (cancelled) => runLauncher(access, order, cancelled),
+        (sheet, collector) => collect(access, order, sheet, collector),
+      );
     },
   };
 }

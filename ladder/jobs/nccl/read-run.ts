@@ -74,7 +74,10 @@ export function addTable(sheet: Sheet, text: string, test: NcclTest, hosts: Targ
   for (const row of run.rows) sheet.add(SWEEP, busbwOf(row), { part: String(row.bytes) });
   const last = run.rows.at(-1) as NcclRun["rows"][number];
   const quote = ` ${last.bytes} `;
-  sheet.add(test.check, busbwOf(last) * (test.perRail ?? 1), { like: test.id, quote });
+  const leaves = distinct(hosts.map(({ rails }) => rails[0]?.port?.leaf?.guid));
+  // Where the leaves are not known, it may have.
+  const crossesSpine = (test.interleaved && (leaves.length > 1 || !leaves[0])) || undefined;
+  sheet.add(test.check, busbwOf(last) * (test.perRail ?? 1), { like: test.id, quote, crossesSpine });
   if (test.env.NCCL_ALGO === "Ring") sheet.add("nccl.line-rate", busbwOf(last), { quote });
   return true;
 }

@@ -1,13 +1,11 @@
 import { type NcclHostLog, type NcclLog, parseNcclLog } from "../../../parsers/nccl-log.ts";
 import { shortName } from "../../../parsers/text.ts";
 import { CORRUPTION, TOOL_ERROR } from "../../model/events.ts";
-import { subjectKey } from "../../model/subject.ts";
-import { cudaOrder, portPart } from "../../probes/facts.ts";
 import { endingProblem, exitProblem } from "../../probes/sheet.ts";
 import type { Target } from "../../probes/target.ts";
-import { NEAREST_GPU } from "../../probes/topo.ts";
 import { exportLines, quote } from "../../remote/shell.ts";
-import type { JobReader, NamedHost, Workload } from "../workload.ts";
+import { gpuForRail } from "../nearest-gpu.ts";
+import type { Described, JobReader, NamedHost, Ranks } from "../workload.ts";
 import { addFailure, addWarnings } from "./read-failure.ts";
 import { addPathEvidence, railsUnderTest } from "./read-network.ts";
 import { addTable } from "./read-run.ts";
@@ -25,22 +23,14 @@ offer() { case $site in *"|$1|"*) ;; *) eval "export $1=\\"\\\${$1-\\$2}\\"" ;; 
 /** On Grace a GPU reaches its adapter through the processor. NCCL before 2.27 uses GPUDirect there only if told to. */
 const ON_GRACE = ["offer NCCL_NET_GDR_C2C 1", "offer NCCL_NET_GDR_LEVEL PHB"];
 
-/** The CUDA index of the GPU nearest to a test's one rail. */
-function gpuForRail(host: Target, test: NcclTest): number {
-  const [rail] = railsUnderTest(host, test);
-  const inOrder = cudaOrder(host.facts.gpus);
-  const key = rail && subjectKey({ subject: portPart(rail) });
-  const nearest = host.measurements.find((one) => one.id === NEAREST_GPU && subjectKey(one) === key);
-  const index = inOrder.findIndex((gpu) => gpu.pci === (nearest?.value ?? rail?.nearGpu?.pci));
-  return index >= 0 ? index : Math.floor(((test.onlyRail ?? 0) * inOrder.length) / host.rails.length);
-}
-
 function hostSettings(test: NcclTest, host: Target): string[] {
   const rails = railsUnderTest(host, test).map(({ adapter, number }) => `${adapter}:${number}`);
   const chosen = `=${rails.join(",")}`;
   return [
     ...exportLines({
-      ...(test.onlyRail !== undefined && { NCCL_TESTS_DEVICE: String(gpuForRail(host, test)) }),
+      ...(test.onlyRail !== undefined && {
+        NCCL_TESTS_DEVICE: String(gpuForRail(host, railsUnderTest(host, test)[0], test.onlyRail)),
+      }),
       ...(test.onlyRail !== undefined && rails.length > 0 && { NCCL_IB_HCA: chosen }),
     }),
     // Left to itself, NCCL would also take storage ports.
@@ -95,7 +85,7 @@ function dueFrom({ path, check, gpuDirect }: NcclTest, hosts: number): Record<st
   };
 }
 
-export function ncclWorkload(test: NcclTest): Workload {
+export function ncclWorkload(test: NcclTest): Described & Ranks {
   const { id, title, binary, check, path, processesPerHost, interleaved } = test;
   return {
     ...{ id, title, binary, check, path, processesPerHost, interleaved },

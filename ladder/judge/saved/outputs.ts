@@ -8,6 +8,8 @@ import { expandHostlist } from "../../inventory/hostlist.ts";
 export interface Layout {
   /** What an output holds only once for the same captures. Where it comes again, another output begins. */
   opener?: RegExp;
+  /** For a tool that is run on one host for all: how a file begins that has no collector's labels, and is not searched for them. */
+  unlabelled?: RegExp;
   /** Lines of results. */
   body: RegExp;
   /** For a tool whose lines may read like any program's failure: those that are its own all the same. */
@@ -15,6 +17,9 @@ export interface Layout {
   /** Where hosts write one output together: whether these did. Their reader tells one job from the next. */
   sharedJob?(texts: string[], areRanks: boolean): boolean;
 }
+
+/** The id of a remark on what a saved output does not show, or has that no rule is for. */
+export const UNREAD = "output.not-judged";
 
 export interface Output {
   /** Null where the file holds one output and does not say whose. */
@@ -82,7 +87,7 @@ function byHost(runs: Labelled[]): Map<string | null, Labelled[]> {
 
 export function outputsIn(file: string, layout: Layout): Output[] {
   const isOwn = ownLines(layout);
-  const printed = readLabels(file, isOwn);
+  const printed = layout.unlabelled?.test(file) ? [{ label: null, text: file }] : readLabels(file, isOwn);
   const hosts = byHost(
     isOneJob(printed, layout)
       ? printed.map((run) => (run.exitCode ? run : { ...run, label: null }))

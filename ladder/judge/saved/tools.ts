@@ -7,16 +7,20 @@ import { nearestPath, type Topo } from "../../../parsers/topo.ts";
 import { bandwidth, HOST_COPY_TESTS, measureBandwidthTest, measureHostCopies } from "../../gates/bandwidth.ts";
 import { dcgm, measureDcgm } from "../../gates/dcgm.ts";
 import { deviceQuery, measureDeviceQuery } from "../../gates/device-query.ts";
+import { fabric } from "../../gates/fabric.ts";
 import { PINNABLE } from "../../gates/firmware.ts";
 import type { Gate } from "../../gates/gate.ts";
+import { ibstat } from "../../gates/ibstat.ts";
+import { links } from "../../gates/links.ts";
 import { nccl1node } from "../../gates/nccl-1node.ts";
 import { nccl2node } from "../../gates/nccl-2node.ts";
 import { ncclUnit } from "../../gates/nccl-unit.ts";
 import { nvidiaSmi } from "../../gates/nvidia-smi.ts";
 import { measureP2pTest, measurePeerCopies, PEER_COPY_TESTS, p2p } from "../../gates/p2p.ts";
+import { rdma } from "../../gates/rdma.ts";
 import { topo } from "../../gates/topo.ts";
 import { gpuCount, hasNvlink, railCount, type Spec } from "../../inventory/plan.ts";
-import { none, type Rule } from "../../model/rule.ts";
+import { none, oneOf, type Rule } from "../../model/rule.ts";
 import { gpus } from "../../probes/gpus.ts";
 import { railStates } from "../../probes/ibstat.ts";
 import { kernelLog } from "../../probes/kernel-log.ts";
@@ -26,7 +30,8 @@ import { Sheet } from "../../probes/sheet.ts";
 import { gpuPaths, peerSupport } from "../../probes/topo.ts";
 import { measureSavedIbstat, savedIbstatRules } from "./ibstat.ts";
 import { CHECKED_RULE, isOneJob, measureSavedNccl } from "./nccl.ts";
-import type { Layout } from "./outputs.ts";
+import { measureSavedLink, measureSavedScan, measureSavedWrite } from "./network.ts";
+import { type Layout, UNREAD } from "./outputs.ts";
 import { asProbed, gatesOf, measureSaved, parseSaved } from "./probes.ts";
 
 export interface SavedTool extends Layout {
@@ -87,11 +92,11 @@ function keepPairsApart({ measurements }: Sheet, spec: Spec | undefined): void {
   for (const one of measurements) if (one.subject?.kind === "pair") one.like = `${one.like} ${one.part}`;
 }
 
-const UNREAD = "output.not-judged";
-
 const UNREAD_RULE: Rule = {
   id: UNREAD,
   title: "Part of the output is not judged",
+  parts: 0,
+  speaksForItself: true,
   severity: "warn",
   universal: true,
   limit: none("the ladder's rules"),
@@ -152,6 +157,43 @@ export const SAVED_TOOLS: Record<string, SavedTool> = {
     body: /^[ \t]*(?:State|Physical state|Rate): /m,
     measure: measureSavedIbstat,
     extra: savedIbstatRules,
+  },
+  mlxlink: {
+    gates: [links, ibstat],
+    partial: true,
+    // A report can come with an error for one of its sections.
+    anyExit: true,
+    opener: /\{\s{0,40}"result"|^[ \t]*(Operational Info|Module Info)[ \t]*$/m,
+    body: /Vendor Serial Number|Effective Physical BER/,
+    measure: measureSavedLink,
+    extra: () => [
+      UNREAD_RULE,
+      {
+        id: "link.state",
+        title: "Link state",
+        parts: 0,
+        universal: true,
+        limit: oneOf(["Active"], "a link that is down has no error rate"),
+        remedy: "Reseat or replace the cable and its transceivers, and check the leaf's port.",
+      },
+    ],
+  },
+  ibnetdiscover: {
+    gates: [fabric],
+    opener: /^# Topology file: /m,
+    unlabelled: /^#\r?\n# Topology file: /,
+    prints: /^(?:[[#]|\w+=|(?:Switch|Ca)\s)/,
+    body: /^(?:Switch|Ca)\s+\d+ "[SH]-|^\[\d+\]\S*\s+"[SH]-/m,
+    measure: measureSavedScan,
+  },
+  "ib-write-bw": {
+    gates: [rdma, links],
+    partial: true,
+    needsProfile: true,
+    opener: /(initializing CUDA(?=\s+(?:Finding|Listing))|RDMA_Write \w* ?BW Test|#bytes +#iterations +BW|"test_info")/,
+    body: /^[ \t]*\d+[ \t]+\d+[ \t]+\d+\.\d\d[ \t]+\d+\.\d\d\s|"?BW_average"?:/m,
+    measure: measureSavedWrite,
+    extra: () => [UNREAD_RULE],
   },
   "device-query": {
     gates: [deviceQuery],

@@ -80,6 +80,7 @@ test.concurrent("a cloud VM with no sudo, BMC or toolkit climbs every gate, and 
 test.concurrent("with one node the multi-node gates do not apply", async () => {
   const { json } = await demo("--size", 1);
   expect(json.gates.filter(({ status }) => status === "not-applicable").map(({ id }) => id)).toEqual([
+    "rdma",
     "nccl-2node",
     "nccl-unit",
   ]);

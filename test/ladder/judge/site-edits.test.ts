@@ -63,12 +63,11 @@ test("a pin that no site check captures is refused", async () => {
 
 test("a load that was cut short, and provoked a fault, cannot be taken out unseen", async () => {
   for (const isNoticedFirst of [true, false]) {
-    const handover = new Handover(2, { siteChecks: [BURN] });
+    const handover = new Handover(2);
     await handover.run();
+    handover.edit({ siteChecks: [BURN] });
     // It dies before the check has stored a result.
-    await handover.run({ gate: ["burn"], killedAfter: 5 });
-    const { entries } = handover.record.attempts[0];
-    entries.splice(0, entries.length, ...entries.filter(({ gate }) => gate !== "burn"));
+    await handover.run({ killedAfter: 5 });
     handover.node("n1").xids.push("under the burn");
     if (isNoticedFirst) await handover.run();
     handover.edit({ siteChecks: [] });

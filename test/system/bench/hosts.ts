@@ -99,6 +99,7 @@ export async function startHosts() {
     const env = Object.entries(hardware.environment(host === head ? "node01" : host.name)).map(
       ([name, value]) => `${name}=${value}`,
     );
+    env.push(`SIM_ADDRESS=${address(names.indexOf(host.name) + 1)}`);
     const lines = [
       `HostKey ${hostKey.path}`,
       `AuthorizedKeysFile ${key.path}.pub`,

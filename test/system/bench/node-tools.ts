@@ -1,4 +1,4 @@
-// Puts the real nvidia-smi, lspci, ibstat and smpquery in place of the simulator's, and gives them what they read.
+// Puts the real nvidia-smi, lspci and infiniband-diags in place of the simulator's, and gives them what they read.
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { listedGpus, nicAddress } from "../../../fixtures/model.ts";
@@ -125,6 +125,9 @@ export function installRealTools(hardware, node, { nvml, fabric }) {
   write("tools/nvidia-smi", `${variables.join(" ")} LD_LIBRARY_PATH=${nvml} exec ${NVIDIA_SMI} "$@"`);
   write("tools/lspci", `exec ${which("lspci")} "$@"`);
   write("tools/ibstat", `exec ${which("ibstat")} "$@"`);
-  const smpquery = onAdapter(fabric, `${node.name}-$adapter`, `${which("smpquery")} -C ibsim0 "$@"`);
-  write("tools/smpquery", `adapter=$2; shift 2; ${smpquery}`);
+  for (const name of ["smpquery", "ibnetdiscover", "ibqueryerrors", "sminfo", "vendstat"])
+    write(
+      `tools/${name}`,
+      `adapter=$2; shift 2; ${onAdapter(fabric, `${node.name}-$adapter`, `${which(name)} -C ibsim0 "$@"`)}`,
+    );
 }

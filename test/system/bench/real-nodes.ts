@@ -23,17 +23,17 @@ export async function startRealNodes() {
   const folders = { nvml: join(hosts.folder, "nvml"), fabric: join(hosts.folder, "fabric") };
   buildNvml(folders.nvml);
   for (const node of hosts.nodes) mountSys(hosts, node);
-  let stopFabric;
-  atEnd(() => stopFabric?.());
+  let fabric;
+  atEnd(() => fabric?.stop());
   const setFaults = async (...faults) => {
     const fleet = buildFleet("hgx-h100", hosts.nodes.length, injections(faults));
     for (const { versions } of fleet)
       Object.assign(versions, { driver: smiVersion(), fabricManager: smiVersion(), cuda: "12.2.140" });
-    await stopFabric?.();
-    stopFabric = await startFabric(hosts.head, folders.fabric, fleet);
+    await fabric?.stop();
+    fabric = await startFabric(hosts.head, folders.fabric, fleet);
     hosts.install(fleet);
     for (const node of fleet) installRealTools(hosts.hardware, node, folders);
   };
   await setFaults();
-  return { ...hosts, setFaults, simulate: hosts.setFaults };
+  return { ...hosts, setFaults, simulate: hosts.setFaults, fabric: () => fabric };
 }
