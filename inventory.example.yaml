@@ -50,6 +50,11 @@ linkLayer: InfiniBand
 cabling:
   railOptimised: true
   # plan: ./cables.csv
+# The gates of the network below NCCL (docs/network.md). Each is off without its key.
+links: true
+fabric: { uplinks: 32 }
+rdma: true
+
 # The agreed versions, compared as text. What is not pinned must agree across its group.
 versions:
   bios: 2.10

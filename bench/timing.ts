@@ -52,7 +52,7 @@ export async function ladderUsage(...args: string[]): Promise<Usage> {
 /** One line of the results. */
 export function report(measure: string, detail: string, result: number, unit: string, must: number): void {
   console.log(
-    `${result <= must ? "met   " : "MISSED"} ${measure}: ${result.toFixed(unit === "x" ? 2 : 0)}${unit} (must ${must}${unit}; ${detail})`,
+    `${result <= must ? "met   " : "MISSED"} ${measure}: ${result.toFixed(["x", " s"].includes(unit) ? 2 : 0)}${unit} (must ${must}${unit}; ${detail})`,
   );
   if (result > must) process.exitCode = 1;
 }

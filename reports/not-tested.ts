@@ -9,7 +9,6 @@ import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { isFault } from "../ladder/judge/check.ts";
 import { byNetwork } from "../ladder/judge/units.ts";
 import { isWaiting } from "../ladder/model/outcome.ts";
-import { NO_LLDP } from "../ladder/probes/leaves.ts";
 import { hasRails } from "../ladder/probes/probe.ts";
 import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
 import { entriesOf } from "../ladder/record/entries.ts";
@@ -131,8 +130,8 @@ export function notTested(acceptance: Acceptance): string[] {
       (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
     ),
     ...sentence(
-      where(({ measurements }) => measurements.some(({ value }) => value === NO_LLDP)),
-      (place) => `Cabling${place}: no leaf was heard through LLDP.`,
+      where(({ railChoice }) => railChoice.linkLayer === "Ethernet" && !plan.links),
+      (place) => `Cabling${place}: on RoCE only the gate links checks it.`,
     ),
     ...sentence(
       where(({ railChoice }) => railChoice.linkLayer === "Ethernet"),

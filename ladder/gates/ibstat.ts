@@ -6,7 +6,7 @@ import { railStates } from "../probes/ibstat.ts";
 import { leaves } from "../probes/leaves.ts";
 import { pci } from "../probes/pci.ts";
 import { portCounters } from "../probes/port-counters.ts";
-import { cablingRules } from "../rules/cabling.ts";
+import { cablingRules, planRowsRule } from "../rules/cabling.ts";
 import type { GateRule } from "../rules/gate-rule.ts";
 import { floor } from "../rules/ordered.ts";
 import type { ReadingGate } from "./gate.ts";
@@ -71,7 +71,8 @@ export const ibstat: ReadingGate = {
         bareMetal: true,
         remedy: reseat,
       },
-      ...cablingRules(policy, parts),
+      ...cablingRules(policy, "InfiniBand", parts),
+      planRowsRule(policy),
     ];
     return parts ? rules : rules.map((rule) => ({ ...rule, limit: null }));
   },

@@ -1,8 +1,10 @@
 import { railCount } from "../inventory/plan.ts";
 import { atMost } from "../model/rule.ts";
+import { lldp } from "../probes/lldp.ts";
 import { retries } from "../probes/retries.ts";
 import { ethernetCounters, ncclNumber, roceSettings } from "../probes/roce.ts";
 import { MLXLINK_OPTIONS, signal } from "../probes/signal.ts";
+import { cablingRules } from "../rules/cabling.ts";
 import type { GateRule } from "../rules/gate-rule.ts";
 import { moduleRules } from "../rules/modules.ts";
 import { ceiling } from "../rules/ordered.ts";
@@ -18,7 +20,7 @@ export const links: ReadingGate = {
   id: "links",
   title: "Signal and optics",
   needs: [],
-  reads: [signal, roceSettings, ethernetCounters, retries],
+  reads: [signal, roceSettings, ethernetCounters, retries, lldp],
   dependsOn: ["nic", "host", "software"],
   tools: (spec) => (railCount(spec) === 0 || spec.virtual ? [] : [["mlxlink", "mstlink"]]),
   recipe: (node) => [
@@ -27,7 +29,9 @@ export const links: ReadingGate = {
   ],
   method: ({ railChoice }) => [
     `mlxlink -d ADAPTER ${MLXLINK_OPTIONS}`,
-    ...(railChoice.linkLayer === "Ethernet" ? ["mlnx_qos -i INTERFACE", "ethtool -S INTERFACE"] : []),
+    ...(railChoice.linkLayer === "Ethernet"
+      ? ["mlnx_qos -i INTERFACE", "ethtool -S INTERFACE", "lldpctl -f json"]
+      : []),
   ],
 
   rules(spec, policy) {
@@ -46,6 +50,7 @@ export const links: ReadingGate = {
     const rules = [
       ...ofSignal.map((rule) => ({ parts, bareMetal: true, universal: true, ...rule })),
       ...roceRules(spec).map((rule) => ({ ...rule, parts: 0 })),
+      ...cablingRules(policy, "Ethernet", 0),
     ];
     return rules.map((rule) => ({ ...rule, side: true, limit: parts && policy.links ? rule.limit : null }));
   },

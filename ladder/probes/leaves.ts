@@ -1,9 +1,8 @@
-import { type Neighbour, type Neighbours, parseNeighbours } from "../../parsers/smpquery.ts";
+import { type Neighbours, parseNeighbours } from "../../parsers/smpquery.ts";
 import { firstComplaint, lastLine } from "../../parsers/text.ts";
+import { cableMeasurements } from "./cables.ts";
 import { physicalPort, portPart } from "./facts.ts";
-import { lldp } from "./lldp.ts";
-import { type Found, type Getter, identity, isBareMetal, MOOT, onBareMetal, type Probe, perRail } from "./probe.ts";
-import type { Rail } from "./rails.ts";
+import { identity, isBareMetal, MOOT, type Probe, perRail } from "./probe.ts";
 
 /** The switch port at the far end of each InfiniBand link, which ibstat cannot see. */
 const LEAVES_SCRIPT = `cd "$LADDER_ROOT/sys/class/infiniband" 2>/dev/null || exit 0
@@ -18,47 +17,10 @@ for file in $(grep -sl InfiniBand */ports/*/link_layer); do
   case $? in 0) $SUDO smpquery -C "$adapter" -P "$port" -D nodedesc "0,$port" ;; 1 | 127) exit 1 ;; esac
 done`;
 
-/** Many sites run no lldpd. Only with the gate `links` is its answer due. */
-export const NO_LLDP = "not heard through LLDP";
+/** What `ibstat` has for the cable of such a rail. The gate `links` judges it. */
+export const OVER_ETHERNET = "an Ethernet link";
 
 type Leaves = Neighbours & { whyUnread: string };
-
-function placeOf({ name, guid, port }: Neighbour): string {
-  return `${name} (${guid}) port ${port}`;
-}
-
-function ofEachCable(get: (leaf: Neighbour, rails: Rail[]) => Found): Getter<Leaves> {
-  return onBareMetal(({ refusals, whyUnread }, { rails, plan, parsed }) =>
-    perRail(rails, (port) => {
-      if (!port.active) return MOOT;
-      if (port.leaf) return get(port.leaf, rails);
-      if (port.linkLayer === "InfiniBand") return { value: null, note: refusals.get(physicalPort(port)) ?? whyUnread };
-      return plan.links ? { value: null, note: parsed(lldp)?.whyUnread } : { value: NO_LLDP };
-    }),
-  );
-}
-
-/** Rails are numbered as they are declared, so a number means the same on every node of a group. */
-function railsOnLeaf(leaf: Neighbour, rails: Rail[]): Found {
-  const sharing = rails.flatMap(({ port }, index) => (port?.leaf?.guid === leaf.guid ? index + 1 : []));
-  const about = { like: leaf.guid, farEnd: { rails: sharing.length, isAdapter: !!leaf.isAdapter } };
-  return leaf.isAdapter
-    ? { ...about, value: `cabled to another adapter, ${leaf.name}`, quote: leaf.guid }
-    : { ...about, value: `rail ${sharing.join("+")}`, quote: placeOf(leaf) };
-}
-
-/** Each rail's leaf, as like those of the nodes whose next rail shares a leaf with this one's. */
-function besideNextRail(rails: Rail[]): Found[] {
-  const cables = rails.flatMap(({ port }, index) => (port ? { port, number: index + 1 } : []));
-  return cables.flatMap(({ port, number }, index) => {
-    const [{ leaf }, next] = [port, cables[(index + 1) % cables.length]?.port.leaf];
-    return leaf && !leaf.isAdapter && next
-      ? { value: leaf.guid, part: portPart(port), like: `${number} ${next.guid}` }
-      : [];
-  });
-}
-
-const restated = { compared: "never" } as const;
 
 export const leaves: Probe<Leaves> = {
   name: "smpquery",
@@ -76,19 +38,12 @@ export const leaves: Probe<Leaves> = {
         port.leaf ? { value: `${port.leaf.guid} port ${port.leaf.port}`, part: portPart(port) } : [],
       ),
     ),
-    "rail.leaf": identity("Rail on its leaf", ofEachCable(railsOnLeaf), restated),
-    "rail.cable": identity(
-      "Leaf and port",
-      ofEachCable((leaf) => ({ value: placeOf(leaf) })),
-      restated,
-    ),
-    "rail.stray": identity(
-      "Switch that the rail reaches",
-      (_, { rails, facts }) => (facts.hypervisor ? undefined : besideNextRail(rails)),
-      {
-        ...restated,
-        occasional: true,
-      },
+    ...cableMeasurements<Leaves>("InfiniBand", (get, { refusals, whyUnread }, { rails }) =>
+      perRail(rails, (port) => {
+        if (!port.active) return MOOT;
+        if (port.linkLayer !== "InfiniBand") return { value: OVER_ETHERNET };
+        return port.leaf ? get(port.leaf, rails) : { value: null, note: refusals.get(physicalPort(port)) ?? whyUnread };
+      }),
     ),
   },
 };

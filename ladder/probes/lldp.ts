@@ -1,7 +1,8 @@
 import { parseLldp } from "../../parsers/lldpctl.ts";
 import type { Neighbour } from "../../parsers/smpquery.ts";
 import { firstComplaint, lastLine } from "../../parsers/text.ts";
-import { isBareMetal, type Probe } from "./probe.ts";
+import { cableMeasurements } from "./cables.ts";
+import { isBareMetal, MOOT, type Probe, perRail } from "./probe.ts";
 
 /** Most users may not open lldpd's socket. */
 const LLDP_SCRIPT = `grep -sq Ethernet "$LADDER_ROOT"/sys/class/infiniband/*/ports/*/link_layer || exit 0
@@ -20,7 +21,7 @@ export function neighbourOn(heard: Heard | undefined, name: string | undefined):
   return all.find(({ isAdapter }) => !isAdapter) ?? all[0];
 }
 
-/** The switch port at the far end of each Ethernet link. `leaves` declares the measurements, for both kinds of link. */
+/** The switch port at the far end of each Ethernet link. */
 export const lldp: Probe<Heard> = {
   name: "lldpctl",
   area: "nic",
@@ -31,5 +32,10 @@ export const lldp: Probe<Heard> = {
     byInterface: stdout.trim() ? parseLldp(stdout) : new Map(),
     whyUnread: firstComplaint(stderr) ?? lastLine(stderr) ?? "lldpd has heard no switch on this port",
   }),
-  measurements: {},
+  measurements: cableMeasurements<Heard>("Ethernet", (get, { whyUnread }, { rails, plan }) =>
+    perRail(
+      rails.filter(({ port }) => plan.links && port?.linkLayer === "Ethernet"),
+      ({ active, leaf }) => (leaf ? get(leaf, rails) : active ? { value: null, note: whyUnread } : MOOT),
+    ),
+  ),
 };

@@ -3,7 +3,8 @@ import { groupBy, without } from "../collections.ts";
 import type { Cable, Policy } from "../inventory/plan.ts";
 import type { Limit } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
-import { NO_LLDP } from "../probes/leaves.ts";
+import { CABLING, type LinkLayer } from "../probes/cables.ts";
+import { OVER_ETHERNET } from "../probes/leaves.ts";
 import type { GateRule } from "./gate-rule.ts";
 
 function leafLimit(railOptimised: boolean | undefined): Limit {
@@ -11,7 +12,7 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
     text: railOptimised ? "one rail on each leaf" : "the same rails as the leaf's other nodes",
     origin: "on a rail-optimised fabric a leaf serves one rail",
     judge(measurement, peers) {
-      if (measurement.value === NO_LLDP) return { met: "not-applicable" };
+      if (measurement.value === OVER_ETHERNET) return { met: "not-applicable" };
       const { rails = 1, isAdapter } = measurement.farEnd ?? {};
       if (isAdapter) {
         const remedy =
@@ -31,19 +32,21 @@ const MOST_STRAYS = 3;
  * A cable in a foreign switch is a majority of one there. So nodes whose next rail shares a leaf must share this rail's
  * too, unless its leaf is in real use: leaves need not all divide the nodes at the same place.
  */
-const withItsNeighbours: Limit = {
-  text: "the leaf that its neighbours use",
-  origin: "nodes that share one rail's leaf share the others'",
-  judge(measurement, peers) {
-    const most = peers.majority(measurement);
-    if (!most || most.value === measurement.value) return true;
-    const ports = peers.count({ id: "rail.leaf", like: String(measurement.value), value: null });
-    return {
-      met: ports === 1 ? false : ports > MOST_STRAYS || ports * 2 > most.count || "warn",
-      text: `${most.value}, as on ${most.count} neighbours`,
-    };
-  },
-};
+function withItsNeighbours(leafId: string): Limit {
+  return {
+    text: "the leaf that its neighbours use",
+    origin: "nodes that share one rail's leaf share the others'",
+    judge(measurement, peers) {
+      const most = peers.majority(measurement);
+      if (!most || most.value === measurement.value) return true;
+      const ports = peers.count({ id: leafId, like: String(measurement.value), value: null });
+      return {
+        met: ports === 1 ? false : ports > MOST_STRAYS || ports * 2 > most.count || "warn",
+        text: `${most.value}, as on ${most.count} neighbours`,
+      };
+    },
+  };
+}
 
 /** Whether a plan's cell means this switch: by its GUID, its description, or its name with or without a domain. */
 function namesSwitch(written: string, { name, guid }: { name: string; guid: string }): boolean {
@@ -54,14 +57,19 @@ export function spellingsOf({ name, guid }: { name: string; guid: string }): str
   return [name, switchName(name), switchName(name).replace(/\..*/, ""), guidOf(guid)].map((one) => one.toLowerCase());
 }
 
-function planLimit(cables: NonNullable<Policy["cables"]>): Limit {
+function planLimit(cables: Cable[], hasLinksGate: boolean): Limit {
   const byNode = groupBy(cables, ({ node }) => node);
   return {
     text: "as in the cable plan",
     origin: "the cable plan",
     judge({ value, part = "" }, _, node) {
-      if (value === NO_LLDP)
-        return { met: "unjudged", remedy: "Run lldpd on the node, and turn LLDP on at its leaf's port." };
+      if (value === OVER_ETHERNET)
+        return hasLinksGate
+          ? { met: "not-applicable" }
+          : {
+              met: "unjudged",
+              remedy: "Add `links: true` to the inventory. That gate checks such cables through LLDP.",
+            };
       // A rail may be listed by its name and again by its address.
       const rows = byNode.get(node)?.filter(({ rail }) => part.split(/[ ()]+/).includes(rail)) ?? [];
       if (!rows.length)
@@ -89,28 +97,34 @@ function rowsLimit(cables: Cable[]): Limit {
   };
 }
 
-export function cablingRules({ cabling, cables }: Policy, parts: number): GateRule[] {
+/** The same rules hold for both kinds of link. */
+export function cablingRules({ cabling, cables, links }: Policy, layer: LinkLayer, parts: number): GateRule[] {
   const shared = { parts, side: true, bareMetal: true };
+  const leafId = `${CABLING[layer]}.leaf`;
   return [
     {
       ...shared,
-      id: "rail.leaf",
+      id: leafId,
       limit: cabling.railOptimised === false ? null : leafLimit(cabling.railOptimised),
       remedy: "This cable sits in another rail's leaf. Move it; two on one node are usually swapped.",
     },
     {
       ...shared,
-      id: "rail.stray",
+      id: `${CABLING[layer]}.stray`,
       parts: 0,
-      limit: cabling.railOptimised === false || cables ? null : withItsNeighbours,
+      limit: cabling.railOptimised === false || cables ? null : withItsNeighbours(leafId),
       remedy: "This cable sits in a switch that hardly any other rail uses. Move it to its rail's leaf.",
     },
     {
       ...shared,
-      id: "rail.cable",
-      limit: cables && planLimit(cables),
+      id: `${CABLING[layer]}.cable`,
+      limit: cables && planLimit(cables, !!links),
       remedy: "Move the cable to the planned port, or correct the plan.",
     },
-    { ...shared, id: "port.names", parts: 0, limit: cables && rowsLimit(cables), remedy: "Correct the cable plan." },
   ];
+}
+
+export function planRowsRule({ cables }: Policy): GateRule {
+  const limit = cables && rowsLimit(cables);
+  return { id: "port.names", parts: 0, side: true, bareMetal: true, limit, remedy: "Correct the cable plan." };
 }

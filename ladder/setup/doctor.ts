@@ -45,12 +45,14 @@ export type Examined = FirstReading & { refused: Evidence[] };
 
 const SUDO_REFUSAL = /(?:^|")(sudo: (?!.*command not found)[^"\n]*|.*sudo: not found)/m;
 
-/** Why the node's rails gave no value for `links`, or on RoCE no leaf. */
-function unreadOfLinks({ plan, name, measurements }: Target, exceptions: Exceptions): string[] {
+/** Why the node's rails gave no value for `links`. */
+function unreadOfLinks({ plan, spec, name, measurements }: Target, exceptions: Exceptions): string[] {
+  const unneeded = new Set(links.rules(spec, plan).flatMap(({ id, limit }) => (limit === null ? id : [])));
   const isDue = plan.links && !exceptions.gateSkip(links.id, name);
   const isOfLinks = ({ id, from }: Measurement): boolean =>
     !exceptions.skipsCheck(links.id, id, [name]) &&
-    (links.reads.some((probe) => probe.name === from) || (id === "rail.leaf" && plan.cabling.railOptimised !== false));
+    links.reads.some((probe) => probe.name === from) &&
+    !unneeded.has(id);
   const unread = isDue ? measurements.filter((one) => one.value === null && !one.moot && isOfLinks(one)) : [];
   return distinct(unread.map(({ note = "a tool gives no value" }) => note));
 }

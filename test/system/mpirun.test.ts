@@ -29,7 +29,7 @@ describe(
     const doctor = async (changes) =>
       (await hosts.startLadder(["doctor", "-i", hosts.inventory(changes), "--json"]).done).json.problems;
 
-    test("all ten gates pass with no setting, beside docker0 and a BMC's adapter", async () => {
+    test("all gates pass with no setting, beside docker0 and a BMC's adapter", async () => {
       const { code, json } = await hosts.run();
       expect(json.findings).toEqual([]);
       expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 11]);

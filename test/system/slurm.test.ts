@@ -21,7 +21,7 @@ describe("real Slurm on four hosts", needs("namespaces", "sshd", "slurmctld", "m
     await until(() => slurm("squeue -h") === "");
   });
 
-  test("all ten gates pass through srun, and the interleaved job has its hosts in that order", async () => {
+  test("all gates pass through srun, and the interleaved job has its hosts in that order", async () => {
     const { done, out } = hosts.startRun({ ...settings, nccl: { collectives: ["all_gather"] } }, ["--no-pdf"]);
     const { code, json } = await done;
     expect([json.findings, code]).toEqual([[], 0]);

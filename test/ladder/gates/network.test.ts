@@ -48,7 +48,7 @@ test.concurrent.for([
   ["roce-mtu", "links", "roce.mtu", [RAIL]],
   ["roce-pfc-off", "links", "roce.pfc", [RAIL]],
   ["roce-no-gid", "links", "roce.gid", [RAIL]],
-  ["roce-rails-swapped", "ibstat", "rail.leaf", ["mlx5_0 (0000:19:00.0)", RAIL]],
+  ["roce-rails-swapped", "links", "roce.leaf", ["mlx5_0 (0000:19:00.0)", RAIL]],
   ["roce-discards", "recheck", "new.discards", [RAIL]],
   ["high-ber", "links", "link.effective-ber", [RAIL]],
   ["rail-slow-to-gpu", "rdma", "rdma.rate", [RAIL]],
@@ -152,7 +152,7 @@ describe.concurrent("links", () => {
   });
 
   test("on RoCE a cable plan is checked through LLDP, and a silent lldpd leaves it unjudged", async () => {
-    const { run, folder, patch } = await site({
+    const { run, folder, patch, edit } = await site({
       size: 1,
       links: true,
       faults: ["roce"],
@@ -162,12 +162,17 @@ describe.concurrent("links", () => {
       (rail) => `node01,mlx5_${rail},leaf-1-rail-${rail + 1},swp${rail === 4 ? 2 : 1}s0`,
     );
     writeFileSync(join(folder, "cables.csv"), ["node,rail,leaf,port", ...rows].join("\n"));
-    expect(gist(await run("--gate", "ibstat"))).toEqual([["fail", "ibstat", "rail.cable", "node01", RAIL]]);
+    expect(gist(await run("--gate", "ibstat"))).toEqual([]);
+    expect(gist(await run("--gate", "links"))).toEqual([["fail", "links", "roce.cable", "node01", RAIL]]);
     patch("node01", "tools/lldpctl", `echo '{"lldp":{}}'`);
-    expect((await run("--gate", "ibstat")).json.findings.map(({ outcome }) => outcome)).toEqual([
+    expect((await run("--gate", "links")).json.findings.map(({ outcome }) => outcome)).toEqual([
       "unjudged",
       "unjudged",
     ]);
+    edit({ links: false });
+    expect((await run("--gate", "ibstat")).json.findings).toContainEqual(
+      expect.objectContaining({ check: "rail.cable", outcome: "unjudged" }),
+    );
   });
 });
 

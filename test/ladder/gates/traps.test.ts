@@ -310,7 +310,10 @@ test.concurrent("RoCE rails pass by name, with their cabling listed as not teste
   for (const node of cluster.hardware.nodes) for (const nic of node.nics) nic.linkLayer = "Ethernet";
   cluster.hardware.install(cluster.hardware.nodes);
   const { json } = await run();
-  expect([json.verdict, json.notTested.join()]).toEqual(["pass", expect.stringContaining("RoCE leaves")]);
+  expect([json.verdict, json.notTested.join()]).toEqual([
+    "pass",
+    expect.stringContaining("on RoCE only the gate links checks it"),
+  ]);
 });
 
 test.concurrent("a cable plan catches a swap that every node has, and a rail that it lacks is unjudged", async () => {
@@ -434,7 +437,7 @@ test.each([
   [2, "warn"],
   [8, true],
 ])("a leaf with %i ports beside the 32 of its neighbours' leaf: %s", (ports, met) => {
-  const { limit } = cablingRules({ cabling: {}, cables: null }, 8).find(({ id }) => id === "rail.stray");
+  const { limit } = cablingRules({ cabling: {}, cables: null }, "InfiniBand", 8).find(({ id }) => id === "rail.stray");
   const peers = { majority: () => ({ value: "usual", count: 32 }), count: () => ports };
   expect(limit.judge({ value: "other" }, peers)).toMatchObject({ met });
 });
