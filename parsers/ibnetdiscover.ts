@@ -50,7 +50,7 @@ const EXPECTED = "ibnetdiscover's topology";
 const SWITCH = /^Switch\s+\d+ "S-([0-9a-f]{16})"\s+# "(.*)" (?:base|enhanced) port 0 lid (\d+)/;
 const ADAPTER = /^(?:Ca|Rt)\s+\d+ "[HR]-([0-9a-f]{16})"/;
 const PORT = /^\[(\d+)\][^"]*"([SHR])-([0-9a-f]{16})"\[(\d+)\][^#]*# "(.*)" lid \d+ (\S+x\S+|\?\?\S*)/;
-const NO_ANSWER = /\b(?:ibwarn|iberror|ibpanic)\b.*(?:fail|timeout|bad status)|\bquery\b.*\bfailed\b/i;
+const NO_ANSWER = /\b(?:ibwarn|iberror|ibpanic)\b.*(?:fail|timeout)|\bquery\b.*\bfailed\b|\bbad status \d/i;
 
 /** `ibnetdiscover` with no options. A switch's own aggregation node is no adapter, and is left out. */
 export function parseIbnetdiscover(output: string): Discovery {

@@ -9,9 +9,11 @@ export interface PortErrors {
 }
 
 /** `ibqueryerrors`. With no subnet manager it prints no summary and exits 0, and a switch that does not answer looks clean. */
-export function parseIbqueryerrors(text: string): PortErrors[] {
+export function parseIbqueryerrors(text: string, switches = 1): PortErrors[] {
   const all = lines(text);
-  if (!capture(all, /^## Summary: ([1-9]\d*) nodes checked/)) throw unreadable("ibqueryerrors's summary", text);
+  const checked = capture(all, /^## Summary: (\d+) nodes checked/);
+  if (!checked) throw unreadable("ibqueryerrors's summary", text);
+  if (Number(checked) < switches) throw unreadable(`the counters of ${switches} switches`, `${checked} nodes checked`);
   const failures = capture(all, /^##\s+(\d+ PMA query failures)/);
   if (failures) throw unreadable("the counters of every switch", failures);
   return all.flatMap((line) => {

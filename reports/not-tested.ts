@@ -7,7 +7,7 @@ import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladd
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { isFault } from "../ladder/judge/check.ts";
-import { byNetwork } from "../ladder/judge/units.ts";
+import { byNetwork, unitsOf } from "../ladder/judge/units.ts";
 import { isWaiting } from "../ladder/model/outcome.ts";
 import { hasRails } from "../ladder/probes/probe.ts";
 import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
@@ -43,9 +43,10 @@ export function gatesOff({ plan, targets }: Acceptance): string | undefined {
 }
 
 /** The nodes whose leaves have never been run against others, in a unit that has others. */
-function withUntriedUplinks({ gates, targets }: Acceptance): string[] {
+function withUntriedUplinks({ gates, targets, history }: Acceptance): string[] {
   const cells = gates.find(({ gate }) => gate === rdma)?.cells;
-  return [...groupBy(targets.values(), ({ unit }) => unit).values()].flatMap((unit) => {
+  return unitsOf(rdma, history.terms).flatMap(({ members }) => {
+    const unit = members.flatMap((node) => targets.get(node) ?? []);
     const leaves = distinct(unit.map(({ rails }) => rails[0]?.port?.leaf?.guid));
     return leaves.length > 1 || !leaves[0]
       ? unit.flatMap(({ name }) => (cells?.get(name)?.result?.untried ? name : []))

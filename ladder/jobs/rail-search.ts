@@ -20,7 +20,6 @@ export type PairSearch = Generator<Pair[], void, RailTrial[]>;
 /** Who was paired with whom, and what came of it. Its members are nodes, or whole sets of leaves. */
 export class Pairings {
   private readonly trials = new Map<string, Map<string, RailTrial>>();
-  private readonly good = new Map<string, Set<number>>();
   private readonly lacking = new Map<string, number[]>();
   /** Each member that is at fault by its own error, with its partner. */
   readonly accused = new Map<string, string>();
@@ -35,7 +34,6 @@ export class Pairings {
         [b, a],
       ] as Pair[]) {
         cached(this.trials, one, () => new Map()).set(other, trial);
-        for (const rail of trial.passed) cached(this.good, one, () => new Set()).add(rail);
         if (trial.accused.includes(one)) this.accused.set(one, other);
         if (trial.lacking?.has(one)) this.lacking.set(one, trial.lacking.get(one) ?? []);
       }
@@ -47,7 +45,8 @@ export class Pairings {
   }
 
   isGood(member: string, rail: number): boolean {
-    return !!this.good.get(member)?.has(rail);
+    for (const { passed } of this.trials.get(member)?.values() ?? []) if (passed.includes(rail)) return true;
+    return false;
   }
 
   /** The rails that it has, and has not passed. */
@@ -166,18 +165,35 @@ export function* searchPorts(
   }
 }
 
-/** Pairs whole sets of leaves, and gives each that was slow one other partner: one with as many nodes, if there is one. */
+/** Whether so many flows at once load a leaf's uplinks about as hard as the other number would. */
+export function loadsAsHard(flows: number, other: number): boolean {
+  return flows >= 0.75 * other;
+}
+
+/**
+ * Pairs whole sets of leaves. One gets a second partner if it was slow, or if its first was too small to load it. Of three
+ * like sets all pairs are tried, since any two pairs have a set in common.
+ */
 export function* searchUplinks(pairings: Pairings, nodesIn: Map<string, string[]>): PairSearch {
   const zones = [...nodesIn.keys()];
-  const isSmaller = (zone: string, than: string): boolean =>
-    (nodesIn.get(zone)?.length ?? 0) < (nodesIn.get(than)?.length ?? 0);
+  const sizeOf = (zone: string): number => nodesIn.get(zone)?.length ?? 0;
+  const isSmaller = (zone: string, than: string): boolean => sizeOf(zone) < sizeOf(than);
+  const [, mostFlows = 0] = zones.map(sizeOf).sort((a, b) => b - a);
+  const isTriangle = zones.length === 3 && zones.every((zone) => loadsAsHard(sizeOf(zone), mostFlows));
+  const isLoaded = (zone: string): boolean =>
+    pairings.partnersOf(zone).some((other) => loadsAsHard(sizeOf(other), Math.min(sizeOf(zone), mostFlows)));
   const tries = (zone: string): number => pairings.partnersOf(zone).length;
   for (;;) {
-    // One that failed only with a set that has failed twice is not in doubt.
-    const isCleared = (zone: string, rail: number): boolean =>
-      tries(zone) > 0 && pairings.failedWith(zone, rail).every((other) => pairings.failedWith(other, rail).length > 1);
+    // One is not in doubt if it failed only with sets that have failed twice, or passed with another.
+    const isSettled = (zone: string, rail: number): boolean =>
+      tries(zone) > 0 &&
+      pairings
+        .failedWith(zone, rail)
+        .every((other) => pairings.failedWith(other, rail).length > 1 || pairings.isGood(other, rail));
     const needy = zones.filter(
-      (zone) => tries(zone) < 2 && pairings.openRails(zone).some((rail) => !isCleared(zone, rail)),
+      (zone) =>
+        tries(zone) < 2 &&
+        (isTriangle || !isLoaded(zone) || pairings.openRails(zone).some((rail) => !isSettled(zone, rail))),
     );
     const pairs = match(
       needy.toSorted((a, b) => tries(b) - tries(a)),

@@ -1,4 +1,4 @@
-import { cached, withFreshKeys } from "../collections.ts";
+import { cached, groupBy, withFreshKeys } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
 import { CORRUPTION } from "../model/events.ts";
 import { type Check, type Failure, isComplete, isSameMatter, type Judged, matterOf } from "./check.ts";
@@ -13,6 +13,8 @@ import { activeNode, type Terms, termsKey } from "./terms.ts";
 interface Past extends Failure {
   name: string;
   terms: Terms;
+  /** Each time that the same check failed on the same thing, this one included. */
+  occasions: Failure[];
 }
 
 /** Whether the tool passed over the test that a check failed in. */
@@ -81,10 +83,11 @@ export class Aftermath {
         result.failures.map((failure) => ({ ...failure, name, terms })),
       ),
     );
-    return withFreshKeys(
+    const byMatter = groupBy(
       all.reverse().sort((a, b) => b.seq - a.seq),
-      ({ check }) => [`${check.check} ${matterOf(check) || (check.node ? "" : check.hosts)}`],
+      ({ check }) => `${check.check} ${matterOf(check) || (check.node ? "" : check.hosts)}`,
     );
+    return [...byMatter.values()].flatMap((occasions) => occasions.slice(0, 1).map((last) => ({ ...last, occasions })));
   }
 
   private accountFor(failure: Past, names: string[], current: Judged | undefined): Check | undefined {
@@ -111,7 +114,7 @@ export class Aftermath {
     }
     const [first] = passes;
     if (first)
-      return isExplained(last, gate, names, passes, history, parts)
+      return isExplained(last, failure.occasions, gate, names, passes, history, parts)
         ? undefined
         : unexplained(last, node, first.attempt, history);
     const earlier = droppedIn(history.terms) ?? (current && droppedIn(history.termsOf(current.attempt)));

@@ -64,7 +64,7 @@ function toCheck(
     sense: rule.limit?.sense,
     like: measurement.like,
     typed,
-    hung: measurement.hung,
+    mishap: measurement.mishap,
     evidence: context.evidence,
     command: measurement.from,
     quote: quote && mask(quote, context.gate),

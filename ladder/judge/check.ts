@@ -1,4 +1,5 @@
 import type { Waiver } from "../inventory/schema.ts";
+import type { Measurement } from "../model/measurement.ts";
 import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
 import { isFabricPart, type Subject, subjectKey } from "../model/subject.ts";
@@ -37,7 +38,7 @@ export interface Check {
   absent?: true;
   /** It could not be judged around this load, and may be around the next. */
   transient?: true;
-  hung?: true;
+  mishap?: Measurement["mishap"];
   evidence?: string;
   command?: string;
   quote?: string;
@@ -83,7 +84,7 @@ export interface Moment {
   seq: number;
 }
 
-/** A check that failed, waived or not, or a tool that hung. Only what comes after its moment can explain it. */
+/** A check that failed, waived or not, or a tool that hung or crashed. Only what comes after its moment can explain it. */
 export interface Failure extends Moment {
   check: Check;
   /** The attempt that applied the load, which a later one may have found the effect of. */
@@ -92,7 +93,7 @@ export interface Failure extends Moment {
 
 export function failuresAmong(checks: Check[], { attempt, seq }: Moment, window?: number): Failure[] {
   return checks
-    .filter(({ outcome, hung }) => outcome === "fail" || hung)
+    .filter(({ outcome, mishap }) => outcome === "fail" || mishap)
     .map((check) => ({ check, attempt, seq, window }));
 }
 

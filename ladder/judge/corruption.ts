@@ -31,6 +31,8 @@ interface Incident extends Failure {
   hosts: string[];
   /** The serial numbers and UUIDs of their GPUs. */
   suspects: string[];
+  /** The incidents that it stands for, itself among them. */
+  occasions: Pick<Incident, "hosts" | "seq">[];
 }
 
 /** What an incident means for one node at the gate that showed it. */
@@ -69,14 +71,24 @@ function incidentsIn(gates: Gate[], history: History): Incident[] {
     );
     return own.map((failure): Incident => {
       const hosts = failure.check.node ? [failure.check.node] : smallestJob(failure, gate, history);
-      return { ...failure, gate, hosts, suspects: hosts.flatMap((host) => gpusIn(host, failure.seq, history)) };
+      return {
+        ...failure,
+        gate,
+        hosts,
+        occasions: [],
+        suspects: hosts.flatMap((host) => gpusIn(host, failure.seq, history)),
+      };
     });
   });
   all.sort((a, b) => a.seq - b.seq || b.hosts.length - a.hosts.length);
   const covers = (later: Incident, earlier: Incident): boolean =>
     !without(later.suspects, earlier.suspects).length &&
     (later.suspects.length > 0 || sameMembers(later.hosts, earlier.hosts));
-  return all.filter((incident, index) => !all.slice(index + 1).some((later) => covers(later, incident)));
+  return all.flatMap((incident, index) =>
+    all.slice(index + 1).some((later) => covers(later, incident))
+      ? []
+      : { ...incident, occasions: all.slice(0, index + 1).filter((earlier) => covers(incident, earlier)) },
+  );
 }
 
 function startOf(attempt: number, { record }: History): number {
@@ -112,16 +124,18 @@ function versionsOf(
   return own && new Map(versions);
 }
 
-/** The moment from which a suspect has had other firmware or software than when it was suspected, wherever it is now. */
-function updatedAt(suspect: string, { hosts, seq }: Incident, history: History, parts: Parts): number[] {
+/** The moment from which a suspect has had other firmware or software than whenever it was suspected, wherever it is now. */
+function updatedAt(suspect: string, { occasions, seq }: Incident, history: History, parts: Parts): number[] {
   const readingsOf = (node: string): Entry<"reading">[] => history.timeline.of(node).readings;
-  const then = hosts
-    .flatMap((host) => readingsOf(host).findLast((one) => one.seq < seq) ?? [])
-    .map((reading) => versionsOf(suspect, reading))
-    .find(Boolean);
+  const suspected = occasions.map((occasion) =>
+    occasion.hosts
+      .flatMap((host) => readingsOf(host).findLast((one) => one.seq < occasion.seq) ?? [])
+      .map((reading) => versionsOf(suspect, reading))
+      .find(Boolean),
+  );
   const isUpdated = (reading: Entry<"reading">): boolean | undefined => {
     const now = reading.seq > seq ? versionsOf(suspect, reading) : new Map();
-    return now && [...now].some(([key, value]) => (then?.get(key) ?? value) !== value);
+    return now && suspected.every((then) => [...now].some(([key, value]) => (then?.get(key) ?? value) !== value));
   };
   return parts.holdersOf(suspect).flatMap((node) => {
     const readings = readingsOf(node);

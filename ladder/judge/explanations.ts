@@ -13,7 +13,7 @@ import { withUnit } from "../wording.ts";
 import { lasting } from "./changes.ts";
 import type { Check, Failure, Judged, Moment } from "./check.ts";
 import type { History } from "./history.ts";
-import type { Parts } from "./parts.ts";
+import { isSerial, type Parts } from "./parts.ts";
 import { gateOf } from "./terms.ts";
 
 const INTERMITTENT = "history.intermittent";
@@ -70,7 +70,7 @@ function isRepaired(
       standing.has(first),
     );
     // A part that only moved to another node is still delivered, and its versions went with it.
-    const moved = changed.filter(({ first }) => first.declared.unique && parts.holdersOf(first.before).length);
+    const moved = changed.filter(({ first }) => isSerial(first.declared) && parts.holdersOf(first.before).length);
     return changed.some(
       ({ first: { area, subject } }) =>
         (dependsOn(asItFailed, area) || area === ownArea) && !moved.some(({ first }) => first.subject === subject),
@@ -89,9 +89,13 @@ function lastSeen(failure: Failure, names: string[], before: number, { timeline 
   return reading ? { check, attempt: reading.attempt, seq: reading.seq } : failure;
 }
 
-/** `names` are the node's, today's first. `passes` are the results since the failure that lack it. */
+/**
+ * `names` are the node's, today's first. `passes` are the results since the failure that lack it. Going back to what
+ * failed on one of the `earlier` occasions is no repair.
+ */
 export function isExplained(
   first: Failure,
+  earlier: Failure[],
   gate: Gate,
   names: string[],
   passes: Judged[],
@@ -101,11 +105,15 @@ export function isExplained(
   const { rule, node, hosts = [], subject } = first.check;
   if (isDeliberate(rule.kind ?? "state")) return true;
   const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
+  // A failure under load may have changed a setting itself, so what the node had before the load has failed too.
+  const occasions = [failure, ...earlier].flatMap((one) => (one.window ? [one, { ...one, seq: one.seq - 1 }] : one));
   return (
     !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
     // No work on a node repairs a switch.
     (!isFabricPart(subject) &&
-      passes.some(({ seq }) => isRepaired(failure, gate, node ? names : hosts, seq, history, parts)))
+      passes.some(({ seq }) =>
+        occasions.every((one) => isRepaired(one, gate, node ? names : hosts, seq, history, parts)),
+      ))
   );
 }
 
@@ -132,9 +140,9 @@ export function unexplained({ check, attempt }: Failure, node: string, passedOn:
     title: UNEXPLAINED.title,
     rule: UNEXPLAINED,
     outcome: "unjudged",
-    observed: `${check.check} ${check.hung ? "hung" : "failed"} on attempt ${attempt} (${withUnit(check.observed ?? "", check.unit)}), and passed on attempt ${passedOn}`,
+    observed: `${check.check} ${check.mishap ?? "failed"} on attempt ${attempt} (${withUnit(check.observed ?? "", check.unit)}), and passed on attempt ${passedOn}`,
     unit: undefined,
-    hung: undefined,
+    mishap: undefined,
     limit: "a repair or a note between a failure and a pass",
     origin: "the record",
     needsNoteOn,

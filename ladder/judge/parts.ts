@@ -3,6 +3,7 @@
 import { cached, groupBy } from "../collections.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
+import type { Particulars } from "../probes/probe.ts";
 import type { Values } from "./difference.ts";
 import type { History } from "./history.ts";
 import { activeNode } from "./terms.ts";
@@ -13,6 +14,13 @@ const UNIQUE = [...DECLARED.values()].filter(({ unique }) => unique);
 export function uniqueParts(known: Values): Measurement[] {
   return UNIQUE.flatMap(({ id }) => known.get(id)?.filter(({ value }) => value !== null) ?? []);
 }
+
+/** Whether its value tells one part from all others, though several ports may show it. */
+export function isSerial({ unique, sharedSerial }: Particulars): boolean {
+  return !!(unique || sharedSerial);
+}
+
+const SERIALS = [...DECLARED.values()].filter(isSerial);
 
 export class Parts {
   private holders?: Map<string, string[]>;
@@ -25,8 +33,8 @@ export class Parts {
     if (!this.holders) {
       this.holders = new Map();
       for (const node of timeline.nodes)
-        for (const { value } of uniqueParts(timeline.of(node).known))
-          cached(this.holders, String(value), () => []).push(node);
+        for (const { value } of SERIALS.flatMap(({ id }) => timeline.of(node).known.get(id) ?? []))
+          if (value !== null) cached(this.holders, String(value), () => []).push(node);
     }
     return this.holders.get(serial) ?? [];
   }

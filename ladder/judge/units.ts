@@ -1,4 +1,4 @@
-import { cached, groupBy } from "../collections.ts";
+import { cached, groupBy, without } from "../collections.ts";
 import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
 import { activeNodes, networkOf, type Plan, railCount, type Spec, specOf } from "../inventory/plan.ts";
@@ -42,10 +42,13 @@ function findUnits(gate: GroupGate, { plan, exceptions }: Pick<Terms, "plan" | "
     name,
     members: own.map((node) => node.name),
   }));
-  const joined = (gate.groups === "units" && plan.nccl.acrossUnits ? byNetwork(plan, units) : [])
-    .filter(({ length }) => length > 1)
-    .map((same) => ({ name: "all units", members: same.flatMap(({ members }) => members), across: true }));
-  return [...units, ...joined].filter(({ members }) => members.length > 1);
+  const networks = plan.nccl.acrossUnits ? byNetwork(plan, units).filter(({ length }) => length > 1) : [];
+  const joined = networks.map((same) => ({ name: "all units", members: same.flatMap(({ members }) => members) }));
+  // Units often end where their leaves do, and uplinks are tried only between leaves.
+  const sets = gate.byRail
+    ? [...without(units, networks.flat()), ...joined]
+    : [...units, ...(gate.groups === "units" ? joined.map((set) => ({ ...set, across: true })) : [])];
+  return sets.filter(({ members }) => members.length > 1);
 }
 
 /** NVLink does not join one unit to the next. */

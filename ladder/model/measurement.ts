@@ -31,8 +31,8 @@ export interface Measurement {
   moot?: true;
   /** It has no value for a reason that another load may not meet. */
   transient?: true;
-  /** For a tool's error: it ran into its deadline, which no lack of access or set-up explains. */
-  hung?: true;
+  /** For a tool's error: what no lack of access or set-up explains. */
+  mishap?: "hung" | "crashed";
   /** For a counter: it counts no further, and its note says so. Growth up to there is real, and none since proves nothing. */
   atMaximum?: true;
   /** For a counter that grew: over how long. */

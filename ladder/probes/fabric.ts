@@ -162,7 +162,12 @@ export async function scanFrom(
   keep(rest.evidence);
   const manager = read(rest.evidence, "sminfo", managerIn, "any");
   // It exits 1 if it lists any count.
-  const counts = read(rest.evidence, "ibqueryerrors", (text) => damageIn(parseIbqueryerrors(text), found), [0, 1]);
+  const counts = read(
+    rest.evidence,
+    "ibqueryerrors",
+    (text) => damageIn(parseIbqueryerrors(text, found.switches.length), found),
+    [0, 1],
+  );
   const firmware = parseSwitchFirmware(rest.find("vendstat").stdout);
   const fabric = fabricOf(found, unseen);
   for (const [at, one] of fabric.switches.entries()) one.firmware = firmware.get(found.switches[at]?.lid ?? 0);

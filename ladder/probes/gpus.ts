@@ -180,7 +180,8 @@ export const gpus: Probe<SmiReport> = {
       ofEachGpu((gpu) => gpu.tempMarginC),
       {
         unit: "°C",
-        compared: "never",
+        compared: "between runs",
+        drifts: true,
       },
     ),
     [BUSY]: state(

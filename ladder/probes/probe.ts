@@ -37,6 +37,8 @@ export interface Particulars {
   listsParts?: true;
   /** For an identity: no other part in the world has the same. */
   unique?: true;
+  /** For an identity: it is unique to a part that several ports may share. */
+  sharedSerial?: true;
   /** For a counter: reseating a cable or restarting a switch adds to it. */
   recabling?: "link losses" | "errors";
 }

@@ -32,7 +32,9 @@ export function isRoce({ rails }: Pick<Target, "rails">): boolean {
 /** A number that NCCL is told: by the inventory, or else by the node's own settings. */
 export function ncclNumber({ plan, facts }: Pick<Setup, "plan" | "facts">, name: string): number | undefined {
   const onNode = facts.ncclSettings.findLast((line) => line.startsWith(`${name}=`))?.slice(name.length + 1);
-  const value = Number.parseInt(String(plan.nccl.env[name] ?? plan.env[name] ?? onNode), 10);
+  // NCCL reads numbers as C does: 0x begins a hexadecimal one, and 0 an octal one.
+  const text = String(plan.nccl.env[name] ?? plan.env[name] ?? onNode).trim();
+  const value = Number.parseInt(text, /^0x/i.test(text) ? 16 : text.startsWith("0") ? 8 : 10);
   return value >= 0 ? value : undefined;
 }
 

@@ -51,7 +51,7 @@ export class Sheet {
         part: name,
         from: name,
         note: ADVICE[adviceKey(evidence)],
-        hung: evidence.ending === "deadline" || undefined,
+        mishap: mishapOf(evidence),
       });
   }
 
@@ -102,6 +102,14 @@ const ADVICE: Record<string, string | undefined> = {
   "too-much-output": "Run this command on the node by hand, to see why it prints without end.",
   "connection-lost": "Check that the node did not crash, and the path to it. Then run again.",
 };
+
+/** How a shell reports SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV. */
+const CRASHES = [132, 134, 135, 136, 139];
+
+function mishapOf({ ending, exitCode }: Evidence): Measurement["mishap"] {
+  if (ending === "deadline") return "hung";
+  return CRASHES.includes(exitCode ?? 0) ? "crashed" : undefined;
+}
 
 function adviceKey({ ending, exitCode }: Evidence): string {
   return exitCode === 126 || exitCode === 127 ? "missing" : ending;

@@ -82,6 +82,7 @@ export const signal: Probe<Reports> = {
     "module.serial": identity(
       "Module serial",
       fromEach("hasModule", ({ serial }) => ({ value: serial })),
+      { sharedSerial: true },
     ),
     "module.part-number": identity(
       "Module part number",

@@ -140,7 +140,8 @@ function upgraded(old: Measurement): Measurement {
       ...detailsOf(id, String(old.value)),
       part,
       subject: part ? subjectOf(part) : undefined,
-      hung: (id === TOOL_ERROR && old.value === "it did not finish within its deadline") || undefined,
+      mishap:
+        id === TOOL_ERROR && old.value === "it did not finish within its deadline" ? ("hung" as const) : undefined,
     };
   });
 }

@@ -72,7 +72,6 @@ function gpuOptions(host: Target, hosts: Target[], position: number): string[] {
     `--use_cuda_bus_id=${gpu?.pci}`,
     ...((isDirect || !hasPeermem) && has("--use_cuda_dmabuf") ? ["--use_cuda_dmabuf"] : []),
     ...(isDirect ? ["--use_data_direct"] : []),
-    ...(host.plan.rdma?.args ?? []),
   ];
 }
 
@@ -106,6 +105,7 @@ export function writeScript({ memory, withLatency, isTrial }: WriteTest, host: T
       toolPath(host, "ib_write_bw"),
       ...(isTrial ? TRIAL_OPTIONS : WRITE_OPTIONS),
       ...(intoGpu ? gpuOptions(host, hosts, position) : []),
+      ...(host.plan.rdma?.args ?? []).filter((word) => intoGpu || !/^--use_(cuda|data_direct)/.test(word)),
     ];
     const runs = [
       ...(withLatency

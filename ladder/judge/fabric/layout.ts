@@ -1,6 +1,6 @@
 // Which switches are leaves, spines and cores. No tool says so, and names need not.
 
-import { cached, groupBy } from "../../collections.ts";
+import { cached, distinct, groupBy } from "../../collections.ts";
 import type { Fabric, ScannedLink } from "../../model/fabric.ts";
 import type { Link, Switch } from "../../model/subject.ts";
 
@@ -31,12 +31,13 @@ export class Layout {
       if (a !== b) this.neighbours[b]?.set(a, this.between(b, a) + 1);
     }
     this.levels = this.findLevels();
-    this.links = links.filter(([a, , b]) => this.levels[a] !== undefined && this.levels[b] !== undefined);
     const alike = groupBy(switches, ({ name }) => name);
     this.names = switches.map(({ name, guid }) =>
       alike.get(name)?.length === 1 && name ? name : `${name} (${guid})`.trim(),
     );
     this.findPods();
+    this.dropFalseCores();
+    this.links = links.filter(([a, , b]) => this.levels[a] !== undefined && this.levels[b] !== undefined);
   }
 
   between(a: number, b: number): number {
@@ -105,6 +106,18 @@ export class Layout {
       row = [...next].filter((at) => levels[at] === undefined && !leaves.has(at));
     }
     return levels;
+  }
+
+  /** A core joins pods. What hangs off the spines of one only is a leaf with few hosts, or none yet. */
+  private dropFalseCores(): void {
+    const podOf = new Map(this.pods.flatMap((pod) => pod.spines.map((spine) => [spine, pod])));
+    const top = this.levels.reduce<number>((most, level = 0) => Math.max(most, level), 0);
+    for (let level = 2; level <= top; level++)
+      for (const at of this.on(level)) {
+        const below = [...(this.neighbours[at]?.keys() ?? [])].filter((other) => this.levels[other] === level - 1);
+        const isCore = level > 2 ? below.length > 0 : distinct(below.map((spine) => podOf.get(spine))).length > 1;
+        if (!isCore) this.levels[at] = undefined;
+      }
   }
 
   /** A leaf joins the pod that most of its uplinks lead to, so one stray cable does not make two pods one. */

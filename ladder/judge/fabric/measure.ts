@@ -87,6 +87,8 @@ function whereShort(layout: Layout, at: number, pairs: Measurement[], gone: stri
   return told.length ? `${told.join(" ")} Find the cables that are unplugged, dead or in another switch.` : undefined;
 }
 
+const UNNAMED = "no name under fabric.uplinks matches this leaf; correct it, or add `*` for the rest";
+
 /** A leaf that is short of uplinks is one finding, which says towards which spines. */
 function uplinksOf(layout: Layout, policy: Policy, earlier: Earlier): Measurement[] {
   const podOf = new Map(
@@ -103,6 +105,8 @@ function uplinksOf(layout: Layout, policy: Policy, earlier: Earlier): Measuremen
       const [value = 0, before] = [counts[index], earlier.get(layout.guid(at))];
       const usual = Math.max(ofTheRow, before?.uplinks ?? 0);
       const due = level ? undefined : orderedUplinks(policy, layout.fabric.switches[at]?.name ?? "");
+      const isUnnamed = !level && due === undefined && policy.fabric?.uplinks !== undefined;
+      if (isUnnamed && value >= usual) return about(layout.switchAt(at), "fabric.uplinks", null, { note: UNNAMED });
       if (!usual && due === undefined) return [];
       const pairs = level ? [] : toSpines(layout, at, podOf.get(at) ?? new Map(), due ?? usual, policy);
       const isShort = value < (due ?? usual);

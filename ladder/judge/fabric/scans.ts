@@ -96,10 +96,13 @@ export class Scans {
     const knownAt = (at: number): KnownSwitch =>
       cached(this.known, layout.guid(at), () => ({ mostUplinks: 0, uplinks: new Map() }));
     const linked = switches.map(() => new Set<number>());
+    for (const [a, aPort, b, bPort] of layout.fabric.links) {
+      linked[a]?.add(aPort);
+      linked[b]?.add(bPort);
+    }
     for (const [a, aPort, b, bPort] of layout.links) {
       const [low, port, high, itsPort] =
         (layout.levels[a] ?? 0) > (layout.levels[b] ?? 0) ? [b, bPort, a, aPort] : [a, aPort, b, bPort];
-      linked[low]?.add(port);
       const [then, guid] = [knownAt(low).uplinks.get(port), layout.guid(high)];
       if (then?.[0] === guid && then[2] === itsPort) continue;
       knownAt(low).uplinks.set(port, [guid, layout.names[high] ?? "", itsPort]);
@@ -114,7 +117,8 @@ export class Scans {
         const gone = [...known.uplinks].flatMap(([port, [, name, itsPort]]) =>
           linked[at]?.has(port) ? [] : `port ${port} - ${name} port ${itsPort}`,
         );
-        scan.earlier.set(guid, { uplinks: known.mostUplinks, gone });
+        // A link that is still there, and only counts as something else now, is not lost.
+        scan.earlier.set(guid, { uplinks: Math.min(known.mostUplinks, uplinks + gone.length), gone });
       }
       Object.assign(known, { firmware: firmware ?? known.firmware, mostUplinks: Math.max(uplinks, known.mostUplinks) });
     }

@@ -3,6 +3,7 @@
 import { cached, distinct, groupBy, withFreshKeys } from "../../collections.ts";
 import { UPLINK_RATE } from "../../gates/rdma.ts";
 import { toHostlist } from "../../inventory/hostlist.ts";
+import { loadsAsHard } from "../../jobs/rail-search.ts";
 import { TOOL_FAULT } from "../../model/events.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import type { Subject } from "../../model/subject.ts";
@@ -43,6 +44,8 @@ class Outcomes {
     }
     this.blameUplinks();
     this.disputeTheRest(nodes);
+    // A few nodes neither load the uplinks nor show what the other leaves get.
+    const isMostOfTheUnit = loadsAsHard(set.subjects.length, set.members.length);
     const isBlamed = (node: string): boolean => !!this.findings.get(node)?.some((check) => check.node);
     return new Map(
       [...set.subjects, ...set.spares.filter(isBlamed)].map((node) => {
@@ -50,7 +53,7 @@ class Outcomes {
         const isTried = ports.partnersOf(node).length > 0 && !ports.accused.has(node);
         const passed =
           isFinished && isTried && ports.openRails(node).every((rail) => this.accounted.has(`${node} ${rail}`));
-        const hasCrossed = uplinks.partnersOf(layout.zones[node] ?? "").length > 0;
+        const hasCrossed = isMostOfTheUnit && uplinks.partnersOf(layout.zones[node] ?? "").length > 0;
         return [node, { findings, proofs: this.proofsOf(node), passed, untried: hasCrossed ? undefined : UPLINK_RATE }];
       }),
     );
@@ -151,10 +154,13 @@ class Outcomes {
   /** A leaf that was slow twice is named, or one whose partner is fast with another. Otherwise both ends are. */
   private blameUplinks(): void {
     const { crossings, uplinks, cleared } = this.replay;
-    for (const { zones, rail, check } of crossings.filter(
+    for (const { zones, rail, flows, check } of crossings.filter(
       (one): one is Crossing & { check: Check } => !!one.check && stops(one.check),
     )) {
-      const open = zones.filter((zone) => !uplinks.isGood(zone, rail));
+      const fast = crossings.filter(
+        (one) => one.rail === rail && loadsAsHard(one.flows, flows) && !(one.check && stops(one.check)),
+      );
+      const open = zones.filter((zone) => !fast.some((one) => one.zones.includes(zone)));
       const twice = open.filter((zone) => uplinks.failedWith(zone, rail).length > 1);
       const named = twice.length ? twice : open.length ? open : zones;
       const leaves = named.flatMap((zone) => switchOf(this.replay.leafOf(zone, rail)) ?? []);

@@ -37,6 +37,7 @@ export class RailReplay {
   readonly ports: Pairings;
   readonly uplinks: Pairings;
   readonly crossings: Crossing[] = [];
+  private readonly crossed = new Map<RailTrial, Crossing[]>();
   /** The nodes that passed within their leaves, by zone. */
   cleared = new Map<string, string[]>();
   isFinished = false;
@@ -181,15 +182,19 @@ export class RailReplay {
         return [least, rates[Math.ceil(rates.length * USUAL_QUANTILE) - 1]];
       }),
     );
-    return fresh.map((own) => {
+    const trials = fresh.map((): RailTrial => ({ passed: [], failed: [], accused: [] }));
+    for (const [index, trial] of trials.entries()) this.crossed.set(trial, fresh[index] ?? []);
+    // A later round may show that an earlier one was slow.
+    for (const [trial, own] of this.crossed) {
       for (const crossing of own)
         crossing.check = this.launches.judgeDerived(crossing.evidence, {
           id: UPLINK_RATE,
           value: crossing.rateGbps,
           usual: usual.get(crossing.flows),
         });
-      const failed = own.flatMap(({ check, rail }) => (check && stops(check) ? rail : []));
-      return { passed: without(this.uplinks.rails, failed), failed, accused: [] };
-    });
+      trial.failed = own.flatMap(({ check, rail }) => (check && stops(check) ? rail : []));
+      trial.passed = without(this.uplinks.rails, trial.failed);
+    }
+    return trials;
   }
 }

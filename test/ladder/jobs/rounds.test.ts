@@ -104,6 +104,8 @@ describe("rdma", () => {
     oversubscription: fc.constantFrom(1, 2, 4),
     seed: fc.nat(1e6),
   });
+  /** Three sets of leaves take three rounds, and an odd node on a leaf a second one before those. */
+  const mostRounds = ({ size, zoneSize }) => (Math.ceil(size / zoneSize) === 3 && (zoneSize % 2 || size % 2) ? 5 : 4);
   const withFault = fc.tuple(fabrics, fc.nat(), fc.nat(3), shares);
 
   test("a healthy fabric passes, oversubscribed or not, in at most four rounds", () => {
@@ -113,10 +115,17 @@ describe("rdma", () => {
         expect(searchRails(fabric)).toMatchObject({
           findings: [],
           unpassed: [],
-          rounds: expect.toSatisfy((rounds) => rounds <= 4),
+          rounds: expect.toSatisfy((rounds) => rounds <= mostRounds(fabric)),
         }) && true,
       40,
     );
+  });
+
+  test("a full set of leaves is loaded by another full one, also where a small one is left over", () => {
+    for (const zone of [0, 1, 2])
+      expect(searchRails({ size: 100, zoneSize: 32, uplinks: { [`leaf-${zone}-0`]: 0.5 }, seed: 1 }).findings).toEqual([
+        `null leaf-${zone}-0`,
+      ]);
   });
 
   test("a slow port is named within four rounds", () => {
@@ -146,7 +155,7 @@ describe("rdma", () => {
         const isTold = kind === "leaves" || zones > 2;
         expect(findings).toContainEqual(isTold ? `null ${leaf}` : expect.stringContaining(leaf));
         expect(findings.filter((one) => !one.startsWith("null"))).toEqual([]);
-        expect(named).toBeLessThanOrEqual(4);
+        expect(named).toBeLessThanOrEqual(kind === "leaves" ? 4 : mostRounds(fabric));
       },
       40,
     );

@@ -152,6 +152,12 @@ describe("over a real sshd", needs("sshd", "ssh"), () => {
       await until(() => !isAlive(pid), 10);
     });
 
+    test("carries more than a window of output on both streams", async () => {
+      const both = command("head -c 3000000 /dev/zero >&2 & head -c 4000000 /dev/zero; wait");
+      const [{ stdout, stderr }] = await cluster({ transport }).run("n", [both]);
+      expect([stdout.length, stderr.length]).toEqual([4e6, 3e6]);
+    });
+
     test("cuts off a gigabyte of output, and the connection serves on", async () => {
       const made = cluster({ transport });
       const [flood, next] = await made.run("n", [command("head -c 1000000000 /dev/zero"), command("echo next")]);

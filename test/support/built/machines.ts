@@ -155,7 +155,7 @@ const UNREACHABLE = [{ id: "tool.error", value: "unreachable", part: "ssh" }];
 const NODE_GATES = {
   "device-query": (machine) =>
     machine.has("hangs")
-      ? [{ id: "tool.error", value: "it did not finish within its deadline", part: "deviceQuery", hung: true }]
+      ? [{ id: "tool.error", value: "it did not finish within its deadline", part: "deviceQuery", mishap: "hung" }]
       : [measured("cuda.count", 2), measured("cuda.peer-access", "yes", GPU_PAIR)],
   bandwidth: ({ gpus }) =>
     gpus.map(({ faults }, index) =>

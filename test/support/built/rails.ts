@@ -61,14 +61,17 @@ export function searchRails({ size, zoneSize, oversubscription = 1, seed = 1, po
     });
   }
 
-  const lastRound = {};
+  const findingsNow = () =>
+    distinct([...judgeSeries(rdma, [stored], terms).values()].flatMap((result) => result.findings)).map(
+      ({ node, part }) => `${node} ${part}`,
+    );
+  const afterRound = [];
   let rounds = 0;
   for (;;) {
     const jobs = nextRound(replayLast(rdma, [stored], terms).wanted, ({ hosts }) => hosts);
     if (!jobs.length) break;
     // The run to host memory tells why a rail is slow, once it is named.
     if (jobs[0].workload.id !== "host-memory") rounds++;
-    lastRound[jobs[0].workload.id] = rounds;
     const leaving = groupBy(
       jobs.flatMap(({ hosts: [a, b] }) => (zones[a] === zones[b] ? [] : [zones[a], zones[b]])),
       String,
@@ -81,13 +84,15 @@ export function searchRails({ size, zoneSize, oversubscription = 1, seed = 1, po
         hosts: job.hosts,
         measurements: measure(job, leaving),
       });
+    afterRound[rounds] = String(findingsNow());
   }
   const judged = judgeSeries(rdma, [stored], terms);
-  const findings = distinct([...judged.values()].flatMap((result) => result.findings));
+  const findings = findingsNow();
   return {
     rounds,
-    named: lastRound[findings.some(({ check }) => check === "rdma.uplink-rate") ? "uplinks" : "ports"],
-    findings: findings.map(({ node, part }) => `${node} ${part}`),
+    // From this round on, the findings were the final ones.
+    named: afterRound.findLastIndex((then) => then !== String(findings)) + 1,
+    findings,
     unpassed: order.filter((node) => judged.get(node)?.status !== "pass"),
   };
 }

@@ -1,0 +1,63 @@
+import { expect, test } from "vitest";
+import { findingsOf, Handover } from "../../support/built/handover.ts";
+import { site } from "../../support/cli.ts";
+
+test("going back to a GPU that failed before explains nothing", async () => {
+  const handover = new Handover(2);
+  handover.strike("n1", "crashes-under-load");
+  await handover.run();
+  const old = handover.replace("n1", "gpu");
+  await handover.run();
+  handover.node("n1").gpus[1] = old;
+  handover.heal("n1");
+  expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent n1"]);
+});
+
+test("going back to firmware that corrupted data before is no repair, and a third version is", async () => {
+  const handover = new Handover(2);
+  const flash = (vbios) => {
+    for (const name of ["n1", "n2"]) handover.node(name).vbios = vbios;
+  };
+  handover.strike("n1", "corrupts");
+  await handover.run();
+  flash("2");
+  await handover.run();
+  handover.heal("n1");
+  flash("1");
+  expect(findingsOf(await handover.run())).toEqual(["fail data.corruption n1"]);
+  flash("3");
+  expect(findingsOf(await handover.run())).toEqual([]);
+});
+
+test("restoring a setting that a crash reset does not explain the crash", async () => {
+  const handover = new Handover(2);
+  const machine = handover.node("n1");
+  const reboot = machine.reboot.bind(machine);
+  machine.reboot = () => {
+    reboot();
+    machine.powerLimit = 80;
+  };
+  handover.strike("n1", "crashes-under-load");
+  await handover.run();
+  handover.heal("n1");
+  machine.powerLimit = 100;
+  expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent n1"]);
+});
+
+test.concurrent("a retry does not clear a benchmark that crashed", async () => {
+  const { run, patch, setFaults } = await site({ size: 1 });
+  patch("node01", "tools/bandwidthTest", "kill -s BUS $$");
+  await run("--gate", "bandwidth");
+  setFaults();
+  expect((await run("--gate", "bandwidth")).json.findings).toMatchObject([
+    { check: "history.intermittent", observed: expect.stringContaining("crashed") },
+  ]);
+});
+
+test.concurrent("a GPU that is too hot in a later reading fails, whichever gate was asked for", async () => {
+  const { run, cluster } = await site({ size: 1 });
+  await run("--gate", "nvidia-smi");
+  cluster.hardware.nodes[0].gpus[3].tempC = 88;
+  cluster.hardware.install(cluster.hardware.nodes);
+  expect((await run("--gate", "firmware")).json.findings).toMatchObject([{ check: "gpu.temperature-margin" }]);
+});
