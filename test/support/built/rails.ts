@@ -66,6 +66,7 @@ export function searchRails({ size, zoneSize, oversubscription = 1, seed = 1, po
       ({ node, part }) => `${node} ${part}`,
     );
   const afterRound = [];
+  let portRounds = 0;
   let rounds = 0;
   for (;;) {
     const jobs = nextRound(replayLast(rdma, [stored], terms).wanted, ({ hosts }) => hosts);
@@ -84,14 +85,16 @@ export function searchRails({ size, zoneSize, oversubscription = 1, seed = 1, po
         hosts: job.hosts,
         measurements: measure(job, leaving),
       });
+    if (jobs[0].workload.id === "ports") portRounds = rounds;
     afterRound[rounds] = String(findingsNow());
   }
   const judged = judgeSeries(rdma, [stored], terms);
   const findings = findingsNow();
+  const ofUplinks = [...judged.values()].some((one) => one.findings.some(({ check }) => check === "rdma.uplink-rate"));
   return {
     rounds,
-    // From this round on, the findings were the final ones.
-    named: afterRound.findLastIndex((then) => then !== String(findings)) + 1,
+    // Ports and leaves are settled by the pairs within leaves, and uplinks once the findings stay as they are.
+    named: ofUplinks ? afterRound.findLastIndex((then) => then !== String(findings)) + 1 : portRounds,
     findings,
     unpassed: order.filter((node) => judged.get(node)?.status !== "pass"),
   };
