@@ -7,6 +7,7 @@ import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladd
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { isFault } from "../ladder/judge/check.ts";
+import { withUntriedUplinks } from "../ladder/judge/rails/owed-uplinks.ts";
 import { byNetwork, unitsOf } from "../ladder/judge/units.ts";
 import { isWaiting } from "../ladder/model/outcome.ts";
 import { hasRails } from "../ladder/probes/probe.ts";
@@ -42,16 +43,11 @@ export function gatesOff({ plan, targets }: Acceptance): string | undefined {
   return off.length ? `Gates that are off: ${off.map((rung) => `${rung} (${WHEN_OFF[rung]})`).join(", ")}.` : undefined;
 }
 
-/** The nodes whose leaves have never been run against others, in a unit that has others. */
-function withUntriedUplinks({ gates, targets, history }: Acceptance): string[] {
+function untriedUplinks({ gates, targets, history }: Acceptance): string[] {
   const cells = gates.find(({ gate }) => gate === rdma)?.cells;
-  return unitsOf(rdma, history.terms).flatMap(({ members }) => {
-    const unit = members.flatMap((node) => targets.get(node) ?? []);
-    const leaves = distinct(unit.map(({ rails }) => rails[0]?.port?.leaf?.guid));
-    return leaves.length > 1 || !leaves[0]
-      ? unit.flatMap(({ name }) => (cells?.get(name)?.result?.untried ? name : []))
-      : [];
-  });
+  return cells
+    ? unitsOf(rdma, history.terms).flatMap(({ members }) => withUntriedUplinks(members, cells, targets))
+    : [];
 }
 
 function ofSwitches({ history, plan }: Acceptance): string[] {
@@ -140,7 +136,7 @@ export function notTested(acceptance: Acceptance): string[] {
     ),
     ...(plan.rdma?.memory === "host" ? ["GPUDirect on each rail alone: rdma wrote to host memory."] : []),
     ...sentence(
-      withUntriedUplinks(acceptance),
+      untriedUplinks(acceptance),
       (place) => `RDMA through the uplinks${place}: no run had two known sets of leaves.`,
     ),
     ...ofSwitches(acceptance),

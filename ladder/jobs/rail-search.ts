@@ -8,6 +8,8 @@ export interface RailTrial {
   failed: number[];
   /** Those whose own error shows them at fault. */
   accused: string[];
+  /** A rail passed only because the others are no faster. */
+  belowLineRate?: boolean;
   /** By member: the rails that it does not have up. */
   lacking?: Map<string, number[]>;
 }
@@ -47,6 +49,10 @@ export class Pairings {
   isGood(member: string, rail: number): boolean {
     for (const { passed } of this.trials.get(member)?.values() ?? []) if (passed.includes(rail)) return true;
     return false;
+  }
+
+  passedOnlyAmongSlow(member: string): boolean {
+    return [...(this.trials.get(member)?.values() ?? [])].every(({ belowLineRate }) => belowLineRate);
   }
 
   /** The rails that it has, and has not passed. */
@@ -165,21 +171,24 @@ export function* searchPorts(
   }
 }
 
+/** Among more, every pair holding a slow set takes three slow ones in just the right places. */
+const FEW_SETS = 4;
+
 /** Whether so many flows at once load a leaf's uplinks about as hard as the other number would. */
 export function loadsAsHard(flows: number, other: number): boolean {
   return flows >= 0.75 * other;
 }
 
 /**
- * Pairs whole sets of leaves. One gets a second partner if it was slow, or if its first was too small to load it. Of three
- * like sets all pairs are tried, since any two pairs have a set in common.
+ * Pairs whole sets of leaves. One gets a second partner if it was slow, or if its first was too small to load it. Pairs
+ * that are all below line rate may share a thin spine, or may each hold a slow set, which only other partners tell.
  */
 export function* searchUplinks(pairings: Pairings, nodesIn: Map<string, string[]>): PairSearch {
   const zones = [...nodesIn.keys()];
   const sizeOf = (zone: string): number => nodesIn.get(zone)?.length ?? 0;
   const isSmaller = (zone: string, than: string): boolean => sizeOf(zone) < sizeOf(than);
   const [, mostFlows = 0] = zones.map(sizeOf).sort((a, b) => b - a);
-  const isTriangle = zones.length === 3 && zones.every((zone) => loadsAsHard(sizeOf(zone), mostFlows));
+  const mostPartners = zones.length > FEW_SETS ? 1 : zones.length - 1;
   const isLoaded = (zone: string): boolean =>
     pairings.partnersOf(zone).some((other) => loadsAsHard(sizeOf(other), Math.min(sizeOf(zone), mostFlows)));
   const tries = (zone: string): number => pairings.partnersOf(zone).length;
@@ -190,10 +199,11 @@ export function* searchUplinks(pairings: Pairings, nodesIn: Map<string, string[]
       pairings
         .failedWith(zone, rail)
         .every((other) => pairings.failedWith(other, rail).length > 1 || pairings.isGood(other, rail));
+    const isInDoubt = (zone: string): boolean =>
+      !isLoaded(zone) || pairings.openRails(zone).some((rail) => !isSettled(zone, rail));
     const needy = zones.filter(
       (zone) =>
-        tries(zone) < 2 &&
-        (isTriangle || !isLoaded(zone) || pairings.openRails(zone).some((rail) => !isSettled(zone, rail))),
+        (tries(zone) < 2 && isInDoubt(zone)) || (tries(zone) < mostPartners && pairings.passedOnlyAmongSlow(zone)),
     );
     const pairs = match(
       needy.toSorted((a, b) => tries(b) - tries(a)),

@@ -123,6 +123,8 @@ export interface Judged extends Moment {
   find?(check: Check): Check | undefined;
   /** A check that it did not try, and that an earlier result still speaks for. */
   untried?: string;
+  /** Too few of its unit ran with it to try that. */
+  amongFew?: boolean;
   /** The recipe of each node that the result rests on: the node itself, and in a job the other hosts. */
   recipes: Record<string, string>;
   /** The load window that it was measured in, or that it judges. */

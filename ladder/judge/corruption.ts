@@ -31,7 +31,7 @@ interface Incident extends Failure {
   hosts: string[];
   /** The serial numbers and UUIDs of their GPUs. */
   suspects: string[];
-  /** The incidents that it stands for, itself among them. */
+  /** Each incident up to this one that had one of these suspects. */
   occasions: Pick<Incident, "hosts" | "seq">[];
 }
 
@@ -87,7 +87,12 @@ function incidentsIn(gates: Gate[], history: History): Incident[] {
   return all.flatMap((incident, index) =>
     all.slice(index + 1).some((later) => covers(later, incident))
       ? []
-      : { ...incident, occasions: all.slice(0, index + 1).filter((earlier) => covers(incident, earlier)) },
+      : {
+          ...incident,
+          occasions: all
+            .slice(0, index + 1)
+            .filter(({ suspects }) => suspects.some((one) => incident.suspects.includes(one))),
+        },
   );
 }
 
@@ -125,14 +130,14 @@ function versionsOf(
 }
 
 /** The moment from which a suspect has had other firmware or software than whenever it was suspected, wherever it is now. */
-function updatedAt(suspect: string, { occasions, seq }: Incident, history: History, parts: Parts): number[] {
+function updatedAt(suspect: string, { occasions, suspects, seq }: Incident, history: History, parts: Parts): number[] {
   const readingsOf = (node: string): Entry<"reading">[] => history.timeline.of(node).readings;
-  const suspected = occasions.map((occasion) =>
-    occasion.hosts
-      .flatMap((host) => readingsOf(host).findLast((one) => one.seq < occasion.seq) ?? [])
-      .map((reading) => versionsOf(suspect, reading))
-      .find(Boolean),
-  );
+  const suspected = occasions.map((occasion) => {
+    const readings = occasion.hosts.flatMap((host) => readingsOf(host).findLast((one) => one.seq < occasion.seq) ?? []);
+    const versionsThen = (gpu: string) => readings.map((reading) => versionsOf(gpu, reading)).find(Boolean);
+    // A GPU that came later answers for the versions of one that was there.
+    return versionsThen(suspect) ?? suspects.map(versionsThen).find(Boolean);
+  });
   const isUpdated = (reading: Entry<"reading">): boolean | undefined => {
     const now = reading.seq > seq ? versionsOf(suspect, reading) : new Map();
     return now && suspected.every((then) => [...now].some(([key, value]) => (then?.get(key) ?? value) !== value));

@@ -24,6 +24,7 @@ export interface SetOutcome {
   passed: boolean;
   /** A check that these jobs did not try on it. */
   untried?: string;
+  amongFew?: boolean;
 }
 
 function jobKey(test: string, hosts: string[]): string {

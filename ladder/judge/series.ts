@@ -232,6 +232,7 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
       failures: failuresAmong(charged, { attempt, seq }),
       window: series.window,
       untried: outcomes[0]?.untried,
+      amongFew: outcomes[0]?.amongFew,
       status:
         ownFault || passed
           ? worstStatus([...findings.filter((check) => check.node || check.waiver).map(statusOf), "pass"])

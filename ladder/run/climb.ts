@@ -5,9 +5,12 @@ import { recheck } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { UPLINK_RATE } from "../gates/rdma.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
+import { loadsAsHard } from "../jobs/rail-search.ts";
 import type { Cell, Standing } from "../judge/cells.ts";
 import { type Check, type Failure, isFault, stops } from "../judge/check.ts";
 import { PASSES_DUE } from "../judge/corruption.ts";
+import { owesUplinks } from "../judge/rails/owed-uplinks.ts";
+import { unitsOf } from "../judge/units.ts";
 import { type LoadWindow, troublesIn } from "../judge/windows.ts";
 import { forEach } from "../probes/run-on.ts";
 import { NOT_INSTALLED } from "../probes/sheet.ts";
@@ -69,16 +72,31 @@ class Climb {
     return !!this.compared?.cells.get(node)?.findings.some((check) => isFault(check) && check.like === gate.id);
   }
 
+  /** Leaves are judged against each other, so all of a unit's nodes run again where enough of them are climbing. */
+  private neededForUplinks(gate: Gate, asked: Set<string>): Set<string> {
+    if (gate.kind !== "group" || !gate.byRail) return new Set();
+    const { history, targets } = this.means.judge;
+    const { cells } = this.session.standing(gate);
+    const ready = new Set(this.climbing.filter((node) => asked.has(node)));
+    const owing = unitsOf(gate, history.terms).filter(
+      ({ members }) =>
+        loadsAsHard(members.filter((node) => ready.has(node)).length, members.length) &&
+        owesUplinks(members, cells, targets),
+    );
+    return new Set(owing.flatMap(({ members }) => members));
+  }
+
   private dueAt(gate: Gate): string[] {
     const { session, request } = this;
     const { cells } = session.standing(gate);
     const asked = new Set(request.askedAt(gate));
+    const forUplinks = this.neededForUplinks(gate, asked);
     return this.climbing.filter((node) => {
       const { due, isLeftOut } = cells.get(node) as Cell;
       return (
         asked.has(node) &&
         !isLeftOut &&
-        (due || request.again || session.whyUnread(node) || this.hasRegressed(gate, node))
+        (due || request.again || forUplinks.has(node) || session.whyUnread(node) || this.hasRegressed(gate, node))
       );
     });
   }

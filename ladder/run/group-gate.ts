@@ -1,7 +1,6 @@
 import { distinct, groupBy, without } from "../collections.ts";
 import { recipeOf } from "../gates/catalogue.ts";
 import type { Gate, GroupGate } from "../gates/gate.ts";
-import { UPLINK_RATE } from "../gates/rdma.ts";
 import { interleave, nextRound } from "../jobs/search.ts";
 import type { Job } from "../jobs/workload.ts";
 import type { Cell } from "../judge/cells.ts";
@@ -102,15 +101,9 @@ async function chooseSets(session: Session, gate: GroupGate, request: GroupReque
   const units = byNvlinkDomain(gate, unitsOf(gate, history.terms), targets);
   const [due, climbing] = [new Set(request.due), new Set(request.climbing)];
   const widest = new Map(units.flatMap(({ members }) => members.map((node) => [node, members])));
-  const { cells } = session.standing(gate);
-  // Uplinks are judged against those of the other leaves, so all run again.
-  const hasSlowUplinks = (node: string): boolean =>
-    !!cells.get(node)?.result?.findings.some(({ check }) => check === UPLINK_RATE);
   const wanted = units.flatMap((unit) => {
     const scope = widest.get(unit.members[0] ?? "") ?? [];
-    const isDueFor = (node: string): boolean => due.has(node) && hasSlowUplinks(node);
-    const needed = unit.members.some(isDueFor) ? climbing : due;
-    if (gate.groups === "pairs") return { unit, subjects: unit.members.filter((node) => needed.has(node)) };
+    if (gate.groups === "pairs") return { unit, subjects: unit.members.filter((node) => due.has(node)) };
     const runs = scope.some((node) => due.has(node)) && (request.reduced || scope.every((node) => climbing.has(node)));
     return runs ? { unit, subjects: unit.members.filter((node) => climbing.has(node)) } : [];
   });

@@ -108,16 +108,18 @@ export class Layout {
     return levels;
   }
 
-  /** A core joins pods. What hangs off the spines of one only is a leaf with few hosts, or none yet. */
+  /**
+   * Cores join pods, and nothing is above them. What else hangs off the spines is a leaf with few hosts. One with none may be
+   * a core that has lost its other links.
+   */
   private dropFalseCores(): void {
     const podOf = new Map(this.pods.flatMap((pod) => pod.spines.map((spine) => [spine, pod])));
-    const top = this.levels.reduce<number>((most, level = 0) => Math.max(most, level), 0);
-    for (let level = 2; level <= top; level++)
-      for (const at of this.on(level)) {
-        const below = [...(this.neighbours[at]?.keys() ?? [])].filter((other) => this.levels[other] === level - 1);
-        const isCore = level > 2 ? below.length > 0 : distinct(below.map((spine) => podOf.get(spine))).length > 1;
-        if (!isCore) this.levels[at] = undefined;
-      }
+    for (const [at, level = 0] of this.levels.entries()) {
+      if (level < 2) continue;
+      const pods = distinct([...(this.neighbours[at]?.keys() ?? [])].flatMap((other) => podOf.get(other) ?? []));
+      const mayBeCutOff = this.pods.length > 1 && !this.fabric.switches[at]?.adapters;
+      if (level > 2 || !(pods.length > 1 || mayBeCutOff)) this.levels[at] = undefined;
+    }
   }
 
   /** A leaf joins the pod that most of its uplinks lead to, so one stray cable does not make two pods one. */

@@ -20,6 +20,9 @@ const NO_PARTNER = "It is one of these nodes, or what they share: no known-good 
 const COMES_AND_GOES = "Both pass with other partners, so check the path between them. The fault may also come and go.";
 const INTO_THE_GPU = "Check ACS, the IOMMU and the PCIe path between this adapter and its GPU.";
 
+/** A crossing clears its ends of another only if that one carried less than this share of it. */
+const CLEARLY = 0.95;
+
 function switchOf(port: Measurement | undefined): Subject | undefined {
   return port?.like ? { kind: "switch", label: String(port.value || port.like), guid: port.like } : undefined;
 }
@@ -45,7 +48,7 @@ class Outcomes {
     this.blameUplinks();
     this.disputeTheRest(nodes);
     // A few nodes neither load the uplinks nor show what the other leaves get.
-    const isMostOfTheUnit = loadsAsHard(set.subjects.length, set.members.length);
+    const amongFew = !loadsAsHard(set.subjects.length, set.members.length);
     const isBlamed = (node: string): boolean => !!this.findings.get(node)?.some((check) => check.node);
     return new Map(
       [...set.subjects, ...set.spares.filter(isBlamed)].map((node) => {
@@ -53,8 +56,11 @@ class Outcomes {
         const isTried = ports.partnersOf(node).length > 0 && !ports.accused.has(node);
         const passed =
           isFinished && isTried && ports.openRails(node).every((rail) => this.accounted.has(`${node} ${rail}`));
-        const hasCrossed = isMostOfTheUnit && uplinks.partnersOf(layout.zones[node] ?? "").length > 0;
-        return [node, { findings, proofs: this.proofsOf(node), passed, untried: hasCrossed ? undefined : UPLINK_RATE }];
+        const hasCrossed = !amongFew && uplinks.partnersOf(layout.zones[node] ?? "").length > 0;
+        return [
+          node,
+          { findings, proofs: this.proofsOf(node), passed, untried: hasCrossed ? undefined : UPLINK_RATE, amongFew },
+        ];
       }),
     );
   }
@@ -154,22 +160,27 @@ class Outcomes {
   /** A leaf that was slow twice is named, or one whose partner is fast with another. Otherwise both ends are. */
   private blameUplinks(): void {
     const { crossings, uplinks, cleared } = this.replay;
-    for (const { zones, rail, flows, check } of crossings.filter(
+    for (const { zones, rail, flows, rateGbps, check } of crossings.filter(
       (one): one is Crossing & { check: Check } => !!one.check && stops(one.check),
     )) {
       const fast = crossings.filter(
-        (one) => one.rail === rail && loadsAsHard(one.flows, flows) && !(one.check && stops(one.check)),
+        (one) =>
+          one.rail === rail &&
+          loadsAsHard(one.flows, flows) &&
+          one.rateGbps * CLEARLY > rateGbps &&
+          !(one.check && stops(one.check)),
       );
       const open = zones.filter((zone) => !fast.some((one) => one.zones.includes(zone)));
       const twice = open.filter((zone) => uplinks.failedWith(zone, rail).length > 1);
-      const named = twice.length ? twice : open.length ? open : zones;
-      const leaves = named.flatMap((zone) => switchOf(this.replay.leafOf(zone, rail)) ?? []);
-      const [one, other] = leaves;
-      const ends = leaves.map((leaf) => (leaf.kind === "switch" ? leaf.guid : "")) as [string, string];
-      const subject: Subject | undefined =
-        one && other ? { kind: "link", label: `${one.label} - ${other.label}`, ends } : one;
-      const hosts = named.flatMap((zone) => cleared.get(zone) ?? []);
-      this.add({ ...check, node: null, hosts, part: subject?.label ?? null, subject }, hosts);
+      for (const named of twice.length ? twice.map((zone) => [zone]) : [open.length ? open : zones]) {
+        const leaves = named.flatMap((zone) => switchOf(this.replay.leafOf(zone, rail)) ?? []);
+        const [one, other] = leaves;
+        const ends = leaves.map((leaf) => (leaf.kind === "switch" ? leaf.guid : "")) as [string, string];
+        const subject: Subject | undefined =
+          one && other ? { kind: "link", label: `${one.label} - ${other.label}`, ends } : one;
+        const hosts = named.flatMap((zone) => cleared.get(zone) ?? []);
+        this.add({ ...check, node: null, hosts, part: subject?.label ?? null, subject }, hosts);
+      }
     }
   }
 

@@ -170,14 +170,21 @@ export class RailReplay {
     return this.portOf(this.cleared.get(zone)?.[0] ?? "", rail);
   }
 
-  /** Leaves that sent more at once cannot have had it easier, so they are the measure. */
+  private isBelowLineRate({ evidence, rateGbps }: Crossing): boolean {
+    return this.launches.judgeDerived(evidence, { id: this.within.check, value: rateGbps })?.outcome !== "pass";
+  }
+
+  /** Leaves that sent more at once cannot have had it easier, so they are the measure, each with its best partner. */
   private crossingTrials(pairs: Pair[]): RailTrial[] {
     const fresh = pairs.map((zones) => this.crossingsOf(zones));
     this.crossings.push(...fresh.flat());
     const usual = new Map(
       distinct(this.crossings.map(({ flows }) => flows)).map((least) => {
-        const rates = this.crossings
-          .flatMap(({ flows, rateGbps }) => (flows >= least ? rateGbps : []))
+        const ends = this.crossings.flatMap(({ zones, rail, flows, rateGbps }) =>
+          flows >= least ? zones.map((zone) => ({ leaf: `${zone} ${rail}`, rateGbps })) : [],
+        );
+        const rates = [...groupBy(ends, ({ leaf }) => leaf).values()]
+          .map((own) => Math.max(...own.map(({ rateGbps }) => rateGbps)))
           .sort((a, b) => a - b);
         return [least, rates[Math.ceil(rates.length * USUAL_QUANTILE) - 1]];
       }),
@@ -194,6 +201,7 @@ export class RailReplay {
         });
       trial.failed = own.flatMap(({ check, rail }) => (check && stops(check) ? rail : []));
       trial.passed = without(this.uplinks.rails, trial.failed);
+      trial.belowLineRate = own.some((one) => !trial.failed.includes(one.rail) && this.isBelowLineRate(one));
     }
     return trials;
   }

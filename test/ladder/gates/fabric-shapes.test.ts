@@ -52,6 +52,12 @@ describe.concurrent("slow uplinks", () => {
     expect((await made.run("--note", "routing corrected")).json.verdict).toBe("pass");
   });
 
+  test("are tried by the plain run that follows racks which passed one by one", async () => {
+    const { run } = await site({ size: 4, rdma: true, faults: ["uplinks-congested@node01"] });
+    for (const nodes of ["node[01-02]", "node[03-04]"]) await run("--nodes", nodes);
+    expect(found(await run())).toEqual(["fail rdma.uplink-rate leaf-1-rail-5 - leaf-2-rail-5"]);
+  });
+
   test("are found where each set of leaves is a unit", async () => {
     const units = { a: "node[01-02]", b: "node[03-04]" };
     const { run } = await site({ size: 4, rdma: true, units, faults: ["uplinks-congested@node01"] });
@@ -85,16 +91,22 @@ describe.concurrent("a scan", () => {
   });
 });
 
-test("a switch above the spines is a core only if it joins two pods", () => {
-  const names = ["leaf-a", "leaf-b", "spine-a", "spine-b", "core", "management"];
+test("a switch above the spines is a core if it joins two pods, or has no host", () => {
+  const names = ["leaf-a", "leaf-b", "spine-a", "spine-b", "core", "management", "cut-off", "above"];
   const switches = names.map((name, at) => ({
     guid: name,
     name,
-    adapters: at < 2 ? 1 : 0,
+    adapters: at < 2 || name === "management" ? 1 : 0,
     rails: at < 2 ? [[1, `n${at}`, "mlx5_0"]] : [],
   }));
-  const links = ["0-2", "1-3", "2-4", "3-4", "2-5"].map((ends, port) => [+ends[0], port, +ends[2], port, "4xNDR"]);
-  expect(new Layout({ switches, links }).levels).toEqual([0, 0, 1, 1, 2, undefined]);
+  const links = ["0-2", "1-3", "2-4", "3-4", ...Array(4).fill("2-5"), "2-6", "4-7"].map((ends, port) => [
+    +ends[0],
+    port,
+    +ends[2],
+    port,
+    "4xNDR",
+  ]);
+  expect(new Layout({ switches, links }).levels).toEqual([0, 0, 1, 1, 2, undefined, 2, undefined]);
 });
 
 test.concurrent("an optic that only moved to another node explains nothing", async () => {

@@ -27,7 +27,7 @@ test("the example loads", () => {
   expect(
     ladderOf(plan)
       .map(({ id }) => id)
-      .slice(4, 11),
+      .slice(6, 13),
   ).toEqual(["device-query", "pytorch", "gpu-container", "bandwidth", "p2p", "gpu-burn", "dcgm"]);
 });
 

@@ -104,8 +104,8 @@ describe("rdma", () => {
     oversubscription: fc.constantFrom(1, 2, 4),
     seed: fc.nat(1e6),
   });
-  /** Three sets of leaves take three rounds, and an odd node on a leaf a second one before those. */
-  const mostRounds = ({ size, zoneSize }) => (Math.ceil(size / zoneSize) === 3 && (zoneSize % 2 || size % 2) ? 5 : 4);
+  /** A few sets of leaves below line rate take three rounds, and an odd node on a leaf a second one before those. */
+  const mostRounds = ({ size, zoneSize }) => (Math.ceil(size / zoneSize) <= 4 && (zoneSize % 2 || size % 2) ? 5 : 4);
   const withFault = fc.tuple(fabrics, fc.nat(), fc.nat(3), shares);
 
   test("a healthy fabric passes, oversubscribed or not, in at most four rounds", () => {
@@ -126,6 +126,22 @@ describe("rdma", () => {
       expect(searchRails({ size: 100, zoneSize: 32, uplinks: { [`leaf-${zone}-0`]: 0.5 }, seed: 1 }).findings).toEqual([
         `null leaf-${zone}-0`,
       ]);
+  });
+
+  test.for([
+    [8, 2, [0, 1]],
+    [8, 2, [0, 2]],
+    [8, 2, [0, 3]],
+    [8, 3, [0]],
+    [5, 2, [0]],
+  ])("of %i nodes on leaves of %i, the sets %j are found slow on all rails", ([size, zoneSize, slow]) => {
+    const leaves = slow.flatMap((zone) => [0, 1, 2, 3].map((rail) => `leaf-${zone}-${rail}`));
+    const { findings } = searchRails({
+      size,
+      zoneSize,
+      uplinks: Object.fromEntries(leaves.map((leaf) => [leaf, 0.2])),
+    });
+    expect(findings.toSorted()).toEqual(leaves.map((leaf) => `null ${leaf}`));
   });
 
   test("a slow port is named within four rounds", () => {

@@ -13,21 +13,25 @@ test("going back to a GPU that failed before explains nothing", async () => {
   expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent n1"]);
 });
 
-test("going back to firmware that corrupted data before is no repair, and a third version is", async () => {
-  const handover = new Handover(2);
-  const flash = (vbios) => {
-    for (const name of ["n1", "n2"]) handover.node(name).vbios = vbios;
-  };
-  handover.strike("n1", "corrupts");
-  await handover.run();
-  flash("2");
-  await handover.run();
-  handover.heal("n1");
-  flash("1");
-  expect(findingsOf(await handover.run())).toEqual(["fail data.corruption n1"]);
-  flash("3");
-  expect(findingsOf(await handover.run())).toEqual([]);
-});
+test.for([false, true])(
+  "going back to firmware that corrupted data is no repair (with a new GPU: %s)",
+  async (isNew) => {
+    const handover = new Handover(2);
+    const flash = (vbios) => {
+      for (const name of ["n1", "n2"]) handover.node(name).vbios = vbios;
+    };
+    handover.node("n1").gpus[0].faults.add("corrupts");
+    await handover.run();
+    if (isNew) handover.replace("n1", "gpu");
+    flash("2");
+    await handover.run();
+    handover.heal("n1");
+    flash("1");
+    expect(findingsOf(await handover.run())).toEqual(["fail data.corruption n1"]);
+    flash("3");
+    expect(findingsOf(await handover.run())).toEqual([]);
+  },
+);
 
 test("restoring a setting that a crash reset does not explain the crash", async () => {
   const handover = new Handover(2);
