@@ -61,7 +61,7 @@ function gpusIn(host: string, seq: number, { timeline }: History): string[] {
   return serials.map(({ value }) => String(value));
 }
 
-/** Oldest first. A later one among the same suspects, or among fewer of them, stands for an earlier one. */
+/** Oldest first. A later one at the same gate, among the same suspects, or among fewer of them, stands for an earlier one. */
 function incidentsIn(gates: Gate[], history: History): Incident[] {
   const all = gates.flatMap((gate) => {
     const failures = [...history.past(gate).values()].flat().flatMap(({ result }) => result.failures);
@@ -82,6 +82,7 @@ function incidentsIn(gates: Gate[], history: History): Incident[] {
   });
   all.sort((a, b) => a.seq - b.seq || b.hosts.length - a.hosts.length);
   const covers = (later: Incident, earlier: Incident): boolean =>
+    later.gate === earlier.gate &&
     !without(later.suspects, earlier.suspects).length &&
     (later.suspects.length > 0 || sameMembers(later.hosts, earlier.hosts));
   return all.flatMap((incident, index) =>

@@ -10,8 +10,9 @@ import { areaOf, DECLARED } from "../probes/catalogue.ts";
 import type { Attempt } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
 import { withUnit } from "../wording.ts";
-import { lasting } from "./changes.ts";
+import { type Change, changesIn, lasting } from "./changes.ts";
 import type { Check, Failure, Judged, Moment } from "./check.ts";
+import { difference, valuesOf } from "./difference.ts";
 import type { History } from "./history.ts";
 import { isSerial, type Parts } from "./parts.ts";
 import { gateOf } from "./terms.ts";
@@ -47,6 +48,31 @@ export function noteOn(
   });
 }
 
+type Changed = Pick<Change, "declared" | "area" | "subject" | "before">;
+
+/** What became another between two moments, and is so still: a repair that was undone after the pass is none. */
+function changesOn(node: string, from: number, to: number, { timeline }: History): Changed[] {
+  const since = timeline
+    .of(node)
+    .changes.filter(({ seq, what }) => seq > from && what !== "restart" && what !== "recabling");
+  const standing = new Set(lasting(since).map(({ first }) => first));
+  return lasting(since.filter(({ seq }) => seq <= to)).flatMap(({ first }) => (standing.has(first) ? first : []));
+}
+
+/** The same for a machine with a new name, whose own readings are compared: either name may have been another machine's. */
+function changesAcrossNames(then: string, today: string, from: number, to: number, { timeline }: History): Changed[] {
+  const readingAt = (node: string, most: number) => timeline.of(node).readings.findLast(({ seq }) => seq <= most);
+  const failed = readingAt(then, from);
+  const [atPass = [], now = []] = [to, Number.POSITIVE_INFINITY].map((moment) => {
+    const later = readingAt(today, moment);
+    const all = failed && later ? changesIn(difference(valuesOf(failed), later)) : [];
+    return all.filter(({ what }) => what === "identity" || what === "setting");
+  });
+  return atPass.filter((one) =>
+    now.some(({ declared, subject }) => declared === one.declared && subject === one.subject),
+  );
+}
+
 /** Whether a part, a version or a setting that the gate depends on became another between a failure and `passedAt`. */
 function isRepaired(
   { check, seq, attempt }: Failure,
@@ -60,20 +86,20 @@ function isRepaired(
   const ownArea = declared && areaOf(declared, { id: declared.id, value: null, part: check.part ?? undefined });
   // An area that an edit added later explains nothing.
   const asItFailed = gateOf(history.termsOf(attempt), gate.id) ?? gate;
-  return hosts.some((host) => {
-    const since = history.timeline
-      .of(host)
-      .changes.filter(({ seq: at, what }) => at > seq && what !== "restart" && what !== "recabling");
-    // A repair that was undone after the pass is none.
-    const standing = new Set(lasting(since).map(({ first }) => first));
-    const changed = lasting(since.filter((change) => change.seq <= passedAt)).filter(({ first }) =>
-      standing.has(first),
-    );
+  const [today = ""] = hosts;
+  const changedIn = check.node
+    ? [
+        check.node === today
+          ? changesOn(today, seq, passedAt, history)
+          : changesAcrossNames(check.node, today, seq, passedAt, history),
+      ]
+    : hosts.map((host) => changesOn(host, seq, passedAt, history));
+  return changedIn.some((changed) => {
     // A part that only moved to another node is still delivered, and its versions went with it.
-    const moved = changed.filter(({ first }) => isSerial(first.declared) && parts.holdersOf(first.before).length);
+    const moved = changed.filter(({ declared, before }) => isSerial(declared) && parts.holdersOf(before).length);
     return changed.some(
-      ({ first: { area, subject } }) =>
-        (dependsOn(asItFailed, area) || area === ownArea) && !moved.some(({ first }) => first.subject === subject),
+      ({ area, subject }) =>
+        (dependsOn(asItFailed, area) || area === ownArea) && !moved.some((one) => one.subject === subject),
     );
   });
 }

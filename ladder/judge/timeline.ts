@@ -34,8 +34,8 @@ export class Timeline {
   private readonly lives = new Map<string, Life>();
   private readonly grown = new Map<Entry<"reading">, Measurement[]>();
   private readonly growths: Growth[] = [];
-  /** By node: the rails whose counters grew or whose state changed, since the last reading that followed a note. */
-  private readonly troubled = new Map<string, Set<string>>();
+  /** By node: the rails whose counters grew or whose state changed, at its last reading, unless that followed a note. */
+  private readonly troubled = new Map<string, string[]>();
   private seq = 0;
   /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
   readonly counts = { readings: 0, closings: 0 };
@@ -118,17 +118,20 @@ export class Timeline {
     last: Entry<"reading">,
     { node, attempt }: Entry<"reading">,
   ): Set<string> {
-    const troubled = cached(this.troubled, node, () => new Set<string>());
-    for (const one of differences)
-      if (one.how === "changed" && one.declared.kind === "state" && !one.declared.drifts)
-        troubled.add(subjectKey(one.after));
+    const railsWhere = (fits: (one: Difference) => boolean): string[] =>
+      differences.flatMap((one) => ("after" in one && fits(one) ? subjectKey(one.after) : []));
+    const changed = railsWhere(
+      ({ how, declared }) => how === "changed" && declared.kind === "state" && !declared.drifts,
+    );
+    const before = this.troubled.get(node) ?? [];
     if (this.attempts.slice(last.attempt, attempt).some(({ noteNodes }) => noteNodes?.includes(node))) {
       this.troubled.delete(node);
-      return troubled;
+      return new Set([...before, ...changed]);
     }
-    for (const one of differences)
-      if (one.how === "counted" && isOfACable(one.after) && one.after.value !== one.before.value)
-        troubled.add(subjectKey(one.after));
+    const counting = railsWhere(
+      (one) => one.how === "counted" && isOfACable(one.after) && one.after.value !== one.before.value,
+    );
+    this.troubled.set(node, [...changed, ...counting]);
     return NO_RAILS;
   }
 

@@ -64,7 +64,7 @@ export const bmc: Probe<Inventoried> = {
           .map((entry) => ({ value: `${entry.health}, ${entry.state}`, part: entry.part })),
       { occasional: true },
     ),
-    "redfish.parts": identity("Parts behind the BMC", ({ parts }) => parts.length, restated),
+    "redfish.parts": state("Parts behind the BMC", ({ parts }) => parts.length, restated),
     [BMC_SYSTEM]: identity(
       "System behind the BMC",
       // The serial number also tells one BMC that has two addresses.

@@ -65,3 +65,65 @@ test.concurrent("a GPU that is too hot in a later reading fails, whichever gate 
   cluster.hardware.install(cluster.hardware.nodes);
   expect((await run("--gate", "firmware")).json.findings).toMatchObject([{ check: "gpu.temperature-margin" }]);
 });
+
+test.concurrent("a supply that drops off the BMC and comes back needs a note", async () => {
+  const { run, setFaults } = await site({ size: 3, faults: ["bmc-part-missing@node01"] });
+  await run("--gate", "firmware");
+  setFaults();
+  expect((await run("--gate", "firmware")).json.findings).toMatchObject([{ check: "history.intermittent" }]);
+});
+
+test("a failed machine that takes another node's name is not repaired by that", async () => {
+  const handover = new Handover(3);
+  handover.strike("n1", "slow-copy");
+  await handover.run();
+  handover.heal("n1");
+  handover.rack("spare");
+  handover.edit({ nodes: [{ name: "spare", replaces: "n1" }, "n2", "n3"] });
+  await handover.run();
+  handover.machines.set("n2", handover.node("n1"));
+  expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent n2"]);
+});
+
+test.for([
+  ["1", ["unjudged history.intermittent new"]],
+  ["3", []],
+])("under a new name, firmware %s is held against that which failed", async ([vbios, findings]) => {
+  const handover = new Handover(2);
+  const flash = (version) => {
+    for (const machine of handover.machines.values()) machine.vbios = version;
+  };
+  handover.strike("n1", "slow-copy");
+  await handover.run();
+  handover.heal("n1");
+  flash("2");
+  await handover.run();
+  handover.machines.set("new", handover.node("n1"));
+  handover.edit({ nodes: [{ name: "new", replaces: "n1" }, "n2"] });
+  flash(vbios);
+  expect(findingsOf(await handover.run())).toEqual(findings);
+});
+
+test("a reseat long ago does not let a note cover a storm of link losses", async () => {
+  const handover = new Handover(2);
+  const [rail] = handover.node("n1").nics;
+  await handover.run();
+  rail.losses++;
+  await handover.run();
+  await handover.run({ all: true });
+  rail.losses += 500;
+  handover.note("n1");
+  expect(findingsOf(await handover.run())).toEqual(["fail new.link-downs n1"]);
+});
+
+test("each job that corrupted data passes three times", async () => {
+  const handover = new Handover(4);
+  await handover.run();
+  handover.strike("n1", "corrupts");
+  await handover.run({ gate: ["nccl-unit"] });
+  await handover.run({ all: true });
+  handover.replace("n1", "gpu");
+  expect(findingsOf(await handover.run())).toEqual([]);
+  const { entries } = handover.record.attempts.at(-1);
+  expect(entries.filter(({ kind, gate }) => kind === "series" && gate === "nccl-unit")).toHaveLength(3);
+});
