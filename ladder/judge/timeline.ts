@@ -36,6 +36,8 @@ export class Timeline {
   private readonly growths: Growth[] = [];
   /** By node: the rails whose counters grew or whose state changed, at its last reading, unless that followed a note. */
   private readonly troubled = new Map<string, string[]>();
+  /** By boot id: the life under whose name that boot was last read. */
+  private readonly boots = new Map<string, Life>();
   private seq = 0;
   /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
   readonly counts = { readings: 0, closings: 0 };
@@ -85,8 +87,10 @@ export class Timeline {
   private read(reading: Entry<"reading">): void {
     const { node, attempt, seq, closes = [], facts } = reading;
     const life = cached(this.lives, node, newLife);
-    const { last } = life;
-    const differences = last ? difference(life.known, reading) : [];
+    // A machine's counters go on counting under a new name.
+    const former = facts && !life.last ? this.boots.get(facts.bootId) : undefined;
+    const { last, known } = former?.last && former.last.attempt < attempt ? former : life;
+    const differences = last ? difference(known, reading) : [];
     const changes = changesIn(differences).map((change) => ({ ...change, node, attempt, seq }));
     remember(life.known, reading);
     life.changes.push(...changes);
@@ -95,6 +99,7 @@ export class Timeline {
     if (closes.length) this.counts.closings++;
     if (facts) {
       life.readings.push(reading);
+      this.boots.set(facts.bootId, life);
       this.counts.readings++;
     }
     if (!last) return;

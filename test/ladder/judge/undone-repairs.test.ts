@@ -127,3 +127,15 @@ test("each job that corrupted data passes three times", async () => {
   const { entries } = handover.record.attempts.at(-1);
   expect(entries.filter(({ kind, gate }) => kind === "series" && gate === "nccl-unit")).toHaveLength(3);
 });
+
+test.for([
+  [0, []],
+  [500, ["fail new.link-downs new"]],
+])("%i link losses follow a machine to its new name", async ([losses, findings]) => {
+  const handover = new Handover(2);
+  await handover.run();
+  handover.node("n1").nics[0].losses += losses;
+  handover.machines.set("new", handover.node("n1"));
+  handover.edit({ nodes: [{ name: "new", replaces: "n1" }, "n2"] });
+  expect(findingsOf(await handover.run())).toEqual(findings);
+});

@@ -84,7 +84,8 @@ export class Machine {
       active: !this.nics[index].faults.has("rail-down"),
       leaf: { name: `leaf-${index}`, guid: `0x${index}`, port: this.place },
     }));
-    return { hostname: "", home: "", bootId: "", hypervisor: false, gpus: GPUS, ports, tools: TOOLS, ncclSettings: [] };
+    const bootId = `${this.chassis.serial} ${this.boots}`;
+    return { hostname: "", home: "", bootId, hypervisor: false, gpus: GPUS, ports, tools: TOOLS, ncclSettings: [] };
   }
 }
 
@@ -125,11 +126,11 @@ function railValues(nic, port, position) {
 
 function readingOf(machine, target, among) {
   const probes = probesFor(target, among).map(({ name }) => name);
-  const { ports } = machine.facts();
+  const { ports, bootId } = machine.facts();
   const supply = { kind: "part", label: "PSU_1" };
   const measurements = [
     ...CONSTANT,
-    ...all({ "host.boot-id": `${machine.chassis.serial} ${machine.boots}`, "host.serial": machine.chassis.serial }),
+    ...all({ "host.boot-id": bootId, "host.serial": machine.chassis.serial }),
     measured("bios.version", machine.bios),
     ...machine.gpus.flatMap(({ serial }, index) =>
       all({ "gpu.uuid": serial, "gpu.vbios": machine.vbios, "gpu.power-limit": machine.powerLimit }, GPU_PARTS[index]),
