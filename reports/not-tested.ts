@@ -9,12 +9,15 @@ import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { isFault } from "../ladder/judge/check.ts";
 import { withUntriedUplinks } from "../ladder/judge/rails/owed-uplinks.ts";
 import { byNetwork, unitsOf } from "../ladder/judge/units.ts";
+import { isToolTrouble } from "../ladder/model/events.ts";
 import { isWaiting } from "../ladder/model/outcome.ts";
+import { PROBES } from "../ladder/probes/catalogue.ts";
 import { hasRails } from "../ladder/probes/probe.ts";
 import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
 import { entriesOf } from "../ladder/record/entries.ts";
 import { some } from "../ladder/wording.ts";
 import { latestScans } from "./view/fabric-picture.ts";
+import { shortened } from "./view/marks.ts";
 import { provenRate } from "./view/network.ts";
 
 function betweenUnits(plan: Plan): string[] {
@@ -61,6 +64,18 @@ function ofSwitches({ history, plan }: Acceptance): string[] {
       ? ["Uplinks against the order: no number was given, so leaves were only compared with each other."]
       : []),
   ];
+}
+
+/** What the programs that need not be there would have added. */
+function withoutOptionalPrograms({ targets }: Acceptance, on: (nodes: string[]) => string): string[] {
+  const failed = [...targets.values()].flatMap(({ name, measurements }) =>
+    measurements.filter(isToolTrouble).map(({ from, value }) => ({ name, from, value })),
+  );
+  return PROBES.flatMap(({ name, adds }) => {
+    const own = failed.filter(({ from }) => from === name);
+    const nodes = distinct(own.map((one) => one.name));
+    return adds && own[0] ? `${adds}${on(nodes)}: ${shortened(String(own[0].value), 80)}.` : [];
+  });
 }
 
 /** What the verdict does not rest on, in sentences. Page 1 has room for the first few. */
@@ -116,7 +131,7 @@ export function notTested(acceptance: Acceptance): string[] {
     ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
     ...sentence(
       where(({ spec }) => spec.virtual),
-      (place) => `Bare-metal checks${place} (BMC, serial, cabling, ACS, IOMMU): the nodes are virtual.`,
+      (place) => `Bare-metal checks${place} (BMC, serial, memory modules, cabling, ACS, IOMMU): the nodes are virtual.`,
     ),
     ...sentence(
       where(({ spec, hasBmc }) => !hasBmc && !spec.virtual),
@@ -125,6 +140,11 @@ export function notTested(acceptance: Acceptance): string[] {
     ...sentence(
       where(({ spec }) => !hasPins(spec.versions)),
       (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
+    ),
+    ...withoutOptionalPrograms(acceptance, on),
+    ...sentence(
+      where(({ spec }) => !spec.limits["memory.size"] || !spec.limits["cpu.model"] || !spec.limits["nvme.count"]),
+      (place) => `CPUs, memory and drives against the order${place}: what is not pinned was only compared.`,
     ),
     ...sentence(
       where(({ railChoice }) => railChoice.linkLayer === "Ethernet" && !plan.links),

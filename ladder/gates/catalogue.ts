@@ -18,6 +18,7 @@ import { deviceQuery } from "./device-query.ts";
 import { fabric } from "./fabric.ts";
 import { firmware } from "./firmware.ts";
 import type { Gate, GroupGate } from "./gate.ts";
+import { host } from "./host.ts";
 import { ibstat } from "./ibstat.ts";
 import { links } from "./links.ts";
 import { nccl1node } from "./nccl-1node.ts";
@@ -30,7 +31,7 @@ import { recheckAfter } from "./recheck.ts";
 import { siteCheck } from "./site-check.ts";
 import { topo } from "./topo.ts";
 
-const READING_GATES = [firmware, nvidiaSmi, ibstat, links, topo];
+const READING_GATES = [firmware, host, nvidiaSmi, ibstat, links, topo];
 
 export const recheck = recheckAfter(READING_GATES);
 
@@ -42,7 +43,9 @@ const LADDERS = new WeakMap<Rungs, Gate[]>();
 export function ladderOf(plan: Rungs): Gate[] {
   return cached(LADDERS, plan, () => {
     const gates = [
-      ...[firmware, nvidiaSmi, ibstat, plan.links && links, plan.fabric && fabric, topo],
+      // A stored acceptance may hold a site check from before a gate had its name.
+      ...[firmware, !plan.siteChecks.some(({ id }) => id === host.id) && host],
+      ...[nvidiaSmi, ibstat, plan.links && links, plan.fabric && fabric, topo],
       ...[deviceQuery, bandwidth, p2p, plan.dcgm && dcgm(plan.dcgm), nccl1node, plan.rdma && rdma, nccl2node, ncclUnit],
     ].filter((gate): gate is NonNullable<typeof gate> => !!gate) as Gate[];
     for (const check of plan.siteChecks) {

@@ -126,7 +126,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
         id: "dcgm.test",
         universal: true,
         title: "DCGM test",
-        ofNamedTests: true,
+        mayBeLeftOut: true,
         limit: passed,
         headline: true,
         remedy: "Read DCGM's report in the evidence, and the node's kernel log.",

@@ -1,5 +1,5 @@
 import type { Spec } from "../inventory/plan.ts";
-import { equalsDue, type Limit, oneOf, type Rule } from "../model/rule.ts";
+import { equalsDue, type Limit, oneOf, type Rule, readable } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";
 import { adapters } from "../probes/adapters.ts";
 import { bmc } from "../probes/bmc.ts";
@@ -82,8 +82,6 @@ const nvlsmNeeds: Limit = {
     return { met: "warn", text: "installed", remedy };
   },
 };
-
-const readable: Limit = { text: "readable", origin: "the asset list", judge: () => true };
 
 export const firmware: ReadingGate = {
   kind: "reading",

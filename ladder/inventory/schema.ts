@@ -46,6 +46,13 @@ const user = text("A login name", { pattern: "^[^-\\s]\\S*$" });
 const address = text("A host name or IP address", { pattern: "^[^-\\s][^\\s@]*$" });
 
 const NUMBER_LIMITS = [
+  "cpu.sockets",
+  "cpu.cores",
+  "memory.size",
+  "memory.modules",
+  "memory.speed",
+  "nvme.count",
+  "nvme.capacity",
   "gpu.count",
   "gpu.memory",
   "gpu.pcie-gen",
@@ -84,6 +91,8 @@ const NUMBER_LIMITS = [
   "nccl.alltoall-busbw",
 ] as const;
 const TEXT_LIMITS = [
+  "cpu.model",
+  "nvme.model",
   "gpu.model",
   "gpu.persistence",
   "gpu.compute-mode",
@@ -182,6 +191,7 @@ const Versions = section(
     containerToolkit: pin,
     nic: mapOf(Type.String(), "Adapter firmware by PSID"),
     modules: Optional(pins("Firmware of optics and active cables by part number; * matches any text")),
+    nvme: Optional(pins("Drive firmware by model; * matches any text")),
     redfish: mapOf(Type.String(), "Firmware by Redfish id; * matches any text"),
     site: mapOf(Type.String(), "Versions that site checks capture, by name"),
   },

@@ -26,9 +26,11 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
       ...base.versions,
       ...group.versions,
       nic: { ...base.versions.nic, ...group.versions.nic },
-      ...((base.versions.modules || group.versions.modules) && {
-        modules: { ...base.versions.modules, ...group.versions.modules },
-      }),
+      ...Object.fromEntries(
+        (["modules", "nvme"] as const)
+          .filter((key) => base.versions[key] || group.versions[key])
+          .map((key) => [key, { ...base.versions[key], ...group.versions[key] }]),
+      ),
       redfish: { ...base.versions.redfish, ...group.versions.redfish },
       site: { ...base.versions.site, ...group.versions.site },
     },

@@ -17,11 +17,14 @@ interface Past extends Failure {
   occasions: Failure[];
 }
 
+function isMet({ outcome }: Check): boolean {
+  return outcome === "pass" || outcome === "warn";
+}
+
 /** Whether the tool passed over the test that a check failed in. */
 function leavesOut(result: Judged, { rule, like }: Check): boolean {
   return (
-    !!rule.ofNamedTests &&
-    !result.checks().some((one) => one.check === rule.id && one.like === like && one.outcome === "pass")
+    !!rule.mayBeLeftOut && !result.checks().some((one) => one.check === rule.id && one.like === like && isMet(one))
   );
 }
 

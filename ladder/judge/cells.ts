@@ -140,7 +140,7 @@ class Cells {
       ]),
       due:
         present.due ||
-        fromThePast.some(({ rule, outcome }) => rule.ofNamedTests && outcome === "unjudged") ||
+        fromThePast.some(({ rule, outcome }) => rule.mayBeLeftOut && outcome === "unjudged") ||
         (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
       repeats: !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
     };

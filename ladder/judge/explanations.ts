@@ -146,7 +146,7 @@ export function isExplained(
 /** The tool has left the failed test out since, which is no pass. */
 export function untried({ check, attempt }: Failure, node: string, { terms }: History): Check {
   const waived = terms.exceptions.waive({ ...check, node: check.node && node, waiver: undefined });
-  const remedy = `It failed on attempt ${attempt}, and was left out since. Have the tool run it again.`;
+  const remedy = `It failed on attempt ${attempt}, and was left out since. Have its tool measure it again.`;
   return { ...waived, outcome: waived.waiver ? "fail" : "unjudged", remedy };
 }
 

@@ -35,8 +35,8 @@ export function viewOf(gate: ReadingGate, reading: Reading, plan: Plan): Measure
   const events: Measurement[] = [];
   const values: Measurement[] = [];
   for (const [id, own] of byIdIn(reading)) if (rules.has(id)) (EVENT_IDS.has(id) ? events : values).push(...own);
-  const unread = gate.reads.flatMap(({ name, measurements: declared }) => {
-    const trouble = events.find((one) => one.from === name && isToolTrouble(one));
+  const unread = gate.reads.flatMap(({ name, adds, measurements: declared }) => {
+    const trouble = adds ? undefined : events.find((one) => one.from === name && isToolTrouble(one));
     return Object.entries(trouble ? declared : {})
       .filter(([id, { occasional }]) => rules.has(id) && !occasional && !values.some((one) => one.id === id))
       .map(([id]) => ({ id, value: null, note: String(trouble?.value), from: name }));

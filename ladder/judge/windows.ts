@@ -69,7 +69,7 @@ function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
         ? []
         : { ...unsettled(one.before, "the reading after the load lacks it"), moot: true };
     case "unread":
-      if (occasional && !one.after.part) return [];
+      if (probe.adds ? !one.wasRead : occasional && !one.after.part) return [];
       if (one.wasRead)
         return unsettled(
           one.after,

@@ -15,6 +15,8 @@ export interface Measurement {
   due?: string;
   /** For an Xid or an SXid: what its value says in words. */
   xid?: { code: number; fromSwitch: boolean; nonFatal: boolean };
+  /** For an event in a BMC's log: a fault, a critical condition that has ended since, or a mere sign of wear. */
+  gravity?: "fault" | "ended" | "minor";
   /** For a cable: how many of the node's rails its far end serves, and whether that end is an adapter. */
   farEnd?: { rails: number; isAdapter: boolean };
   /** For a sensor: the range that its own part allows. */

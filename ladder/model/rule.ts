@@ -82,8 +82,8 @@ export interface Rule {
   tolerance?: number;
   /** At `recheck`: the gate whose probe it rests on. Where that is skipped, this is too. */
   partOf?: string;
-  /** Its tool chooses which tests to run, and `like` names each. One that failed must be seen to pass. */
-  ofNamedTests?: true;
+  /** Its tool may be absent, or choose which tests to run, and then `like` names each. One that failed must be seen to pass. */
+  mayBeLeftOut?: true;
   /** It holds on any platform, so saved output is held to it with no profile. */
   universal?: boolean;
   /** Its value is a sentence that needs no limit beside it. */
@@ -123,6 +123,8 @@ export function none(origin: string): Limit {
 export function equalsDue(text: string, origin: string): Limit {
   return { text, origin, judge: ({ value, due }) => ({ met: value === due, text: `${due} (${text})` }) };
 }
+
+export const readable: Limit = { text: "readable", origin: "the asset list", judge: () => true };
 
 export const NO_LIMIT = "no limit known";
 

@@ -4,6 +4,8 @@ import type { Measurement } from "../model/measurement.ts";
 import { adapters } from "./adapters.ts";
 import { addresses } from "./addresses.ts";
 import { bmc } from "./bmc.ts";
+import { driveHealth, drives } from "./drives.ts";
+import { eventLog } from "./event-log.ts";
 import { gpus } from "./gpus.ts";
 import { chassisSerial, host, ipmitool } from "./host.ts";
 import { railStates } from "./ibstat.ts";
@@ -11,11 +13,13 @@ import { acs, iommu } from "./isolation.ts";
 import { kernelLog } from "./kernel-log.ts";
 import { leaves } from "./leaves.ts";
 import { lldp } from "./lldp.ts";
+import { memoryModules } from "./memory-modules.ts";
 import { nvlinkErrors, nvlinks } from "./nvlink.ts";
 import { pci } from "./pci.ts";
 import { perftest } from "./perftest.ts";
 import { portCounters } from "./port-counters.ts";
 import type { Declaration, Probe } from "./probe.ts";
+import { processors } from "./processors.ts";
 import { retries } from "./retries.ts";
 import { ethernetCounters, roceSettings } from "./roce.ts";
 import { rocePorts } from "./roce-ports.ts";
@@ -30,6 +34,11 @@ export const PROBES: Probe[] = [
   host,
   chassisSerial,
   ipmitool,
+  processors,
+  memoryModules,
+  drives,
+  driveHealth,
+  eventLog,
   tools,
   addresses,
   ...SOFTWARE,

@@ -17,7 +17,7 @@ elif ! grep -qs '^flags' proc/cpuinfo; then echo "arm-guest:$(systemd-detect-vir
 exit 0`;
 
 const PLACEHOLDER =
-  /^(to be filled.*|default string|not (specified|applicable)|system serial number|none|n\/a|0+|0?123456789?0?)$/i;
+  /^(to be filled.*|default string|not (specified|applicable)|system serial number|none|unknown|n\/a|0+|0?123456789?0?)$/i;
 
 export function isRealSerial(serial: string): boolean {
   return !PLACEHOLDER.test(serial);
@@ -67,12 +67,12 @@ function ofEachNvswitch(pattern: RegExp): Getter<Files> {
 
 const software = { area: "software" } as const;
 
-/** The chassis, the operating system and the loaded driver, from /proc, /sys and /etc. */
 /** What the inventory's `env` adds to a command's environment is no setting of the node. */
 function ownNcclSettings({ facts, plan }: ReadNode): string {
   return facts.ncclSettings.filter((line) => !Object.hasOwn(plan.env, line.split("=")[0] ?? "")).join(" ") || "none";
 }
 
+/** The chassis, the operating system and the loaded driver, from /proc, /sys and /etc. */
 export const host: Probe<Files> = {
   name: "host",
   area: "host",

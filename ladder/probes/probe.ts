@@ -73,6 +73,8 @@ export interface Probe<Parsed = unknown> {
   name: string;
   area: Area;
   applies?(node: Asked): boolean;
+  /** Its program need not be there. Where it is not, the report says that this was not tested. */
+  adds?: string;
   /** Shell text. The BMC has none: the controller asks it. */
   script?(node: Target): string;
   /** It talks to the GPU driver. */

@@ -77,6 +77,7 @@ function particulars(spec: Spec, policy: Policy): Record<string, Partial<GateRul
       ...(hasNvlink(spec) ? {} : { limit: null }),
       remedy: "Reset the GPUs, and have the board replaced if errors return.",
     },
+    "nvme.media-errors": { id: "new.media-errors", remedy: "The drive has lost data. Replace it." },
     "rail.link-losses": { id: "new.link-downs", parts: rails, remedy: CABLE },
     "rail.receive-errors": { id: "new.rail-errors", parts: rails, remedy: CABLE },
     "rail.symbol-errors": { id: "new.rail-errors", limit: symbolErrorsLimit, remedy: CABLE },

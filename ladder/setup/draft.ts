@@ -13,6 +13,7 @@ import { plainSpec } from "../inventory/specs.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import { type Facts, portLabel, portNames } from "../probes/facts.ts";
+import { MODULE_SIZE } from "../probes/memory-modules.ts";
 import { chooseRails } from "../probes/rails.ts";
 import { NOT_INSTALLED } from "../probes/sheet.ts";
 import { loadInventory } from "../run/load-inventory.ts";
@@ -84,6 +85,30 @@ function pins(seen: Seen[], remarks: string[]): Record<string, unknown> {
     if (settled.length) versions[key] = key === "nic" ? Object.fromEntries(settled) : settled[0]?.[1];
   }
   return versions;
+}
+
+/** Usable memory is a little less than what is fitted, so without the modules' sizes it is left to the reader. */
+function hostPins(seen: Seen[], remarks: string[]): Record<string, unknown> {
+  const fitted = [...groupBy(valuesIn(seen, MODULE_SIZE), ({ node }) => node)].map(([node, own]) => ({
+    node,
+    value: own.reduce((sum, { value }) => sum + Number(value), 0),
+  }));
+  const ids = [
+    "cpu.model",
+    "cpu.sockets",
+    "cpu.cores",
+    "memory.modules",
+    "memory.speed",
+    "nvme.count",
+    "nvme.capacity",
+  ];
+  const settled = [
+    ...ids.map((id) => [id, settle(DECLARED.get(id)?.title ?? id, valuesIn(seen, id), remarks)]),
+    ["memory.size", settle("Memory in GiB", fitted, remarks)],
+  ];
+  return Object.fromEntries(
+    settled.flatMap(([id, value]) => (value ? [[id, id === "cpu.model" ? value : +value]] : [])),
+  );
 }
 
 function railLines(spec: Spec, seen: Seen[], remarks: string[]): string[] {
@@ -202,6 +227,8 @@ export async function draftInventory(
     ...network.lines,
     "# What most nodes have. Replace these with the agreed versions: a majority can be wrong together.",
     stringify({ versions: pins(seen, remarks) }),
+    "# The same for the hosts. Replace these with what was ordered.",
+    stringify({ thresholds: hostPins(seen, remarks) }),
     stringify({ launcher }),
     ...toolLines(planWith({ profile, launcher, ...network.keys }), spec, seen, remarks),
   ];

@@ -2,10 +2,13 @@
 
 import { distinct } from "../collections.ts";
 import type { ToolName } from "../inventory/schema.ts";
+import { smartArguments } from "../probes/drives.ts";
+import { EVENT_LOG_ARGUMENTS } from "../probes/event-log.ts";
 import { COUNTER_OPTIONS } from "../probes/fabric.ts";
 import { physicalAdapter } from "../probes/facts.ts";
 import { LSPCI_ARGUMENTS } from "../probes/isolation.ts";
 import { JOURNAL_ARGUMENTS } from "../probes/kernel-log.ts";
+import { DMIDECODE_ARGUMENTS } from "../probes/memory-modules.ts";
 import { portsOf } from "../probes/rails.ts";
 import { MLXLINK_OPTIONS } from "../probes/signal.ts";
 import type { Target } from "../probes/target.ts";
@@ -15,7 +18,9 @@ type Allowed = [program: string, args: string];
 /** Colons and commas are escaped as sudoers wants. */
 const ALWAYS: Allowed[] = [
   ["cat", "ROOT/sys/class/dmi/id/product_serial"],
-  ["ipmitool", "mc info"],
+  ...["mc info", ...EVENT_LOG_ARGUMENTS].map((words): Allowed => ["ipmitool", words]),
+  ["dmidecode", DMIDECODE_ARGUMENTS],
+  ...["nvme[0-9]", "nvme[0-9][0-9]"].map((drive): Allowed => ["nvme", smartArguments(drive)]),
   ["smpquery", "-C * -P * -D nodeinfo 0\\,*"],
   ["smpquery", "-C * -P * -D nodedesc 0\\,*"],
   ["lldpctl", "-f json"],

@@ -31,6 +31,8 @@ const KINDS: Record<string, Partial<Record<keyof AssetPart, string>>> = {
   NVSwitch: { id: "nvswitch.uuid", firmware: "nvswitch.firmware" },
   NIC: { id: "nic.guid", firmware: "nic.firmware" },
   module: { model: "module.part-number", serial: "module.serial", firmware: "module.firmware" },
+  DIMM: { model: "dimm.part-number", serial: "dimm.serial" },
+  NVMe: { model: "nvme.model", serial: "nvme.serial", firmware: "nvme.firmware" },
 };
 
 /** Every ordered node with its parts, as its latest reading shows them. */

@@ -104,6 +104,8 @@ const CONSTANT = [
     ...sameEverywhere("bmc.version os.version kernel.version driver.version ofed.version cuda.version cudnn.version"),
     ...sameEverywhere("nccl.version container-toolkit.version nccl.settings driver.flavour"),
     ...{ "os.auto-upgrades": "off", "driver.next-kernel": "ready", "gpu.count": 2, "gpu.pci-count": 2 },
+    ...sameEverywhere("cpu.model cpu.threads"),
+    ...{ "cpu.sockets": 2, "cpu.cores": 8, "memory.size": 2015, "nvme.count": 0, "nvme.capacity": 0 },
   }),
   ...all(sameEverywhere("gpu.inforom gpu.gsp"), GPU_PARTS[0]),
   ...GPU_PARTS.flatMap((part) =>
