@@ -12,11 +12,11 @@ import type { Entry } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
 import { count } from "../wording.ts";
 import { type Check, type Failure, isComplete, stops } from "./check.ts";
-import { valuesOf } from "./difference.ts";
+import { uniqueParts, valuesOf } from "./difference.ts";
 import { noteOn, noteWords, recordRule } from "./explanations.ts";
 import type { History } from "./history.ts";
 import { loosened } from "./loosening.ts";
-import { type Parts, uniqueParts } from "./parts.ts";
+import type { Parts } from "./parts.ts";
 import { stillTries } from "./scope.ts";
 import { activeNode, type Terms } from "./terms.ts";
 
@@ -176,6 +176,8 @@ function passesSince(seq: number, incident: Incident, node: string, history: His
     (result) =>
       result.seq > seq &&
       isComplete(result) &&
+      // A part of a unit is a smaller job.
+      (!result.unit || result.unit.subjects.length >= result.unit.members.length) &&
       !result.findings.some(stops) &&
       isTriedUnder(history.termsOf(result.attempt), incident, node, history),
   );

@@ -136,3 +136,10 @@ export function growthIn(differences: Difference[], later: Reading, seconds: num
 export function secondsBetween(before: { at: string }, after: { at: string }): number {
   return Math.round((Date.parse(after.at) - Date.parse(before.at)) / 1000);
 }
+
+const UNIQUE = [...DECLARED.values()].filter(({ unique }) => unique);
+
+/** The serial numbers and the like among a node's values. */
+export function uniqueParts(known: Values): Measurement[] {
+  return UNIQUE.flatMap(({ id }) => known.get(id)?.filter(({ value }) => value !== null) ?? []);
+}

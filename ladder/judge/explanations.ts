@@ -32,7 +32,7 @@ export function noteWords(folder: string, nodes: string[]): string[] {
   return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), NOTE_TEXT];
 }
 
-/** The first attempt after a failure whose note is about it. `names` are those of the node that was blamed, if one was. */
+/** The first attempt after a failure whose note is about it. `names` are those of the node that was blamed, and `hosts` those of its job. */
 export function noteOn(
   { attempt }: Moment,
   names: string[],
@@ -133,10 +133,11 @@ export function isExplained(
   const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
   // A failure under load may have changed a setting itself, so what the node had before the load has failed too.
   const occasions = [failure, ...earlier].flatMap((one) => (one.window ? [one, { ...one, seq: one.seq - 1 }] : one));
+  // No work on a node repairs the fabric.
+  const isOfTheFabric = !node && (gate.kind === "scan" || isFabricPart(subject));
   return (
-    !!noteOn(failure, node ? names : [], hosts, history.record.attempts) ||
-    // No work on a node repairs a switch.
-    (!isFabricPart(subject) &&
+    !!noteOn(failure, node ? names : [], isOfTheFabric ? [] : hosts, history.record.attempts) ||
+    (!isOfTheFabric &&
       passes.some(({ seq }) =>
         occasions.every((one) => isRepaired(one, gate, node ? names : hosts, seq, history, parts)),
       ))

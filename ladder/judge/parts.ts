@@ -1,19 +1,12 @@
 // Parts by their serial numbers, wherever they are and whatever their node is called.
 
-import { cached, groupBy } from "../collections.ts";
+import { cached } from "../collections.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Particulars } from "../probes/probe.ts";
-import type { Values } from "./difference.ts";
+import { byIdIn, uniqueParts } from "./difference.ts";
 import type { History } from "./history.ts";
 import { activeNode } from "./terms.ts";
-
-const UNIQUE = [...DECLARED.values()].filter(({ unique }) => unique);
-
-/** The serial numbers and the like among a node's values. */
-export function uniqueParts(known: Values): Measurement[] {
-  return UNIQUE.flatMap(({ id }) => known.get(id)?.filter(({ value }) => value !== null) ?? []);
-}
 
 /** Whether its value tells one part from all others, though several ports may show it. */
 export function isSerial({ unique, sharedSerial }: Particulars): boolean {
@@ -24,6 +17,7 @@ const SERIALS = [...DECLARED.values()].filter(isSerial);
 
 export class Parts {
   private holders?: Map<string, string[]>;
+  private retired?: { name: string; parts: Set<Measurement["value"]> }[];
 
   constructor(private readonly history: History) {}
 
@@ -44,13 +38,18 @@ export class Parts {
     return this.seenIn(serial).filter((node) => activeNode(this.history.terms.plan, node));
   }
 
-  /** Names that have left the cluster, and under which this very machine was tested: they had most of its parts. */
+  /** Names that have left the cluster, and under which this very machine was tested: at some time they had most of its parts. */
   formerNames(node: string): string[] {
     const { timeline, terms } = this.history;
+    this.retired ??= timeline.nodes
+      .filter((name) => !activeNode(terms.plan, name))
+      .map((name) => {
+        const parts = timeline.of(name).readings.flatMap((reading) => uniqueParts(byIdIn(reading)));
+        return { name, parts: new Set(parts.map(({ value }) => value)) };
+      });
     const own = uniqueParts(timeline.of(node).known);
-    const others = own.flatMap(({ value }) =>
-      this.seenIn(String(value)).filter((name) => !activeNode(terms.plan, name)),
+    return this.retired.flatMap(({ name, parts }) =>
+      own.filter(({ value }) => parts.has(value)).length * 2 > own.length ? name : [],
     );
-    return [...groupBy(others, String)].flatMap(([name, shared]) => (shared.length * 2 > own.length ? name : []));
   }
 }

@@ -1,13 +1,22 @@
-import { cached } from "../collections.ts";
-import type { Measurement } from "../model/measurement.ts";
+import { cached, majority } from "../collections.ts";
+import type { Measurement, Reading } from "../model/measurement.ts";
 import { subjectKey } from "../model/subject.ts";
 import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import type { Known } from "../probes/targets.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { type Growth, isOfACable, lossesSinceRestart, withoutRecabling } from "./between-runs.ts";
 import { type Change, changeOf, changesIn } from "./changes.ts";
-import { type Difference, difference, growthIn, remember, secondsBetween, type Values } from "./difference.ts";
-import type { LoadWindow } from "./windows.ts";
+import {
+  byIdIn,
+  type Difference,
+  difference,
+  growthIn,
+  remember,
+  secondsBetween,
+  uniqueParts,
+  type Values,
+} from "./difference.ts";
+import { isOpen, type LoadWindow } from "./windows.ts";
 
 /** What a node's readings tell, whatever the inventory says. */
 export interface Life {
@@ -36,8 +45,8 @@ export class Timeline {
   private readonly growths: Growth[] = [];
   /** By node: the rails whose counters grew or whose state changed, at its last reading, unless that followed a note. */
   private readonly troubled = new Map<string, string[]>();
-  /** By boot id: the life under whose name that boot was last read. */
-  private readonly boots = new Map<string, Life>();
+  /** By serial number: the life under whose name that part was last read. */
+  private readonly lastIn = new Map<Measurement["value"], Life>();
   private seq = 0;
   /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
   readonly counts = { readings: 0, closings: 0 };
@@ -50,6 +59,14 @@ export class Timeline {
 
   get nodes(): string[] {
     return [...this.lives.keys()];
+  }
+
+  /** What a reading is held against: its node's life, or for a new name that of the machine with most of its parts. */
+  continuedBy(node: string, reading: Reading, attempt: number): Life {
+    const parts = this.of(node).last ? [] : uniqueParts(byIdIn(reading));
+    const most = majority(parts.map(({ value }) => this.lastIn.get(value)));
+    const former = most && most.count * 2 > parts.length ? most.value : undefined;
+    return former?.last && former.last.attempt < attempt ? former : this.of(node);
   }
 
   /** For each node, the reading that its latest run began with. */
@@ -87,9 +104,8 @@ export class Timeline {
   private read(reading: Entry<"reading">): void {
     const { node, attempt, seq, closes = [], facts } = reading;
     const life = cached(this.lives, node, newLife);
-    // A machine's counters go on counting under a new name.
-    const former = facts && !life.last ? this.boots.get(facts.bootId) : undefined;
-    const { last, known } = former?.last && former.last.attempt < attempt ? former : life;
+    const { last, known, windows } = this.continuedBy(node, reading, attempt);
+    if (!life.last) life.windows.push(...windows.filter(isOpen).map((window) => ({ ...window, node, closings: [] })));
     const differences = last ? difference(known, reading) : [];
     const changes = changesIn(differences).map((change) => ({ ...change, node, attempt, seq }));
     remember(life.known, reading);
@@ -99,7 +115,7 @@ export class Timeline {
     if (closes.length) this.counts.closings++;
     if (facts) {
       life.readings.push(reading);
-      this.boots.set(facts.bootId, life);
+      for (const { value } of uniqueParts(byIdIn(reading))) this.lastIn.set(value, life);
       this.counts.readings++;
     }
     if (!last) return;

@@ -12,8 +12,8 @@ import type { Setup, Target } from "../probes/target.ts";
 import { some } from "../wording.ts";
 import { type Change, describeChange } from "./changes.ts";
 import { type Check, type Failure, isFault, isUnread, type Judged, stops } from "./check.ts";
+import { uniqueParts } from "./difference.ts";
 import type { History } from "./history.ts";
-import { uniqueParts } from "./parts.ts";
 import { activeNode, existedIn, gateOf } from "./terms.ts";
 
 /** Why a result does not count, or must be measured again. */

@@ -105,7 +105,7 @@ export class Session {
       const { node, evidence, target } = first;
       this.tried.set(node, target ? undefined : { measurements: first.troubles, evidence, ms: 0 });
       if (!target) return;
-      const open = timeline.of(node).windows.filter(isOpen);
+      const open = timeline.continuedBy(node, first.reading, writer.attempt.number).windows.filter(isOpen);
       const gates = ladderOf(target.plan).filter(({ kind }) => kind === "reading");
       writer.append({
         kind: "reading",

@@ -45,9 +45,9 @@ interface Cable {
 }
 
 /** A node sees only the errors that come down to it, so those on the way up are the leaf's to count. It counts link losses itself. */
-function cablesOf(layout: Layout, withRails: boolean): Cable[] {
+function cablesOf(layout: Layout): Cable[] {
   const rails = layout.fabric.switches.flatMap((own, at) =>
-    (withRails ? own.rails : []).map(
+    own.rails.map(
       ([port, node, adapter]): Cable => ({
         subject: () => ({
           kind: "link",
@@ -90,20 +90,24 @@ export function growthOn(
   const [then, read] = [before, now].map((all) => fabric.switches.map(({ guid }) => all.get(guid)));
   const lacksFirstReading = layout.levels.some((level, at) => level !== undefined && !then?.[at]);
 
-  const grown = cablesOf(layout, isAfterLoad).flatMap(({ subject, ends, kinds }) => {
+  const grown = cablesOf(layout).flatMap(({ subject, ends, kinds }) => {
     const known = ends.filter(([at, port]) => then?.[at] && (then[at].ports.has(port) || read?.[at]?.ports.has(port)));
     const [first] = known;
     if (!first) return [];
     const overSeconds = secondsBetween(then?.[first[0]] ?? { at: "" }, read?.[first[0]] ?? { at: "" });
+    const growthAtEnds = (kind: Kind): (number | string)[] =>
+      known.map(([at, port]) => growthOf(kind, then?.[at]?.ports.get(port), read?.[at]?.ports.get(port)));
     const own = kinds.flatMap((kind): Measurement | [] => {
-      const each = known.map(([at, port]) => growthOf(kind, then?.[at]?.ports.get(port), read?.[at]?.ports.get(port)));
+      const each = growthAtEnds(kind);
       const value = Math.max(...each.map((one) => Number(one) || 0));
       const doubt = isAfterLoad ? each.find((one) => typeof one === "string") : undefined;
       const more = { from: "ibqueryerrors", overSeconds, note: value ? undefined : doubt };
       return value || doubt ? about(subject(), SWITCH_GROWTH[kind], value || null, more) : [];
     });
-    const losses = Number(own.find(({ id }) => id === SWITCH_GROWTH.linkLosses)?.value);
-    return !isAfterLoad && losses <= FEW_LINK_LOSSES ? [] : own;
+    const losses = Math.max(...growthAtEnds("linkLosses").map((one) => Number(one) || 0));
+    // A rail's losses are its node's to judge, however many.
+    const wasRecabled = losses > 0 && (losses <= FEW_LINK_LOSSES || !kinds.includes("linkLosses"));
+    return !isAfterLoad && wasRecabled ? [] : own;
   });
   const unread = { note: "the scan before the load lacks these counters", transient: true } as const;
   return [...(lacksFirstReading ? everywhere(null, unread) : everywhere(0)), ...grown];

@@ -12,6 +12,8 @@ export interface Pod {
 
 /** Switches are given by their index in the scan. */
 export class Layout {
+  /** The switches whose firmware an earlier scan read, and this one could not. */
+  readonly fellSilent = new Set<number>();
   /** For each switch: how many links it has to each other one. */
   readonly neighbours: Map<number, number>[];
   /** 0 for a leaf, 1 for a spine, and so on. Undefined for a leaf of other hosts, such as the storage's. */

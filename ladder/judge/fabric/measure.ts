@@ -145,7 +145,8 @@ function ratesOf(layout: Layout, railGbps: number): Measurement[] {
 function firmwareOf(layout: Layout, { fabric }: Policy): Measurement[] {
   return layout.fabric.switches.flatMap(({ firmware = null, device }, at) => {
     const measurement = about(layout.switchAt(at), "switch.firmware", firmware, { like: device, from: "vendstat" });
-    if (layout.levels[at] === undefined || (!firmware && !pinFor(fabric?.firmware ?? {}, measurement))) return [];
+    const isDue = layout.fellSilent.has(at) || pinFor(fabric?.firmware ?? {}, measurement);
+    if (layout.levels[at] === undefined || (!firmware && !isDue)) return [];
     return firmware ? measurement : { ...measurement, note: "vendstat does not give this switch's version" };
   });
 }

@@ -113,6 +113,7 @@ export class Scans {
       const [known, uplinks] = [knownAt(at), layout.uplinks(at)];
       if (firmware && known.firmware && firmware !== known.firmware)
         note(at, `the firmware of ${layout.names[at]} went from ${known.firmware} to ${firmware}`);
+      if (!firmware && known.firmware) layout.fellSilent.add(at);
       if (uplinks < known.mostUplinks) {
         const gone = [...known.uplinks].flatMap(([port, [, name, itsPort]]) =>
           linked[at]?.has(port) ? [] : `port ${port} - ${name} port ${itsPort}`,

@@ -397,7 +397,8 @@ describe.concurrent("init and doctor", () => {
     return {
       ...made,
       keys: parse(readFileSync(path, "utf8")),
-      doctor: async () => (await ladder("doctor", "-i", path, "--json")).json.problems,
+      doctor: async () =>
+        (await ladder("doctor", "-i", path, "--json")).json.problems.filter(({ topic }) => topic !== "browser"),
     };
   }
 

@@ -129,13 +129,55 @@ test("each job that corrupted data passes three times", async () => {
 });
 
 test.for([
-  [0, []],
-  [500, ["fail new.link-downs new"]],
-])("%i link losses follow a machine to its new name", async ([losses, findings]) => {
+  [0, 0, []],
+  [500, 0, ["fail new.link-downs new"]],
+  [500, 1, ["fail new.link-downs new"]],
+])("%i link losses after %i restarts follow a machine to its new name", async ([losses, restarts, findings]) => {
   const handover = new Handover(2);
   await handover.run();
+  if (restarts) handover.node("n1").reboot();
   handover.node("n1").nics[0].losses += losses;
   handover.machines.set("new", handover.node("n1"));
   handover.edit({ nodes: [{ name: "new", replaces: "n1" }, "n2"] });
   expect(findingsOf(await handover.run())).toEqual(findings);
+});
+
+test("the load of a killed run is rechecked under the machine's new name", async () => {
+  const whole = new Handover(2);
+  await whole.run();
+  const killedAfter = whole.record.attempts[0].entries.findIndex(({ kind }) => kind === "series");
+  const handover = new Handover(2);
+  handover.strike("n1", "flaps-under-load");
+  await handover.run({ killedAfter });
+  handover.heal("n1");
+  handover.machines.set("new", handover.node("n1"));
+  handover.edit({ nodes: [{ name: "new", replaces: "n1" }, "n2"] });
+  expect(findingsOf(await handover.run())).toEqual(["fail new.link-downs new"]);
+});
+
+test("a failure stays with its machine when names are exchanged, and the old name leaves", async () => {
+  const handover = new Handover(2);
+  handover.strike("n1", "crashes-under-load");
+  await handover.run();
+  handover.heal("n1");
+  const [failed, sound] = [handover.node("n1"), handover.node("n2")];
+  handover.machines.set("n1", sound).set("n2", failed);
+  await handover.run();
+  handover.rack("spare");
+  handover.edit({ nodes: [{ name: "spare", replaces: "n1" }, "n2"] });
+  expect(findingsOf(await handover.run())).toEqual(["unjudged history.intermittent n2"]);
+});
+
+test("a part of the unit does not count towards the three passes of the whole", async () => {
+  const handover = new Handover(4);
+  await handover.run();
+  handover.strike("n1", "corrupts");
+  await handover.run({ gate: ["nccl-unit"] });
+  handover.replace("n1", "gpu");
+  handover.node("n4").isReachable = false;
+  await handover.run({ keepGoing: true });
+  handover.node("n4").isReachable = true;
+  expect(findingsOf(await handover.run())).toEqual([]);
+  const { entries } = handover.record.attempts.at(-1);
+  expect(entries.filter(({ kind, gate }) => kind === "series" && gate === "nccl-unit")).toHaveLength(3);
 });
