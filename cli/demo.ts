@@ -84,6 +84,8 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
   const faults = (flags.inject ?? []).map((text) => parseInjection(text, nodeNames(size), fabric));
   const injections = fabric === "roce" ? [ROCE, ...faults] : faults;
 
+  if (flags.detach) return (await import("./detach.ts")).detach(io, { ...flags, out });
+
   const cluster = await startCluster(profile, size, injections);
   try {
     const document =

@@ -6,15 +6,16 @@ import { readText } from "../ladder/inventory/read-text.ts";
 import { type AcceptanceRecord, attemptFolder, latestAttempt } from "../ladder/record/entries.ts";
 
 /** An inventory to judge a record by, in place of the one that it stores. */
-export async function inventoryFor({ header, folder }: AcceptanceRecord, path: string): Promise<LoadedInventory> {
+export async function inventoryFor(record: AcceptanceRecord, path: string): Promise<LoadedInventory> {
+  const { header, folder } = record;
   // A plain `status` is spared the loading of the YAML library and the schema.
-  const { loadInventory } = await import("../ladder/run/load-inventory.ts");
+  const { loadInventory, withSoak } = await import("../ladder/run/load-inventory.ts");
   const inventory = loadInventory(path);
   if (inventory.plan.cluster !== header.cluster)
     throw new InputError(
       `${folder} is the acceptance of ${header.cluster}, and ${path} is for ${inventory.plan.cluster}`,
     );
-  return inventory;
+  return withSoak(inventory, latestAttempt(record).plan.soak?.asked);
 }
 
 /** Whether the latest attempt's inventory file now says something else than it did then. */

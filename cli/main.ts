@@ -18,6 +18,8 @@ function withRunOptions(command: Command): Command {
     .option("--note <text>", "record a repair of the nodes that --nodes names, such as its ticket")
     .option("--baseline <dir>", "compare speeds with this earlier acceptance")
     .option("--watch <duration>", "hold recheck open for new errors, such as 30m")
+    .option("--soak <duration>", "burn in for this long, such as 72h; later runs in the folder finish it")
+    .addOption(new Option("--detach", "go on in the background").conflicts(["dryRun", "serve"]))
     .option("--dry-run", "print the commands, and contact no node")
     .option("--no-pdf", "write the HTML report and the exports only")
     .option("--json", "print one JSON document; progress goes to stderr");
@@ -41,6 +43,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "run",
     "climb the ladder: do what is outstanding, and write the reports",
     "run",
+    "run --soak 72h --detach",
     "run --gate ibstat --nodes gpu017 --note INC-4411",
     "run --out rollout --baseline acceptance --nodes 'gpu[001-016]' --watch 30m",
   );
@@ -58,9 +61,14 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option("-i, --inventory <file>", "judge by this inventory, without recording it")
     .addOption(new Option("--failed", "print only the failed nodes, as a hostlist").conflicts(["passed", "json"]))
     .addOption(new Option("--passed", "print only the accepted nodes, as a hostlist").conflicts("json"))
+    .option("--follow", "show the run that is under way until it ends, and then its verdict")
     .option("--expand", "with --failed or --passed: one name on each line")
     .option(...json)
     .action(async (folder, flags) => finish(await (await import("./status.ts")).status(io, folder, flags)));
+
+  command("stop <dir>", "end the run that is under way there, with a report", "stop acceptance").action(
+    async (folder) => finish(await (await import("./stop.ts")).stop(io, folder)),
+  );
 
   command(
     "note <dir> <text>",
@@ -107,7 +115,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
   )
     .addHelpText(
       "after",
-      "\nTools: nvidia-smi (-q -x), nvlink (-s), topo (-m), ibstat, device-query, bandwidth-test,\nnvbandwidth, p2p, nccl (table, log or both), kernel-log, dcgm (diag, with or without -j)\n\nThe output may be of several hosts, and come from pdsh, clush, srun -l, mpirun --tag-output or kubectl logs.",
+      "\nTools: nvidia-smi (-q -x), nvlink (-s), topo (-m), ibstat, device-query, bandwidth-test,\nnvbandwidth, p2p, nccl (table, log or both), kernel-log, dcgm (diag, with or without -j),\ngpu-burn, mlxlink, ibnetdiscover, ib-write-bw\n\nThe output may be of several hosts, and come from pdsh, clush, srun -l, mpirun --tag-output or kubectl logs.",
     )
     .option("--profile <name>", "the platform whose limits apply")
     .option(...json)
@@ -172,7 +180,7 @@ const SYSTEM_ERRORS: Record<string, string> = {
 export async function main(args: string[], io: Io): Promise<number> {
   let code = EXIT.passed;
   try {
-    await buildProgram(io, (given) => {
+    await buildProgram({ ...io, args }, (given) => {
       code = given;
     }).parseAsync(args, { from: "user" });
     return code;

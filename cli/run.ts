@@ -2,10 +2,12 @@ import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
 import { readSources } from "../ladder/inventory/private-text.ts";
 import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
+import { isAskedToStop, tell } from "../ladder/record/live.ts";
+import { latestPlan } from "../ladder/record/read.ts";
 import { withRecord } from "../ladder/record/write.ts";
 import { baselineFor } from "../ladder/run/baseline.ts";
 import { planRun } from "../ladder/run/dry-run.ts";
-import { loadInventory } from "../ladder/run/load-inventory.ts";
+import { loadInventory, withSoak } from "../ladder/run/load-inventory.ts";
 import { type Request, type RunOptions, resolveRequest } from "../ladder/run/request.ts";
 import { acceptanceJson } from "../reports/exports/json.ts";
 import { nextCommand, printStanding, runWords } from "./summary.ts";
@@ -16,6 +18,7 @@ export interface RunFlags extends RunOptions {
   out: string;
   baseline?: string;
   dryRun?: boolean;
+  detach?: boolean;
   pdf: boolean;
   json?: boolean;
 }
@@ -35,7 +38,7 @@ function dryRun(io: Io, plan: Plan, request: Request, json: boolean | undefined)
 
 /** `again` is the command that would continue this acceptance, where that is not `ladder run`. */
 export async function run(io: Io, flags: RunFlags, again = runWords(flags.inventory, flags.out)): Promise<number> {
-  const inventory = loadInventory(flags.inventory);
+  const inventory = withSoak(loadInventory(flags.inventory), flags.soak ?? latestPlan(flags.out)?.soak?.asked);
   const { plan } = inventory;
   const request = resolveRequest(plan, flags);
   if (flags.baseline) request.baseline = baselineFor(flags.out, flags.baseline);
@@ -43,6 +46,7 @@ export async function run(io: Io, flags: RunFlags, again = runWords(flags.invent
 
   // A variable that is not set is refused before a folder is made.
   readSources(plan);
+  if (flags.detach) return (await import("./detach.ts")).detach(io, flags);
   // Loaded only now, so that bad input is refused without waiting for SSH and the reports' libraries.
   const [{ runAttempt }, { ProgressDisplay }, { publish }] = await Promise.all([
     import("../ladder/run/attempt.ts"),
@@ -51,8 +55,13 @@ export async function run(io: Io, flags: RunFlags, again = runWords(flags.invent
   ]);
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(flags.out, plan.cluster, async (record) => {
-    const progress = new ProgressDisplay(terminal, plan.cluster);
-    const attempt = runAttempt(record, inventory, request, { progress, interrupt: io.interrupt });
+    const stopped = new AbortController();
+    const progress = new ProgressDisplay(terminal, plan.cluster, (live) => {
+      if (isAskedToStop(flags.out)) stopped.abort();
+      tell(flags.out, live);
+    });
+    const interrupt = AbortSignal.any([io.interrupt, stopped.signal]);
+    const attempt = runAttempt(record, inventory, request, { progress, interrupt });
     const { acceptance, asked, measured, interrupted } = await attempt.finally(() => progress.close());
     const next = nextCommand(acceptance, again);
     if (interrupted) terminal.line(["warn", "\nInterrupted. What had finished is kept."]);

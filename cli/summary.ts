@@ -49,7 +49,7 @@ export function printProblems(terminal: Terminal, problems: Problem[]): void {
   }
 }
 
-export function printFindings(terminal: Terminal, findings: Check[]): void {
+export function printFindings(terminal: Pick<Terminal, "line">, findings: Check[]): void {
   const groups = groupFindings(findings);
   for (const { status, gate, check, heading, members, remedy } of groups.slice(0, MOST_GROUPS)) {
     const shown = status === "unjudged" && !members[0]?.needsNoteOn ? 1 : MOST_LINES_EACH;

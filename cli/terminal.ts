@@ -10,6 +10,8 @@ export interface Io {
   stderr: Stream;
   /** Aborted by the first Ctrl-C or SIGTERM. */
   interrupt: AbortSignal;
+  /** The words of its command line, for a command that starts itself again in the background. */
+  args?: string[];
 }
 
 export const EXIT = { passed: 0, failed: 1, usage: 2, incomplete: 3 };
@@ -36,6 +38,10 @@ const STYLES: Partial<Record<Status | Verdict | "heading" | "quiet", Style>> = {
 
 /** Plain text, or text with the meaning that gives it its colour. */
 export type Span = string | [keyof typeof STYLES, string];
+
+export function plainText(spans: Span[]): string {
+  return spans.map((span) => (typeof span === "string" ? span : span[1])).join("");
+}
 
 /** All text goes through here, so no escape code from a node or a file reaches the terminal. */
 export class Terminal {

@@ -33,3 +33,8 @@ export function some(items: string[], shown: number): string {
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069\ufffe\uffff]/gu, "\ufffd");
 }
+
+/** `2026-03-01 14:05:09 UTC` */
+export function utcSecond(time: string | number): string {
+  return `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}

@@ -8,6 +8,7 @@ export interface DcgmResult {
   status: string;
   /** The errors that it recorded, which a test that passes may have too. */
   warnings: string[];
+  info: string[];
 }
 
 export interface DcgmTest {
@@ -20,6 +21,10 @@ export interface DcgmTest {
 export interface DcgmDiag {
   version: string | null;
   tests: DcgmTest[];
+  /** By GPU: the speed of the test `diagnostic`, a GEMM burn. */
+  gflops: Map<number, number>;
+  /** By GPU: what that test says of results that came back wrong. */
+  wrong: Map<number, string>;
   /** An error of the run itself, which may follow tests that passed. */
   runtimeError: string | null;
 }
@@ -31,10 +36,27 @@ const DCGM_TABLE = /\| Diagnostic +\| Result /;
 export function parseDcgm(text: string): DcgmDiag {
   const diag = DCGM_TABLE.test(text) ? fromTable(lines(text)) : fromJson(text);
   if (!diag.tests.length) throw new Unreadable(`could not read a test from dcgmi: ${diag.runtimeError ?? "none ran"}`);
-  return diag;
+  const said = diag.tests.flatMap(({ results, summary }) => [...results, ...(summary ? [summary] : [])]);
+  const found = (texts: string[], pattern: RegExp): RegExpExecArray[] =>
+    texts.flatMap((one) => [...one.matchAll(pattern)]);
+  const speeds = found(
+    said.flatMap(({ info }) => info),
+    /GPU ?(\d+) ?calculated ?at ?approximately ?([\d.]+) ?gigaflops/g,
+  );
+  const wrong = found(
+    said.flatMap(({ warnings }) => warnings),
+    /Found \d+ (?:faulty|NaN-value) memory elements on GPU (\d+)/g,
+  );
+  return {
+    ...diag,
+    gflops: new Map(speeds.map(([, gpu, speed]) => [Number(gpu), Number(speed)])),
+    wrong: new Map(wrong.map(([words, gpu]) => [Number(gpu), words])),
+  };
 }
 
-function fromJson(text: string): DcgmDiag {
+type Report = Omit<DcgmDiag, "gflops" | "wrong">;
+
+function fromJson(text: string): Report {
   const json = embeddedJson(text, DCGM_JSON, "`dcgmi diag`");
   const root = asObject(json["DCGM Diagnostic"] ?? json["DCGM GPU Diagnostic"]);
   const tests = asArray(root.test_categories)
@@ -64,6 +86,7 @@ function readResult(value: unknown): DcgmResult {
     gpus: isGpu ? numbersIn(asText(result.entity_id ?? result.gpu_id ?? result.gpu_ids)) : [],
     status: asText(result.status)?.toLowerCase() ?? "not run",
     warnings: warnings.flatMap((warning) => asText(warning) ?? asText(asObject(warning).warning) ?? []).filter(Boolean),
+    info: [result.info].flat().flatMap((line) => asText(line) ?? []),
   };
 }
 
@@ -71,8 +94,8 @@ function readResult(value: unknown): DcgmResult {
 const RESULT = /^(?:([A-Za-z]+) ?(\d+): )?(Pass|Fail|Warn|Skip|Not Run)(?: - (.*))?$/;
 
 /** A row with no name goes on with the one above: more results of a test, or more of a message. */
-function fromTable(all: string[]): DcgmDiag {
-  const diag: DcgmDiag = { version: null, tests: [], runtimeError: null };
+function fromTable(all: string[]): Report {
+  const diag: Report = { version: null, tests: [], runtimeError: null };
   const rows = all.flatMap((line) => {
     // Another stream's text may be glued to a row, and a row may have lost its last bar.
     const [, name, cell] = /\|([^|]*)\|([^|]*)/.exec(line) ?? [];
@@ -88,12 +111,16 @@ function fromTable(all: string[]): DcgmDiag {
     if (status) {
       if (name) diag.tests.push({ name, results: [] });
       const gpus = entity ? numbersIn(entity === "GPU" ? id : "") : numbersIn(where);
-      diag.tests.at(-1)?.results.push({ gpus, status: status.toLowerCase(), warnings: [] });
+      diag.tests.at(-1)?.results.push({ gpus, status: status.toLowerCase(), warnings: [], info: [] });
     } else if (/^(Warning|Error)\b/.test(name)) {
-      if (!diag.tests.length) diag.tests.push({ name, results: [{ gpus: [], status: "fail", warnings: [] }] });
+      if (!diag.tests.length)
+        diag.tests.push({ name, results: [{ gpus: [], status: "fail", warnings: [], info: [] }] });
       const results = diag.tests.at(-1)?.results ?? [];
       const own = results.find(({ gpus }) => name.includes("GPU") && gpus.includes(numbersIn(name)[0] ?? -1));
       message = (own ?? results.findLast(({ status }) => status !== "pass") ?? results.at(-1))?.warnings;
+      message?.push("");
+    } else if (/^Info\b/.test(name)) {
+      message = diag.tests.at(-1)?.results.at(-1)?.info;
       message?.push("");
     }
     // A message is broken at the column's edge, also within a word.

@@ -22,7 +22,7 @@ export function observedText({ observed, unit }: Pick<Check, "observed" | "unit"
 /** `gpu017 mlx5_4 (0000:5e:00.0): 200 Gb/s, expected at least 400 Gb/s` */
 export function findingLine(check: Check): string {
   const place = [check.node, check.part].filter(Boolean).join(" ");
-  return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}`;
+  return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}${check.when ? ` (${check.when})` : ""}`;
 }
 
 function expectation({ rule, limit, observed, outcome }: Check): string {

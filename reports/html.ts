@@ -26,6 +26,7 @@ import { gridView, matrixView, railMapView, rdmaView } from "./view/fleet-tables
 import { type Identity, utc } from "./view/identity.ts";
 import { capped, MARKS, shortened } from "./view/marks.ts";
 import { networkView } from "./view/network.ts";
+import { soakView } from "./view/soak.ts";
 
 const TEMPLATES = join(import.meta.dirname, "templates");
 
@@ -122,6 +123,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
     railMap: railMapView(acceptance),
     network: networkView(acceptance, worst),
     rdma: rdmaView(acceptance, worst),
+    soak: soakView(acceptance, worst),
     attempts: attemptsView(acceptance),
     comparison: comparison && comparisonView(comparison),
     criteria: criteriaView(acceptance),

@@ -31,18 +31,19 @@ function betweenUnits(plan: Plan): string[] {
   return names.length > 1 ? [`Traffic between units of different platforms or link layers: ${some(names, 4)}.`] : [];
 }
 
-const WHEN_OFF: Record<NetworkRung, string> = {
+const WHEN_OFF: Record<NetworkRung | "soak", string> = {
   links: "signal and optics",
   fabric: "links between switches",
   rdma: "each rail's speed without NCCL",
+  soak: "endurance under hours of load",
 };
 
-/** The gates that the inventory has not turned on, where there are rails for them. Page 1 always has room for this. */
+/** The gates that the inventory has not turned on, of those that apply. Page 1 always has room for this. */
 export function gatesOff({ plan, targets }: Acceptance): string | undefined {
   const nodes = [...targets.values()];
   const applies = (rung: NetworkRung): boolean =>
     nodes.some((node) => (rung === "fabric" ? !whyNoFabric(node) : hasRails(node)));
-  const off = NETWORK_RUNGS.filter((rung) => !plan[rung] && applies(rung));
+  const off = [...NETWORK_RUNGS.filter(applies), "soak" as const].filter((rung) => !plan[rung]);
   return off.length ? `Gates that are off: ${off.map((rung) => `${rung} (${WHEN_OFF[rung]})`).join(", ")}.` : undefined;
 }
 
@@ -64,6 +65,13 @@ function ofSwitches({ history, plan }: Acceptance): string[] {
       ? ["Uplinks against the order: no number was given, so leaves were only compared with each other."]
       : []),
   ];
+}
+
+function ofTheSoak({ plan, targets }: Acceptance): string[] {
+  if (!plan.soak) return [];
+  if (plan.soak.command) return ["GEMM speeds and results in the soak: the site's command gave the load."];
+  const isPinned = [...targets.values()].every(({ spec }) => spec.limits["gemm.speed"]);
+  return isPinned ? [] : ["GEMM speed against a floor: none is pinned, so GPUs were only compared with each other."];
 }
 
 /** What the programs that need not be there would have added. */
@@ -179,6 +187,7 @@ export function notTested(acceptance: Acceptance): string[] {
     ),
     ...byTheirTools,
     ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
-    "Storage, the management network, and endurance under hours of load.",
+    ...ofTheSoak(acceptance),
+    "Storage, and the management network.",
   ];
 }

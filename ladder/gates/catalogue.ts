@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { cached, distinct } from "../collections.ts";
-import { EVERY_RUNG, type NetworkRung, type Plan, type Policy, type Spec } from "../inventory/plan.ts";
+import { EVERY_RUNG, type NetworkRung, type Plan, type Policy, type Spec, soakOf } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
+import { SOAK } from "../jobs/soak/checks.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { BUSY, CORRUPTION, EVENT_RULES, TOOL_ERROR } from "../model/events.ts";
 import type { Rule } from "../model/rule.ts";
@@ -29,13 +30,14 @@ import { p2p } from "./p2p.ts";
 import { rdma } from "./rdma.ts";
 import { recheckAfter } from "./recheck.ts";
 import { siteCheck } from "./site-check.ts";
+import { soak } from "./soak.ts";
 import { topo } from "./topo.ts";
 
 const READING_GATES = [firmware, host, nvidiaSmi, ibstat, links, topo];
 
 export const recheck = recheckAfter(READING_GATES);
 
-type Rungs = Pick<Plan, "dcgm" | "siteChecks" | NetworkRung>;
+type Rungs = Pick<Plan, "dcgm" | "soak" | "siteChecks" | NetworkRung>;
 
 const LADDERS = new WeakMap<Rungs, Gate[]>();
 
@@ -53,18 +55,18 @@ export function ladderOf(plan: Rungs): Gate[] {
       while (gates[at]?.ofTheSite) at++;
       gates.splice(at, 0, siteCheck(check));
     }
-    return [...gates, recheck];
+    return [...gates, ...(plan.soak ? [soak] : []), recheck];
   });
 }
 
 /** Every gate of this release, the optional ones too. */
 export const SHIPPED_GATES: Gate[] = [
-  ...ladderOf({ ...EVERY_RUNG, dcgm: { level: 1, deadline: "1h" }, siteChecks: [] }),
+  ...ladderOf({ ...EVERY_RUNG, dcgm: { level: 1, deadline: "1h" }, soak: soakOf("1h"), siteChecks: [] }),
   baseline,
 ];
 
 /** No waiver or skip reaches these. */
-export const UNWAIVABLE = [CORRUPTION, TOOL_ERROR, BUSY, REDUCED_UNIT];
+export const UNWAIVABLE = [CORRUPTION, TOOL_ERROR, BUSY, REDUCED_UNIT, SOAK.time, SOAK.landed];
 
 /** The gate at which a probe's counters are judged between runs. */
 function ownerOf(probe: Probe): Gate | undefined {
@@ -150,7 +152,9 @@ export function recipeOf(gate: Gate, setup: Setup): string {
     cached(RECIPES, setup, () => new Map()),
     gate,
     () => {
-      const measuring = toolsInUse(gate, setup).filter(({ name }) => !NOT_MEASURING.includes(name));
+      // A week of load is not voided by another release of the program that gave it.
+      const tools = gate.kind === "soak" ? [] : toolsInUse(gate, setup);
+      const measuring = tools.filter(({ name }) => !NOT_MEASURING.includes(name));
       const recipe = JSON.stringify([gate.recipe?.(setup), measuring.map(({ name, sha256 }) => [name, sha256])]);
       return hash("sha256", recipe).slice(0, 16);
     },

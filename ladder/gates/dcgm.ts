@@ -2,19 +2,18 @@ import { type DcgmResult, parseDcgm } from "../../parsers/dcgm.ts";
 import { distinct, groupBy } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { gpuCount, type Plan } from "../inventory/plan.ts";
+import { IN_USE, measureDcgmGemm } from "../jobs/soak/loads.ts";
 import { TOOL_ERROR } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Limit } from "../model/rule.ts";
 import { type Gpu, smiPart } from "../probes/facts.ts";
 import type { Sheet } from "../probes/sheet.ts";
 import { tool } from "../probes/target.ts";
+import { gemmRule } from "../rules/gemm.ts";
 import { asManyAsLikeNodes } from "../rules/like-nodes.ts";
 import { some } from "../wording.ts";
 import { INSIDE_THE_NODE, type NodeGate } from "./gate.ts";
 
-/** What DCGM records where something else held the GPU or its memory. */
-const IN_USE =
-  /utilization.* (greater than|did not reach idle)|Couldn't allocate at least|processes with graphics contexts|currently running on the GPU|'out of memory'|busy or unavailable/i;
 const MOST_QUOTED = 4;
 const BUSY = "the GPU was busy";
 const PASSED_WITH_ERROR = "pass, with an error recorded";
@@ -35,7 +34,9 @@ function outcomeOf({ status, warnings }: DcgmResult): string {
 
 /** A test that names some GPUs and not all `due` of them did not run on the others. */
 export function measureDcgm(sheet: Sheet, text: string, gpus: Gpu[], due: number): void {
-  const { tests, runtimeError } = parseDcgm(text);
+  const diag = parseDcgm(text);
+  const { tests, runtimeError } = diag;
+  measureDcgmGemm(sheet, diag, gpus);
   if (runtimeError) sheet.add(TOOL_ERROR, runtimeError, { part: "dcgmi" });
   else sheet.add("dcgm.count", tests.filter(({ name }) => !OPTIONAL.test(name)).length);
   for (const { name, results, summary } of tests) {
@@ -94,7 +95,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
     dependsOn: INSIDE_THE_NODE,
     tools: () => [["dcgmi"]],
     recipe: () => level,
-    scope: () => Array.from({ length: level }, (_, below) => `level ${below + 1}`),
+    scope: () => [["level", level]],
     method: () => [`dcgmi diag -r ${level} -j`],
     leftUntested(measurements) {
       const skipped = measurements.filter(isOptionalSkip).map(({ part = "" }) => part.split(" on ")[0]);
@@ -121,7 +122,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
         "any",
       );
     },
-    rules: () => [
+    rules: (spec) => [
       {
         id: "dcgm.test",
         universal: true,
@@ -131,6 +132,7 @@ export function dcgm({ level, deadline }: NonNullable<Plan["dcgm"]>): NodeGate {
         headline: true,
         remedy: "Read DCGM's report in the evidence, and the node's kernel log.",
       },
+      gemmRule(spec, 0),
       {
         id: "dcgm.count",
         title: "Tests that DCGM reported",

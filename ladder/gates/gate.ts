@@ -9,6 +9,8 @@ import type { Setup, Target } from "../probes/target.ts";
 import type { Command } from "../remote/batch-script.ts";
 import type { GateRule } from "../rules/gate-rule.ts";
 
+export type Scope = (string | [what: string, amount: number])[];
+
 interface GateBase {
   id: string;
   title: string;
@@ -26,8 +28,8 @@ interface GateBase {
   unfitTools?(target: Target): Measurement[];
   /** Everything but hardware and tools that a result depends on. When it changes, the result is stale. */
   recipe?(setup: Setup): unknown;
-  /** What the inventory has it try, besides its checks and the rails. To leave one out after a failure is to loosen it. */
-  scope?(spec: Spec, plan: Plan): string[];
+  /** What the inventory has it try, besides its checks and the rails. To leave one out or lower it after a failure is to loosen it. */
+  scope?(spec: Spec, plan: Plan): Scope;
   /** Its commands as a report shows them. */
   method?(target: Target): string[];
   /** A sentence on what its tool chose to leave out, given what it measured on all nodes. */
@@ -62,6 +64,11 @@ export interface GroupGate extends GateBase {
   workloads(spec: Spec, policy: Policy): Workload[];
 }
 
+/** Hours of load in segments. A node's result is the total of its segments, in this run and in those that it continues. */
+export interface SoakGate extends GateBase {
+  kind: "soak";
+}
+
 /** It judges the difference across each load window. */
 export interface WindowGate extends GateBase {
   kind: "window";
@@ -79,11 +86,16 @@ export interface ScanGate extends GateBase {
   kind: "scan";
 }
 
-export type Gate = ReadingGate | ScanGate | NodeGate | GroupGate | WindowGate | BaselineGate;
+export type Gate = ReadingGate | ScanGate | NodeGate | GroupGate | SoakGate | WindowGate | BaselineGate;
 
 /** For work that stays off the network. */
 export const INSIDE_THE_NODE: Area[] = ["gpu", "host", "software"];
 
 export function dependsOn(gate: Gate, area: Area): boolean {
   return gate.dependsOn?.includes(area) ?? true;
+}
+
+/** Whether its results hold speeds that a later acceptance can be held to. */
+export function measuresSpeeds({ kind }: Gate): boolean {
+  return kind === "node" || kind === "group" || kind === "soak";
 }

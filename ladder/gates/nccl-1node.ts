@@ -1,14 +1,13 @@
 import { type NcclHostLog, parseNcclLog } from "../../parsers/nccl-log.ts";
 import { gpuCount, hasNvlink, type Spec } from "../inventory/plan.ts";
 import { whyNotLaunched } from "../jobs/launchers/causes.ts";
-import { rankSettings, USE_MPI } from "../jobs/launchers/open-mpi.ts";
 import { addFailure, addWarnings } from "../jobs/nccl/read-failure.ts";
 import { addTable } from "../jobs/nccl/read-run.ts";
-import { commandLine, singleNodeTest, testArguments, testEnv } from "../jobs/nccl/tests.ts";
+import { singleNodeScript } from "../jobs/nccl/single-node.ts";
+import { commandLine, singleNodeTest, testArguments } from "../jobs/nccl/tests.ts";
 import { none } from "../model/rule.ts";
 import type { Sheet } from "../probes/sheet.ts";
-import { benchmark, toolPath } from "../probes/target.ts";
-import { exportLines, quote, quoteAll } from "../remote/shell.ts";
+import { benchmark } from "../probes/target.ts";
 import { WARNING_RULE } from "../rules/nccl-network.ts";
 import { fabricLog } from "../rules/nvlink.ts";
 import { floor } from "../rules/ordered.ts";
@@ -42,15 +41,7 @@ export const nccl1node: NodeGate = {
 
   commands(node) {
     const test = singleNodeTest(node.spec);
-    const script = [
-      `mpi=${quote(node.facts.mpiPrefix ?? "")} LADDER_INTERFACE=lo`,
-      USE_MPI,
-      ...rankSettings(node.plan),
-      // Otherwise Open MPI 4 starts a daemon for its one process.
-      ...exportLines({ OMPI_MCA_ess_singleton_isolated: "1", ...testEnv(test, node.plan) }),
-      `exec ${quoteAll([toolPath(node, test.binary), ...testArguments(test)])}`,
-    ];
-    return gpuCount(node.spec) > 1 ? [benchmark(node, test.binary, script.join("\n"))] : [];
+    return gpuCount(node.spec) > 1 ? [benchmark(node, test.binary, singleNodeScript(node, test))] : [];
   },
 
   measure(sheet, node) {

@@ -5,13 +5,14 @@ import type { Plan } from "./plan.ts";
 import { isPublicSetting } from "./private-text.ts";
 
 /** The terms whose values the reports must not show. */
-function privateTerms({ nccl, siteChecks }: Plan): [string, string][] {
+function privateTerms({ nccl, siteChecks, soak }: Plan): [string, string][] {
   const settings = Object.entries(nccl.env).filter((entry) => !isPublicSetting(...entry));
   return [
     ...settings.map(([name, value]): [string, string] => [`nccl env ${name}`, JSON.stringify(value)]),
     ...siteChecks.flatMap(({ id, command, showCommand }): [string, string][] =>
       showCommand ? [] : [[`site check ${id} command`, command]],
     ),
+    ...(soak?.command ? [["soak command", soak.command] as [string, string]] : []),
   ];
 }
 
@@ -65,6 +66,7 @@ function termsOf(plan: Plan): Map<string, string | string[]> {
     gate: { links: plan.links && "on", fabric: plan.fabric && "on", rdma: plan.rdma && "on" },
     fabric: plan.fabric,
     rdma: plan.rdma,
+    soak: { ...plan.soak, asked: undefined },
     nodes: toHostlist(plan.nodes.map(({ name }) => name)),
     "nodes with a BMC": toHostlist(plan.nodes.flatMap(({ name, bmc }) => (bmc ? name : []))),
   });

@@ -4,7 +4,7 @@ import { distinct, groupBy } from "../collections.ts";
 import { readCablePlan } from "./cable-plan.ts";
 import { durationSeconds } from "./duration.ts";
 import { listNodes, placeNodes, seatSpares, selectNodes } from "./nodes.ts";
-import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, specOf } from "./plan.ts";
+import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, soakOf, specOf } from "./plan.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
@@ -46,6 +46,7 @@ export function resolveInventory(
     links,
     fabric,
     rdma,
+    soak,
     ...settings
   } = file.data;
   const { ssh, cabling, deadlines, maxAge } = settings;
@@ -68,6 +69,9 @@ export function resolveInventory(
   if (bmc && !nodes.some((node) => node.bmc)) file.complain(["bmc", "address"], "missing here and on every node");
   for (const [key, value] of Object.entries(deadlines)) file.at(["deadlines", key], () => durationSeconds(value));
   file.at(["maxAge"], () => durationSeconds(maxAge));
+  const { duration, segment, load, command } = soakOf(soak) ?? {};
+  for (const value of [duration, segment]) if (value) file.at(["soak"], () => durationSeconds(value));
+  if (load && command) file.complain(["soak"], "expected either load or command");
   const names = listed.map(({ name }) => name);
   const planned = file.at(["cabling", "plan"], () =>
     cabling.plan ? readCablePlan(local(cabling.plan), names) : undefined,
@@ -80,6 +84,7 @@ export function resolveInventory(
   const plan: Plan = {
     ...settings,
     ...networkRungs(file.data),
+    soak: soakOf(soak),
     nodes,
     specs,
     skip: settings.skip.map((skip) => ({

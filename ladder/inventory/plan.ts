@@ -4,6 +4,7 @@ import type {
   LimitId,
   NodeEntry,
   RdmaSettings,
+  SoakSettings,
   SourcedLimit,
   Traits,
   Versions,
@@ -54,6 +55,7 @@ type Resolved =
   | "links"
   | "fabric"
   | "rdma"
+  | "soak"
   | "nodes"
   | "groups"
   | "units"
@@ -75,6 +77,16 @@ export interface Plan extends Omit<Inventory, Resolved> {
   links?: true;
   fabric?: FabricSettings;
   rdma?: RdmaSettings;
+  soak?: Soak;
+}
+
+export interface Soak extends SoakSettings {
+  /** The last `--soak` that a run in the folder was given. */
+  asked?: string;
+}
+
+export function soakOf(key: Inventory["soak"]): Soak | undefined {
+  return typeof key === "string" ? { duration: key } : key;
 }
 
 /** The gates below NCCL that run only where the inventory has their key. */
@@ -132,4 +144,7 @@ export function workPathOf({ workFolder }: Pick<Plan, "workFolder">): string {
 }
 
 /** What rules and workloads may depend on besides the spec. Saved output is judged without a whole plan. */
-export type Policy = Pick<Plan, "xids" | "cabling" | "cables" | "nccl" | "links" | "fabric" | "rdma" | "switchCables">;
+export type Policy = Pick<
+  Plan,
+  "xids" | "cabling" | "cables" | "nccl" | "links" | "fabric" | "rdma" | "soak" | "switchCables"
+>;

@@ -1,7 +1,7 @@
 import { distinct, groupBy } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import type { Plan } from "./plan.ts";
-import type { Variable } from "./schema.ts";
+import type { SiteCheck, Variable } from "./schema.ts";
 
 export const HIDDEN = "[hidden]";
 
@@ -94,7 +94,10 @@ export function reportMask(plans: Plan[]): Mask | undefined {
       ...Object.entries(nccl.env).filter((entry) => !isPublicSetting(...entry)),
     ])
     .flatMap(([name, value]) => (typeof value === "string" ? { name, value } : []));
-  const checks = plans.flatMap(({ siteChecks }) => siteChecks);
+  const checks = plans.flatMap(({ siteChecks, soak }): Pick<SiteCheck, "id" | "command" | "showCommand">[] => [
+    ...siteChecks,
+    ...(soak?.command ? [{ id: "soak", command: soak.command }] : []),
+  ]);
   const hiddenCommands = (some: typeof checks): string[] =>
     some.flatMap(({ command, showCommand }) => (showCommand ? [] : command));
   const everywhere = maskOf([

@@ -89,6 +89,7 @@ const NUMBER_LIMITS = [
   "nccl.all_gather-busbw",
   "nccl.reduce_scatter-busbw",
   "nccl.alltoall-busbw",
+  "gemm.speed",
 ] as const;
 const TEXT_LIMITS = [
   "cpu.model",
@@ -222,6 +223,8 @@ const ToolPaths = section(
     ib_write_bw: path,
     ib_write_lat: path,
     dcgmi: path,
+    gpu_burn: path,
+    "gpu-burn": path,
     nvcc: path,
     mpirun: path,
     srun: path,
@@ -332,6 +335,14 @@ const Rdma = {
 };
 export type RdmaSettings = Static<TObject<typeof Rdma>>;
 
+const Soak = section({
+  duration: text("The time under load that each node owes", { pattern: DURATION }),
+  segment: Optional(text("The length of one burn with its all-reduce; 15m by default", { pattern: DURATION })),
+  load: Optional(oneOf(["dcgm", "gpu-burn"], { description: "By default DCGM where the node has it" })),
+  command: Optional(text("The site's own load. It must keep every GPU busy for $LADDER_SECONDS, and exit 0")),
+});
+export type SoakSettings = Static<typeof Soak>;
+
 export const Inventory = section(
   {
     cluster: text("The cluster's name"),
@@ -423,6 +434,14 @@ export const Inventory = section(
         { level: Type.Integer({ minimum: 1, maximum: 4 }), deadline: duration("How long it may take", "2h") },
         { description: "Adds dcgmi diag after p2p" },
       ),
+    ),
+    soak: Optional(
+      Type.Unsafe<string | SoakSettings>({
+        ...Soak,
+        type: ["string", "object"],
+        pattern: DURATION,
+        description: "Adds the gate soak: a burn-in of this length",
+      }),
     ),
     siteChecks: List(SiteCheck, { default: [], description: "The site's own gates" }),
     xids: mapOf(

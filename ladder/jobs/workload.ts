@@ -64,6 +64,8 @@ export interface Described {
   interleaved?: boolean;
   /** The same for each part alone. They are run on a host that was only slow, to name the part. */
   byPart?: Workload[];
+  /** How long it is meant to run, on top of the deadline for a job. */
+  seconds?: number;
   /** All of it that a result depends on. */
   recipe: unknown;
   /** Its command, as a report shows it. */

@@ -9,7 +9,7 @@ import type { Setup, Target } from "../probes/target.ts";
 import { setupsOf, targetsOf } from "../probes/targets.ts";
 import { type AcceptanceRecord, type Entry, latestAttempt } from "../record/entries.ts";
 import { type Grounds, type Standing, standingAt } from "./cells.ts";
-import { type Check, statusOf } from "./check.ts";
+import { type Check, type Judged, statusOf } from "./check.ts";
 import { suspicions } from "./corruption.ts";
 import { History } from "./history.ts";
 import { Parts } from "./parts.ts";
@@ -46,7 +46,7 @@ export class Judge {
   constructor(
     private readonly record: AcceptanceRecord,
     plan: Plan,
-    private readonly clock: Clock,
+    readonly clock: Clock,
   ) {
     this.history = new History(record, plan, clock());
   }
@@ -56,18 +56,19 @@ export class Judge {
     return this.currentNodes().targets;
   }
 
-  /** The record as it stands, with no run under way. */
-  judge(): Acceptance {
+  /** The record as it stands. While an attempt is `underWay` it is not accepted. */
+  judge(underWay?: number): Acceptance {
     const { record, history } = this;
     const { plan } = history.terms;
     history.catchUp();
     const { owed, retired } = this.gatesInQuestion();
-    const grounds = this.groundsFor([]);
+    const grounds = { ...this.groundsFor([], underWay), underWay };
     const { before: gates, targets, now } = grounds;
     for (const gate of owed) gates.push(standingAt(gate, grounds));
     gates.push(...retired.map((gate) => standingAt(gate, grounds)).filter(({ findings }) => findings.length));
     const everyNode = plan.nodes.map(({ name }) => name);
-    const verdict = verdictOn(this, gates, everyNode);
+    const soFar = verdictOn(this, gates, everyNode);
+    const verdict = underWay && soFar !== "fail" ? "incomplete" : soFar;
     const findings = gates.flatMap((standing) => standing.findings);
     return { record, plan, history, verdict, gates, findings, targets, judgedAt: now };
   }
@@ -92,6 +93,12 @@ export class Judge {
     const count = owed.findIndex(({ id }) => id === last.id) + 1;
     for (const gate of owed.slice(grounds.before.length, count)) grounds.before.push(standingAt(gate, grounds));
     return grounds.before.slice(0, count);
+  }
+
+  /** While the record's last attempt is under way: the result that a node's soak goes on from. */
+  soakToResume(gate: Gate, node: string): Judged | undefined {
+    this.climbedTo(gate);
+    return this.climbed.grounds?.validity.soakToResume(gate, node);
   }
 
   private groundsFor(before: Standing[], running?: number): Grounds {

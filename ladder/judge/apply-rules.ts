@@ -1,4 +1,5 @@
-import { groupBy } from "../collections.ts";
+import { cached, groupBy } from "../collections.ts";
+import { expandHostlist } from "../inventory/hostlist.ts";
 import type { Mask } from "../inventory/private-text.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Outcome } from "../model/outcome.ts";
@@ -35,6 +36,9 @@ const LOAD_AGAIN = "The next run applies the load again.";
 const NO_SUCH_PART =
   "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
 
+/** Each host of a job has its finding, and all share one list. */
+const JOB_HOSTS = new Map<string, string[]>();
+
 function toCheck(
   rule: Rule,
   context: Context,
@@ -45,15 +49,16 @@ function toCheck(
   const { mask = String } = context;
   const { value, quote } = measurement;
   const reader = measurement.node ?? context.node;
-  const isOwn = !isOfTheFabric(measurement.subject);
+  const job = outcome === "pass" ? undefined : measurement.hosts;
+  const isOwn = !job && !isOfTheFabric(measurement.subject);
   return {
     gate: context.gate,
     check: rule.id,
     title: rule.title,
     rule,
     node: isOwn ? reader : null,
-    hosts: isOwn || !reader ? undefined : [reader],
-    part: part ?? measurement.part ?? null,
+    hosts: job ? cached(JOB_HOSTS, job, () => expandHostlist(job)) : isOwn || !reader ? undefined : [reader],
+    part: job ?? part ?? measurement.part ?? null,
     subject: measurement.subject,
     observed: typeof value === "string" ? mask(value, context.gate) : value,
     unit: rule.unit,
@@ -65,6 +70,7 @@ function toCheck(
     like: measurement.like,
     typed,
     mishap: measurement.mishap,
+    when: outcome === "pass" ? undefined : measurement.when,
     evidence: context.evidence,
     command: measurement.from,
     quote: quote && mask(quote, context.gate),

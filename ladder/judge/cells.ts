@@ -20,6 +20,8 @@ import { lacksLimit } from "./findings.ts";
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
 import type { Parts } from "./parts.ts";
+import { SoakFindings, timeOwed } from "./soak-findings.ts";
+import { isComparedIfBothHaveIt } from "./speeds.ts";
 import { activeNode, gateOf, type Terms } from "./terms.ts";
 import { type Unit, unitsOf } from "./units.ts";
 import type { Circumstances, Lapse, Validity } from "./validity.ts";
@@ -72,6 +74,8 @@ export interface Grounds extends Circumstances {
   suspicions: Map<string, Suspicion[]>;
   /** The gates before this one. */
   before: Standing[];
+  /** The attempt that another process is running. What it has yet to measure again is not called stale. */
+  underWay?: number;
 }
 
 /** A cell before the record's past has its say. */
@@ -96,6 +100,7 @@ class Cells {
   private readonly aftermath: Aftermath;
   private readonly unitOf: Map<string, Unit>;
   private readonly stopping: Standing[];
+  private readonly soak?: SoakFindings;
   private readonly reduced = new Map<unknown, Map<unknown, Check[]>>();
 
   constructor(
@@ -107,6 +112,7 @@ class Cells {
     this.aftermath = new Aftermath(gate, history, parts);
     const units = gate.kind === "group" ? unitsOf(gate, history.terms) : [];
     this.unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
+    this.soak = gate.kind === "soak" ? new SoakFindings(history.terms.plan, this.current) : undefined;
     this.stopping = before.filter(({ findings }) => findings.some(stops));
   }
 
@@ -114,7 +120,7 @@ class Cells {
     const target = this.grounds.targets.get(name);
     if (!target) return { status: "excluded", reason: excluded, findings: [], due: false };
     const result = this.current(name);
-    const { shown, windows = [], ...present } = this.presentOf(target, result);
+    const { shown, windows = [], ...present } = this.seenFromOutside(this.presentOf(target, result));
     const resultUnder = (terms: Terms): Judged | undefined => this.resultWith(windows, name, terms);
     const [suspicion] = (this.grounds.suspicions.get(name) ?? [])
       .filter(({ gate }) => gate === this.gate.id)
@@ -146,6 +152,11 @@ class Cells {
     };
   }
 
+  private seenFromOutside(present: Present): Present {
+    const { underWay } = this.grounds;
+    return underWay && present.status === "stale" ? waiting("pending", `attempt ${underWay} is under way`) : present;
+  }
+
   private resultWith(windows: number[], node: string, terms: Terms): Judged | undefined {
     const { history } = this.grounds;
     const all = [...windows.map((number) => history.window(number, terms)), history.judged(this.gate, terms)];
@@ -167,6 +178,7 @@ class Cells {
     if (gate.kind === "window") return this.atRecheck(target, result);
     if (!result) return this.notRun(name);
     const lapse = validity.lapseOf(gate, name, result, this.unitOf.get(name)?.members);
+    if (this.soak) return this.atSoak(result, this.soak.of(name, result), lapse);
     const reduced = this.leftOutOfUnit(target, result);
     const mayChange = (check: Check): boolean =>
       gate.kind === "node" ? check.outcome === "unjudged" && !lacksLimit(check) && !check.absent : false;
@@ -185,6 +197,16 @@ class Cells {
       findings: [...result.findings, ...more],
       due: isDue || !!lapse || failing || !!result.held,
     };
+  }
+
+  private atSoak(result: Judged, findings: Check[], lapse: Lapse | undefined): Present {
+    const status = worstStatus([...findings.map(statusOf), "pass"]);
+    const present = this.showing({ ...result, findings, status }, lapse, [], false);
+    const owed = timeOwed(result);
+    if (present.status === "stale") return present;
+    if (!owed || findings.some(stops)) return { ...present, shown: result };
+    const share = Math.floor((100 * Number(owed.observed)) / Number(owed.rule.limit?.bound));
+    return { ...waiting("pending", `it has had ${share}% of its ${owed.limit}`), findings };
   }
 
   private notRun(node: string): Present {
@@ -227,7 +249,9 @@ class Cells {
     const { baseline, plan } = history.terms;
     const sourceOf = (id: string | undefined): Cell | undefined =>
       before.find(({ gate }) => gate.id === id)?.cells.get(node);
-    const compared = Object.keys(earlierOf(baseline, node, activeNode(plan, node)?.replaces)?.gates ?? {});
+    const compared = Object.keys(earlierOf(baseline, node, activeNode(plan, node)?.replaces)?.gates ?? {}).filter(
+      (id) => sourceOf(id) || !isComparedIfBothHaveIt(id),
+    );
     const dropped = compared.filter((id) => (sourceOf(id)?.status ?? "not-applicable") === "not-applicable");
     const findings = [
       ...(result?.findings ?? []).filter(({ like }) =>

@@ -39,6 +39,7 @@ export interface Check {
   /** It could not be judged around this load, and may be around the next. */
   transient?: true;
   mishap?: Measurement["mishap"];
+  when?: string;
   evidence?: string;
   command?: string;
   quote?: string;

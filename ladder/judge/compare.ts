@@ -1,4 +1,5 @@
 import { cached, distinct, groupBy, median, withFreshKeys, without } from "../collections.ts";
+import { measuresSpeeds } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
@@ -11,7 +12,7 @@ import { isCurrent } from "./cells.ts";
 import { changesIn } from "./changes.ts";
 import { type Check, isFault } from "./check.ts";
 import { difference } from "./difference.ts";
-import { isRegression, type Move, movesOf, speedsOf } from "./speeds.ts";
+import { isComparedIfBothHaveIt, isRegression, type Move, movesOf, speedsOf } from "./speeds.ts";
 import { activeNode } from "./terms.ts";
 
 /** Nodes that went through the same changes, and what became of their speeds. */
@@ -50,8 +51,8 @@ export function snapshotOf({ record, plan, gates, targets, history }: Acceptance
     }));
     const speeds = gates.flatMap(({ gate, cells }) => {
       const cell = cells.get(node);
-      const measures = gate.kind === "node" || gate.kind === "group";
-      const own = measures && cell?.result && isCurrent(cell) ? speedsOf(gate, node, cell.result, titles) : undefined;
+      const own =
+        measuresSpeeds(gate) && cell?.result && isCurrent(cell) ? speedsOf(gate, node, cell.result, titles) : undefined;
       return own?.speeds.length ? [[gate.id, own] as const] : [];
     });
     nodes[node] = { versions, gates: Object.fromEntries(speeds), replaces: activeNode(plan, node)?.replaces };
@@ -86,6 +87,7 @@ export function compare(before: Snapshot, after: Snapshot, tolerancePercent: num
       if (!gates.length)
         notComparable.push({ node, gate: "any", reason: "no speed was measured on either side", missing: true });
       const moves = gates.flatMap((gate) => {
+        if (isComparedIfBothHaveIt(gate) && !(then?.gates[gate] && now?.gates[gate])) return [];
         const found = movesOf({ gate, node, titles, tolerancePercent }, then?.gates[gate], now?.gates[gate]);
         if (found.obstacle) notComparable.push({ node, gate, reason: found.obstacle, missing: !now?.gates[gate] });
         return found.moves;

@@ -22,6 +22,11 @@ import { activeNode, type Terms } from "./terms.ts";
 
 export const PASSES_DUE = 3;
 
+/** A soak passes its job in each of its segments. */
+function passesDueAt({ kind }: Gate): number {
+  return kind === "soak" ? 1 : PASSES_DUE;
+}
+
 const NOT_REPAIRED = recordRule("history.corruption", "Corruption that only a note answers");
 
 /** One time that data came back wrong. */
@@ -187,6 +192,7 @@ function passesSince(seq: number, incident: Incident, node: string, history: His
 function suspicionsOf(incident: Incident, history: History, parts: Parts): [string, Suspicion][] {
   const { gate, check, hosts, suspects, attempt } = incident;
   const { record, terms } = history;
+  const passes = passesDueAt(gate);
   const stayed = hosts.filter((host) => activeNode(terms.plan, host));
   const holders = suspects.length ? distinct(suspects.flatMap((suspect) => parts.holdersOf(suspect))) : stayed;
   const repaired = repairedAt(incident, history, parts);
@@ -198,7 +204,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   const owed = new Map(
     nodes.map((node) => [
       node,
-      since === undefined ? 0 : Math.max(0, PASSES_DUE - passesSince(since, incident, node, history)),
+      since === undefined ? 0 : Math.max(0, passes - passesSince(since, incident, node, history)),
     ]),
   );
   const dueOn = (node: string): number => owed.get(node) ?? 0;
@@ -207,7 +213,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
     if (since === undefined) {
       const command = quoteAll(["ladder", ...noteWords(record.folder, check.node ? nodes : [])]);
       return {
-        remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${PASSES_DUE} times. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
+        remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${count(passes, "time")}. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
       };
     }
     if (due && isDropped) {
@@ -225,7 +231,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
       title: NOT_REPAIRED.title,
       outcome: "warn",
       edits: [],
-      remedy: `The job has passed ${PASSES_DUE} times since the note "${note?.note}". The same GPUs are delivered, with the same firmware and software.`,
+      remedy: `The job has passed ${count(passes, "time")} since the note "${note?.note}". The same GPUs are delivered, with the same firmware and software.`,
     };
   };
   const mostDue = nodes.reduce((most, node) => Math.max(most, dueOn(node)), 0);

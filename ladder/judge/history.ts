@@ -1,7 +1,7 @@
 import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
 import { ladderOf, recheck } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
-import type { Gate, GroupGate } from "../gates/gate.ts";
+import { type Gate, type GroupGate, measuresSpeeds } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
 import { isDeliberate } from "../model/kind.ts";
@@ -214,10 +214,7 @@ export class History {
   private stepsOf(gate: Gate): Step[] {
     if (gate.kind === "baseline") {
       const plans = distinct(this.record.attempts.map(({ plan }) => plan));
-      const sources = withFreshKeys(
-        plans.flatMap(ladderOf).filter(({ kind }) => kind === "node" || kind === "group"),
-        ({ id }) => [id],
-      );
+      const sources = withFreshKeys(plans.flatMap(ladderOf).filter(measuresSpeeds), ({ id }) => [id]);
       const byAttempt = groupBy(
         sources.flatMap((source) => this.stepsOf(source)),
         ({ attempt }) => attempt,
@@ -253,7 +250,9 @@ export class History {
     const entries = this.entries(gate);
     const { readings, closings } = this.timeline.counts;
     const window = `${closings} ${this.scans.all.length}`;
-    const beside = { reading: readings, window, baseline: this.indexed, scan: 0, node: 0, group: 0 }[gate.kind];
+    const beside = { reading: readings, window, baseline: this.indexed, scan: 0, node: 0, group: 0, soak: 0 }[
+      gate.kind
+    ];
     const version = `${entries.length} ${beside}`;
     const known = this.gates.get(gate.id);
     if (known?.version === version) return known;

@@ -1,7 +1,7 @@
 import { groupBy } from "../collections.ts";
 import { baseline, NOT_COMPARABLE, REGRESSION } from "../gates/baseline.ts";
 import { ladderOf, rulesOf } from "../gates/catalogue.ts";
-import type { Gate } from "../gates/gate.ts";
+import { type Gate, measuresSpeeds } from "../gates/gate.ts";
 import { type PlanNode, specOf } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { worstStatus } from "../model/outcome.ts";
@@ -12,7 +12,7 @@ import { applyRules } from "./apply-rules.ts";
 import { type Check, failuresAmong, type Judged, statusOf, worstCheck } from "./check.ts";
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
-import { isRegression, movesOf, speedsOf } from "./speeds.ts";
+import { isComparedIfBothHaveIt, isRegression, movesOf, speedsOf } from "./speeds.ts";
 import { activeNode, type Terms } from "./terms.ts";
 
 function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms: Terms): Check[] {
@@ -22,7 +22,7 @@ function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms
     earlierOf(before, node, activeNode(plan, node)?.replaces)?.gates[source.id],
     speedsOf(source, node, result, titles),
   ];
-  if (!now.speeds.length) return [];
+  if (!now.speeds.length || (!then && isComparedIfBothHaveIt(source.id))) return [];
   const { moves, obstacle } = movesOf(
     { gate: source.id, node, titles, tolerancePercent: plan.regressionTolerance },
     then,
@@ -56,7 +56,7 @@ function worstOfEach(checks: Check[]): Check[] {
 
 /** Each node's speeds against its own in the baseline. A finding's `like` is the gate that measured the speed. */
 export function againstBaseline(terms: Terms, judged: (source: Gate) => ByNode): ByNode {
-  const sources = ladderOf(terms.plan).filter(({ kind }) => kind === "node" || kind === "group");
+  const sources = ladderOf(terms.plan).filter(measuresSpeeds);
   return (node) => {
     const each = sources.flatMap((source): Judged | [] => {
       const result = judged(source)(node);

@@ -2,7 +2,7 @@
 
 import { cached } from "../collections.ts";
 import { ladderOf, rulesOf, workloadsOf } from "../gates/catalogue.ts";
-import type { Gate, GroupGate } from "../gates/gate.ts";
+import type { Gate, GroupGate, Scope } from "../gates/gate.ts";
 import { type Plan, type Spec, specOf } from "../inventory/plan.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { isOfTheFabric, subjectKey } from "../model/subject.ts";
@@ -18,7 +18,7 @@ import type { Timeline } from "./timeline.ts";
 import { runsOn, unitsOf } from "./units.ts";
 
 /** What the inventory must still ask for, if a failure is to have been tried again. */
-function scopeOf(failure: Failure, gateId: string, node: string, terms: Terms, history: History): string[] {
+function scopeOf(failure: Failure, gateId: string, node: string, terms: Terms, history: History): Scope {
   const { check, seq } = failure;
   const { plan } = terms;
   const [gate, planned] = [gateOf(terms, gateId), activeNode(plan, node)];
@@ -76,7 +76,7 @@ function jobsUnder(
 }
 
 /** What provoked a failure under load is not known, so every load that came before it must still be applied. */
-function loadsUnder(terms: Terms, spec: Spec, node: string, seq: number, history: History): string[] {
+function loadsUnder(terms: Terms, spec: Spec, node: string, seq: number, history: History): Scope {
   const isApplied = (gate: Gate): boolean =>
     !!gate.load &&
     history.entries(gate).some((entry) => entry.seq < seq) &&
@@ -111,6 +111,9 @@ export function stillTries(
   history: History,
 ): boolean {
   if (termsKey(earlier) === termsKey(later)) return true;
-  const tried = new Set(scopeOf(failure, gate, now, later, history));
-  return scopeOf(failure, gate, then, earlier, history).every((one) => tried.has(one));
+  const amounts = (scope: Scope): [string, number][] => scope.map((one) => (typeof one === "string" ? [one, 1] : one));
+  const tried = new Map(amounts(scopeOf(failure, gate, now, later, history)));
+  return amounts(scopeOf(failure, gate, then, earlier, history)).every(
+    ([what, amount]) => (tried.get(what) ?? 0) >= amount,
+  );
 }

@@ -1,5 +1,6 @@
 import { cached, distinct, sameMembers } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
+import { soak } from "../gates/soak.ts";
 import { subjectKey } from "../model/subject.ts";
 import type { GateSpeeds, Snapshot, Speed } from "../record/snapshot.ts";
 import { rounded } from "../wording.ts";
@@ -16,7 +17,7 @@ export function speedsOf(gate: Gate, node: string, result: Judged, titles: Snaps
       .map((check) => ({
         check: check.check,
         title: check.title,
-        key: `${check.check} ${gate.kind === "group" ? ` ${check.like}${gate.byRail ? ` ${subjectKey(check)}` : ""}` : `${subjectKey(check)} `}`,
+        key: `${check.check} ${gate.kind === "group" ? ` ${check.like}${gate.byRail ? ` ${subjectKey(check)}` : ""}` : `${subjectKey(check)} ${gate.kind === "soak" ? check.like : ""}`}`,
         part: check.part,
         value: Number(check.observed),
         unit: check.unit,
@@ -30,6 +31,11 @@ export function speedsOf(gate: Gate, node: string, result: Judged, titles: Snaps
     hosts: result.unit?.subjects.length,
     speeds: speeds.map(({ title, ...speed }) => speed),
   };
+}
+
+/** A handover has a soak, and the check after a rollout seldom does. */
+export function isComparedIfBothHaveIt(gate: string): boolean {
+  return gate === soak.id;
 }
 
 /** One part's speed beside its earlier one. */

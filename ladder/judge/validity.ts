@@ -4,6 +4,7 @@ import { cached, distinct, sameMembers } from "../collections.ts";
 import { ladderOf, recheck, recipeOf, rulesOf } from "../gates/catalogue.ts";
 import { dependsOn, type Gate } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import { CORRUPTION } from "../model/events.ts";
 import type { Area } from "../model/kind.ts";
 import type { Reading } from "../model/measurement.ts";
 import type { Rule } from "../model/rule.ts";
@@ -64,12 +65,41 @@ export class Validity {
 
   /** Undefined if the result counts. `members` are those of the node's unit now, for a gate that runs on units. */
   lapseOf(gate: Gate, node: string, result: Judged, members?: string[]): Lapse | undefined {
+    if (gate.kind === "soak") return this.voidingSoak(gate, node, result) ?? this.unsettled(node, result.window);
     return gravest([
       this.onHost(gate, node, result),
       gate.kind === "group" ? this.onOtherHosts(gate, result) : undefined,
       lapsed(this.isRegrouped(result, members) && "the unit's nodes changed", "nothing"),
-      lapsed(this.timeAgainst(result)),
+      lapsed(this.datedAhead(result) ?? this.aged(result)),
       lapsed(this.isAskedOtherwise(gate, result) && "the check's `load`, or the direction of its limit, changed"),
+    ]);
+  }
+
+  /**
+   * The result whose segments the node's next soak adds to. A run that could not load the node costs it none. Neither does
+   * a slow or failed job that blamed no node, which is measured again.
+   */
+  soakToResume(gate: Gate, node: string): Judged | undefined {
+    const { history } = this.circumstances;
+    const last = history
+      .past(gate)
+      .get(node)
+      ?.findLast(({ result }) => result.window)?.result;
+    const current = history.current(gate)(node);
+    const result = !last || current?.window ? current : history.judged(gate, history.terms, last.seq)(node);
+    if (!result?.window || this.voidingSoak(gate, node, result)) return undefined;
+    const isItsOwn = ({ check }: Failure): boolean => stops(check) && (!!check.node || check.check === CORRUPTION);
+    return result.failures.some(isItsOwn) ? undefined : result;
+  }
+
+  /** Days of load are voided only by what bears on them: not by age, another gate's failure, or the network. */
+  private voidingSoak(gate: Gate, host: string, result: Judged): Lapse | undefined {
+    return gravest([
+      this.changeSince(gate, host, result),
+      lapsed(this.partMovedAway(gate, host)),
+      lapsed(this.hasOtherRecipe(gate, host, result) && "the site's command changed"),
+      lapsed(this.datedAhead(result)),
+      this.unclosed(host, result.window),
     ]);
   }
 
@@ -216,8 +246,8 @@ export class Validity {
 
   /** A result under load counts only if its window closed clean, and no later one has failed. */
   private windowAgainst(gate: Gate, host: string, { seq }: Judged, number: number): Lapse | undefined {
-    const { history, running } = this.circumstances;
-    const { windows, readings } = history.timeline.of(host);
+    const { history } = this.circumstances;
+    const { windows } = history.timeline.of(host);
     const failure = this.lastFailure(recheck, host, gate);
     if (failure && failure.seq >= seq) {
       const isInView = history
@@ -226,17 +256,30 @@ export class Validity {
       const isUndone = windows.some((later) => later.load && later.opening.seq > failure.seq);
       return lapsed(`the recheck of attempt ${failure.attempt} failed`, isInView && !isUndone ? "all" : "failures");
     }
-    const closed = history.window(number)(host);
-    if (!closed && (number === running || !windows.some((window) => window.number === number))) return undefined;
-    if (!closed || closed.findings.some(stops)) return lapsed(`no recheck closed the load of attempt ${number}`);
-    const now = readings.at(-1);
+    const isClosed = !!history.window(number)(host);
+    return (
+      this.unclosed(host, number) ??
+      gravest([lapsed(isClosed && this.checkAddedSince(recheck, host, number)), this.unsettled(host, number)])
+    );
+  }
+
+  private unclosed(host: string, number: number | undefined): Lapse | undefined {
+    const { history, running } = this.circumstances;
+    const closed = number === undefined ? undefined : history.window(number)(host);
+    const isOpen = number !== running && history.timeline.of(host).windows.some((window) => window.number === number);
+    if (closed?.findings.some(isFault)) return lapsed(`the recheck of attempt ${number} failed`);
+    return lapsed((closed ? closed.findings.some(stops) : isOpen) && `no recheck closed the load of attempt ${number}`);
+  }
+
+  private unsettled(host: string, number: number | undefined): Lapse | undefined {
+    const { history } = this.circumstances;
+    const closed = number === undefined ? undefined : history.window(number)(host);
+    if (!closed) return undefined;
+    const now = history.timeline.of(host).readings.at(-1);
     const isReadableNow = ({ rule }: Check): boolean =>
       !!now && now.seq > closed.seq && isWhollyRead(now, rule.differenceOf ?? rule.id);
     const unsettled = closed.findings.some((check) => isUnread(check) && (check.transient || isReadableNow(check)));
-    return gravest([
-      lapsed(this.checkAddedSince(recheck, host, number)),
-      lapsed(unsettled && `the recheck of attempt ${number} could not judge all, and another load may`, "all"),
-    ]);
+    return lapsed(unsettled && `the recheck of attempt ${number} could not judge all, and another load may`, "all");
   }
 
   /** A job across the network counts only if the gates that watch the network did so around it, and the switches are the same. */
@@ -269,16 +312,21 @@ export class Validity {
     );
   }
 
-  private timeAgainst({ at, attempt }: Judged): string | undefined {
+  private datedAhead({ at, attempt }: Judged): string | undefined {
     const { history, now } = this.circumstances;
     const { attempts } = history.record;
-    const { maxAge } = history.terms.plan;
     const time = Date.parse(at);
     const later = [now.getTime(), ...attempts.slice(attempt).map(({ startedAt }) => Date.parse(startedAt))];
-    if (later.some((moment) => time > moment + CLOCK_SLACK_MS))
-      return `it is dated ${at.slice(0, 10)}, in the future. Check the clock of the machine that measured it, and of this one`;
-    const lastRun = Date.parse(attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
-    return time < lastRun - durationSeconds(maxAge) * 1000 ? `it is older than ${maxAge}` : undefined;
+    return later.some((moment) => time > moment + CLOCK_SLACK_MS)
+      ? `it is dated ${at.slice(0, 10)}, in the future. Check the clock of the machine that measured it, and of this one`
+      : undefined;
+  }
+
+  private aged({ at }: Judged): string | undefined {
+    const { record, terms } = this.circumstances.history;
+    const { maxAge } = terms.plan;
+    const lastRun = Date.parse(record.attempts.findLast(({ kind }) => kind === "run")?.startedAt ?? "");
+    return Date.parse(at) < lastRun - durationSeconds(maxAge) * 1000 ? `it is older than ${maxAge}` : undefined;
   }
 }
 

@@ -1,3 +1,4 @@
+import { cached } from "../collections.ts";
 import { recheck } from "../gates/catalogue.ts";
 import { isToolTrouble, TOOL_ERROR } from "../model/events.ts";
 import { changedId, type Measurement, NO_EVENT, type Reading } from "../model/measurement.ts";
@@ -5,6 +6,7 @@ import { subjectKey } from "../model/subject.ts";
 import { ABSENT } from "../probes/bmc.ts";
 import { DECLARED, isWatchedBetweenRuns, isWatchedUnderLoad } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
+import { utcSecond } from "../wording.ts";
 import { changesIn } from "./changes.ts";
 import { type Difference, difference, growthIn, secondsBetween, type Values, valuesOf } from "./difference.ts";
 
@@ -83,9 +85,12 @@ function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
   }
 }
 
+/** A soak holds hundreds of readings against one. */
+const OPENINGS = new WeakMap<LoadWindow, Values>();
+
 /** What `recheck` judges: how a window's closing reading differs from its opening one. */
 export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Measurement[] {
-  const opening = valuesOf(window.opening);
+  const opening = cached(OPENINGS, window, () => valuesOf(window.opening));
   const all = difference(opening, closing).filter(({ declared }) => isWatchedUnderLoad(declared));
   // A restart clears every counter, and starts every process anew.
   const restarted = changesIn(all).some(({ what }) => what === "restart");
@@ -102,11 +107,13 @@ export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Mea
       closing.probes.includes(probe.name) &&
       !found.some((one) => one.id === id),
   );
+  const when = closing.cleanAt && `between ${utcSecond(closing.cleanAt)} and ${utcSecond(closing.at)}`;
   return [
     ...troublesIn(closing),
     ...[...found, ...quiet.map(({ id, probe }) => ({ id, value: NO_EVENT, from: probe.name }))].map((one) => ({
       ...one,
       id: changedId(one.id),
+      ...(when && { when }),
     })),
   ];
 }

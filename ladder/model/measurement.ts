@@ -45,6 +45,10 @@ export interface Measurement {
   from?: string;
   /** In a multi-node job, the one host that it is about. */
   node?: string;
+  /** Where a node keeps the measurement of a whole job: that job's hosts, as a hostlist. To miss its limit blames none of them. */
+  hosts?: string;
+  /** In a long load, the time at which it happened: "at ..." or "between ... and ...". */
+  when?: string;
 }
 
 /** What a reader may say of a value. */

@@ -10,7 +10,7 @@ export const POWER_CAP_TIME = "gpu.power-cap-time";
 export const TEMPERATURE_MARGIN = "gpu.temperature-margin";
 
 /** Degrees below the maximum temperature. */
-const COOL_MARGIN_C = 20;
+export const COOL_MARGIN_C = 20;
 /** The two counters are not read at the same instant. */
 const SLACK = 1.02;
 

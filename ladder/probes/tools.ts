@@ -19,6 +19,7 @@ export const USUAL_PLACES = [
   "/opt/nccl_tests/build",
   "/opt/perftest/bin",
   "/opt/perftest",
+  "/opt/gpu-burn",
   "/opt/nvbandwidth",
   "/opt/nvbandwidth/build",
   "/opt/hpcx*/ompi/bin",
@@ -27,6 +28,7 @@ export const USUAL_PLACES = [
   "/usr/lib64/openmpi/bin",
   "/opt/slurm/bin",
   "~/nccl-tests/build",
+  "~/gpu-burn",
   "~/nvbandwidth",
   "~/nvbandwidth/build",
   "~/cuda-samples/bin/*/linux/release",
@@ -110,7 +112,8 @@ export const tools: Probe<Pick<Facts, "tools" | "mpiPrefix">> = {
   script({ plan, spec }) {
     const optional = plan.nccl.collectives.map((name): ToolName => `${name}_perf`).concat(plan.dcgm ? ["dcgmi"] : []);
     const network = NETWORK_RUNGS.flatMap((rung) => (plan[rung] ? NETWORK_TOOLS[rung] : []));
-    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network]), spec);
+    const loads: ToolName[] = plan.soak ? ["dcgmi", "gpu_burn", "gpu-burn"] : [];
+    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network, ...loads]), spec);
   },
   parse: (text) => ({ tools: readTools(text), mpiPrefix: /^mpi (\/.*)$/m.exec(text)?.[1] }),
   facts: (found) => found,

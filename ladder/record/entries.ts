@@ -69,6 +69,8 @@ const Reading = entry("reading", {
   /** The load windows that it closes. */
   closes: Optional(List(Figure())),
   watchedSeconds: Optional(Figure()),
+  /** In a soak: the time of the last sample that showed no fault. */
+  cleanAt: Optional(Text()),
 });
 
 /** Opens a load window, from the node's latest reading. A node has one in an attempt at most, which gives it its number. */
@@ -172,6 +174,9 @@ export function latestAttempt({ folder, attempts }: AcceptanceRecord): Attempt {
   if (!attempt) throw new InputError(`${folder} holds no attempt yet. Start with \`ladder run\`.`);
   return attempt;
 }
+
+/** The totals of the nodes that are still in a soak, as lines of the log. It is replaced after each segment. */
+export const UNFINISHED_FILE = "unfinished.jsonl";
 
 export function attemptFolder(number: number): string {
   return `attempts/${String(number).padStart(4, "0")}`;

@@ -17,27 +17,49 @@ function lifeOf(pid: number): string | null {
   return state === "Z" ? null : (fields[18] ?? "alive");
 }
 
+const HERE = encodeURIComponent(hostname());
+
+export function ownLock(): string {
+  return `lock-${process.pid}-${lifeOf(process.pid)}-${HERE}`;
+}
+
+export interface Lock {
+  name: string;
+  pid: number;
+  /** Absent for this machine. */
+  host?: string;
+  /** On another machine that cannot be told. */
+  isDead: boolean;
+}
+
+export function locksIn(folder: string): Lock[] {
+  return readdirSync(folder).flatMap((name) => {
+    const [, pid, life, host] = /^lock-(\d+)-(\w+)-(.*)$/.exec(name) ?? [];
+    if (!pid) return [];
+    const isHere = host === HERE;
+    return { name, pid: Number(pid), host: isHere ? undefined : host, isDead: isHere && lifeOf(Number(pid)) !== life };
+  });
+}
+
 /**
  * Takes the folder for one writer, and returns the way to give it back. Each writer leaves a file of its own name and
  * then looks for others', so two that come at once cannot both miss the other. A dead writer's file is removed.
  */
 export function lockFolder(folder: string): () => void {
-  const here = encodeURIComponent(hostname());
-  const own = `lock-${process.pid}-${lifeOf(process.pid)}-${here}`;
+  const own = ownLock();
   const inUse = (pid: string | number): InputError =>
     new InputError(`${folder} is in use by another run (process ${pid}). Wait for it, or use another --out.`);
   if (existsSync(join(folder, own))) throw inUse(process.pid);
   writeFileSync(join(folder, own), "");
   const remove = (name: string): void => rmSync(join(folder, name), { force: true });
-  for (const name of readdirSync(folder)) {
-    const [, pid, life, host] = /^lock-(\d+)-(\w+)-(.*)$/.exec(name) ?? [];
-    if (!pid || name === own) continue;
-    if (host === here && lifeOf(Number(pid)) !== life) {
+  for (const { name, pid, host, isDead } of locksIn(folder)) {
+    if (name === own) continue;
+    if (isDead) {
       remove(name);
       continue;
     }
     remove(own);
-    if (host === here) throw inUse(pid);
+    if (!host) throw inUse(pid);
     throw new InputError(
       `${folder} is in use by process ${pid} on ${host}. If that run is dead, remove ${join(folder, name)}.`,
     );

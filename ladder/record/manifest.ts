@@ -10,8 +10,18 @@ export function sha256(data: string | Buffer): string {
   return hash("sha256", data);
 }
 
+/** For a file that a run which is under way may remove at any moment. */
+export function ifThere(folder: string, path: string): Buffer | undefined {
+  try {
+    return readFileSync(join(folder, path));
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
+    throw error;
+  }
+}
+
 export function manifestText(folder: string, name: string): string {
-  return existsSync(join(folder, name)) ? readFileSync(join(folder, name), "utf8") : "";
+  return ifThere(folder, name)?.toString() ?? "";
 }
 
 /** Hashes by path. */

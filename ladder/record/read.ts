@@ -14,10 +14,11 @@ import {
   type Entry,
   FORMAT,
   Header,
+  UNFINISHED_FILE,
 } from "./entries.ts";
 import { FORMAT_1_HEAD, FORMAT_1_SCHEMAS, Format1Converter } from "./format-1.ts";
 import { Log } from "./log.ts";
-import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "./manifest.ts";
+import { EVIDENCE_MANIFEST, ifThere, manifestText, readManifest, sha256 } from "./manifest.ts";
 import { keepsRevisions } from "./revisions.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
 
@@ -78,6 +79,23 @@ function readLog(
       `it has zeros, as after a power cut, and more lines after them (to go on without those, \`truncate -s ${zero}\` the file)`,
     );
   return log.entries;
+}
+
+/** The totals of a soak whose run died or still goes on follow its log, unless that has the node's own result. */
+function admitHeld(held: Buffer, log: Log, complain: Complain): void {
+  const stored = new Set(log.entries.flatMap((one) => (one.kind === "result" ? `${one.gate} ${one.node}` : [])));
+  for (const line of held.toString().split("\n").filter(Boolean)) {
+    const result = parse(line, ENTRY_SCHEMAS.result, complain);
+    if (!stored.has(`${result.gate} ${result.node}`)) log.admit(result);
+  }
+}
+
+/** The plan of the folder's last attempt, if it has one, without the cost of reading its logs. */
+export function latestPlan(folder: string): AttemptHead["plan"] | undefined {
+  const present = existsSync(join(folder, "attempts")) ? readdirSync(join(folder, "attempts")) : [];
+  const path = `${attemptFolder(present.filter((name) => /^\d+$/.test(name)).length)}/attempt.json`;
+  const text = ifThere(folder, path)?.toString();
+  return text ? parse(text, Type.Pick(AttemptHead, ["plan"]), (why) => damaged(folder, path, why)).plan : undefined;
 }
 
 /** The header's text, unless the folder is not one that this release can read. */
@@ -143,12 +161,14 @@ export function readRecord(folder: string): AcceptanceRecord {
     const { format = 1 } = stored;
     refuseIfNewer(folder, format);
     const head = checked(format === 1 ? { ...stored, ...FORMAT_1_HEAD } : stored, AttemptHead, badHead);
-    const entries = readLog(
-      read(logPath),
-      new Log(attempts),
-      format === 1 ? FORMAT_1_SCHEMAS : ENTRY_SCHEMAS,
-      (line, why) => damaged(folder, `${logPath}:${line}`, why),
+    // Before the log, since a run that is under way moves results from here to there.
+    const heldPath = `${attemptFolder(number)}/${UNFINISHED_FILE}`;
+    const held = hashes.has(heldPath) ? read(heldPath) : hashes.has(headPath) ? undefined : ifThere(folder, heldPath);
+    const log = new Log(attempts);
+    const entries = readLog(read(logPath), log, format === 1 ? FORMAT_1_SCHEMAS : ENTRY_SCHEMAS, (line, why) =>
+      damaged(folder, `${logPath}:${line}`, why),
     );
+    if (held) admitHeld(held, log, (why) => damaged(folder, heldPath, why));
     const baseline =
       hashes.has(baselinePath) || existsSync(join(folder, baselinePath))
         ? cached(baselines, hashes.get(baselinePath) ?? baselinePath, () =>

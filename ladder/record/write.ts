@@ -26,6 +26,7 @@ import {
   type Entry,
   FORMAT,
   type NewEntry,
+  UNFINISHED_FILE,
 } from "./entries.ts";
 import { formatEvidence } from "./evidence-file.ts";
 import { lockFolder } from "./lock.ts";
@@ -34,6 +35,7 @@ import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole 
 import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
 import { placeRevision } from "./revisions.ts";
 import { maskedEntry, maskedEvidence } from "./secrets.ts";
+import { type Segment, segmentsPath } from "./segments.ts";
 import { BASELINE_FILE } from "./snapshot.ts";
 
 /** Holds the folder's lock while `work` runs. With `cluster`, it is made if it is not there. */
@@ -161,6 +163,24 @@ export class AttemptWriter {
       throw error;
     }
     return this.log.admit(this.log.expand(JSON.parse(line)) as Line) as unknown as Entry<E["kind"]>;
+  }
+
+  /** Replaces the results that stand in for those still to come, should this process die. */
+  hold(results: NewEntry[]): void {
+    const [folder, at] = [join(this.record.folder, this.path), this.clock().toISOString()];
+    // The windows that they name, and the results that replace them, must reach the disk first.
+    appendFileSync(join(folder, "log.jsonl"), "", { flush: true });
+    const lines = results.map((entry) =>
+      JSON.stringify({ at, ...(this.mask ? maskedEntry(entry, this.mask) : entry) }),
+    );
+    if (lines.length) writeWhole(join(folder, UNFINISHED_FILE), `${lines.join("\n")}\n`);
+    else rmSync(join(folder, UNFINISHED_FILE), { force: true });
+  }
+
+  storeSegment(node: string, segment: Segment): void {
+    const file = join(this.record.folder, segmentsPath(this.attempt.number, node));
+    mkdirSync(dirname(file), { recursive: true });
+    appendFileSync(file, `${JSON.stringify(segment)}\n`);
   }
 
   end(interrupted: boolean): void {

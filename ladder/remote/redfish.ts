@@ -62,6 +62,11 @@ export async function readFirmwareInventory(
     ms: 0,
   };
   const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  // A signal remembers all that were derived from it, and the run's own lasts for a soak's millions of requests.
+  const stopped = new AbortController();
+  const abort = (): void => stopped.abort();
+  stop.addEventListener("abort", abort);
+  if (stop.aborted) abort();
   try {
     const origin = new URL(`https://${bmc.address?.replace(/^https:\/\//, "")}`);
     const auth = credentials(bmc);
@@ -76,7 +81,7 @@ export async function readFirmwareInventory(
     const fetch = (link: string): Promise<string> => {
       const url = new URL(link, origin);
       if (url.origin !== origin.origin) throw new Error(`the BMC links to another host, ${url.host}`);
-      return request(url, agent, auth, AbortSignal.any([stop, AbortSignal.timeout(seconds * 1000)]));
+      return request(url, agent, auth, AbortSignal.any([stopped.signal, AbortSignal.timeout(seconds * 1000)]));
     };
     for (const link of await listEntries(fetch)) {
       if (!isSpareImage(link.split("/").at(-1) ?? ""))
@@ -91,6 +96,7 @@ export async function readFirmwareInventory(
       stderr: name === "AbortError" ? `the BMC did not answer in ${seconds} s` : message,
     });
   }
+  stop.removeEventListener("abort", abort);
   agent.destroy();
   return { ...evidence, ms: Date.now() - began };
 }

@@ -4,6 +4,7 @@ import { baseline } from "../gates/baseline.ts";
 import { recheck } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { UPLINK_RATE } from "../gates/rdma.ts";
+import { durationSeconds } from "../inventory/duration.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { loadsAsHard } from "../jobs/rail-search.ts";
 import type { Cell, Standing } from "../judge/cells.ts";
@@ -18,8 +19,10 @@ import type { Target } from "../probes/target.ts";
 import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
 import { missingTools, type Taken } from "./measurer.ts";
+import { eachAlone, type TimeLeft } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { type Means, Session } from "./session.ts";
+import { runSoak } from "./soak.ts";
 
 /** One run: a reading of each node, then each gate on the nodes where it is due, then the close of their load windows. */
 class Climb {
@@ -45,7 +48,12 @@ class Climb {
   async run(): Promise<void> {
     const { session, request } = this;
     const { progress, stop } = this.means;
-    progress.begin("reading the nodes", request.nodes.length, "node");
+    progress.begin(
+      "reading the nodes",
+      request.nodes.map((node) => [node]),
+      "node",
+      this.queryTime,
+    );
     await session.read(request.nodes, request.watchSeconds);
     if (stop.aborted) return;
     if (this.means.writer.attempt.baseline) this.compared = session.standing(baseline);
@@ -91,12 +99,14 @@ class Climb {
     const { cells } = session.standing(gate);
     const asked = new Set(request.askedAt(gate));
     const forUplinks = this.neededForUplinks(gate, asked);
+    // Days of load are given up only for a run that names their gate.
+    const again = gate.kind === "soak" ? request.named : request.again;
     return this.climbing.filter((node) => {
       const { due, isLeftOut } = cells.get(node) as Cell;
       return (
         asked.has(node) &&
         !isLeftOut &&
-        (due || request.again || forUplinks.has(node) || session.whyUnread(node) || this.hasRegressed(gate, node))
+        (due || again || forUplinks.has(node) || session.whyUnread(node) || this.hasRegressed(gate, node))
       );
     });
   }
@@ -207,8 +217,10 @@ class Climb {
       const due = needsOthers ? climbing.filter((node) => !cells.get(node)?.isLeftOut) : own;
       await runGroupGate(session, gate, { due, climbing, reduced: request.named || request.keepGoing });
     }
+    if (gate.kind === "soak") await this.soak(gate, targets);
     if (gate.kind !== "node") return;
-    means.progress.begin(gate.id, targets.length, "node");
+    const mostSeconds = gate.commands(targets[0] as Target).reduce((sum, { seconds }) => sum + seconds, 0);
+    means.progress.begin(gate.id, eachAlone(targets), "node", { mostSeconds });
     if (gate.load) means.writer.append({ kind: "load", gate: gate.id });
     // All nodes at once: only logins are paced. Each result is stored as it arrives.
     await forEach(means, targets, async (target) => {
@@ -240,28 +252,38 @@ class Climb {
   /** Closes every window of this run. It does so after Ctrl-C too, so that finished results count. */
   private async closeWindows(): Promise<void> {
     const { session, request, means } = this;
-    const { progress, stop, measurer, writer } = means;
+    const { progress, stop } = means;
     const finished = !this.stopped && !stop.aborted && (request.keepGoing || !this.lacking.size);
     if (finished) this.openIdleWindows();
     if (!session.opened.size) return;
-    const targets = this.targets([...session.opened]);
     if (finished && request.watchSeconds) await session.openScanWindow([...session.opened]);
     const watchedSeconds = finished && request.watchSeconds ? await watch(request.watchSeconds, means) : undefined;
-    progress.begin(recheck.id, targets.length, "node");
-    await forEach(means, targets, async (target) => {
-      const reading = await measurer.readAgain(target);
-      if (!reading) return;
-      writer.append({
-        kind: "reading",
-        node: target.name,
-        closes: [writer.attempt.number],
-        watchedSeconds,
-        ...reading,
-      });
-      progress.advance(troublesIn(reading).length > 0);
-    });
+    await this.close(session.unclosed, watchedSeconds);
     await session.scanAgain();
-    progress.gateDone(this.session.standing(recheck), targets.length);
+    progress.gateDone(this.session.standing(recheck), session.opened.size);
+  }
+
+  private async close(nodes: string[], watchedSeconds?: number): Promise<void> {
+    const { session, means } = this;
+    const targets = this.targets(nodes);
+    means.progress.begin(recheck.id, eachAlone(targets), "node", this.queryTime);
+    await forEach(means, targets, async (target) => {
+      const reading = await session.closeWindow(target, { watchedSeconds });
+      if (reading) means.progress.advance(target.name, troublesIn(reading).length > 0);
+    });
+  }
+
+  private get queryTime(): TimeLeft {
+    return { mostSeconds: durationSeconds(this.means.judge.history.terms.plan.deadlines.query) };
+  }
+
+  /** A node that has no part in the soak may be repaired or put to use meanwhile, so its window does not wait for the end. */
+  private async soak(gate: Gate, targets: Target[]): Promise<void> {
+    const { session, request } = this;
+    const staying = request.watchSeconds ? this.climbing : targets.map(({ name }) => name);
+    await this.close(without(session.unclosed, staying));
+    const isRepeated = (node: string): boolean => request.named || this.hasRegressed(gate, node);
+    await runSoak(session, targets, { seconds: request.soakSeconds, isRepeated, isWatched: !!request.watchSeconds });
   }
 }
 
@@ -269,6 +291,7 @@ class Climb {
 async function watch(seconds: number, { progress, stop }: Means): Promise<number> {
   const began = Date.now();
   progress.notice(`Watching for new errors for ${elapsed(seconds * 1000)}.`);
+  progress.begin("watching for new errors", [], "", { aboutSeconds: seconds });
   await sleep(Math.min(seconds * 1000, 2 ** 31 - 1), undefined, { signal: stop }).catch(() => {});
   return stop.aborted ? Math.floor((Date.now() - began) / 1000) : seconds;
 }

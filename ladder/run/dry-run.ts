@@ -5,6 +5,9 @@ import { gpuCount, type Plan, type PlanNode, railCount, specOf } from "../invent
 import { commandOn } from "../jobs/launchers/direct.ts";
 import { orderFor } from "../jobs/launchers/run-job.ts";
 import { planLaunch } from "../jobs/launchers/shell-launcher.ts";
+import { loopedTests, loopedWorkload } from "../jobs/soak/all-reduce.ts";
+import { burnCommand } from "../jobs/soak/burn.ts";
+import type { Workload } from "../jobs/workload.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
 import { CLOSING_PROBES, PROBES } from "../probes/catalogue.ts";
@@ -16,6 +19,7 @@ import { probeCommands, probesFor } from "../probes/reading.ts";
 import type { Target } from "../probes/target.ts";
 import type { Command } from "../remote/batch-script.ts";
 import type { Request } from "./request.ts";
+import { segmentOf } from "./soak.ts";
 
 export interface PlannedStep {
   gate: string;
@@ -61,8 +65,18 @@ function imagined(plan: Plan, node: PlanNode): Target {
 }
 
 /** The commands of one gate on the first of these nodes, or for a group gate those of its first jobs. */
-function commandsOf(gate: Gate, targets: Target[]): Command[] {
+function commandsOf(gate: Gate, targets: Target[], { soakSeconds }: Request): Command[] {
   const [first] = targets as [Target];
+  const launches = (workload: Workload, hosts: Target[]): Command[] =>
+    ("scriptOn" in workload
+      ? [commandOn(first, orderFor(workload, hosts))]
+      : planLaunch(orderFor(workload, hosts, "JOB")).commands
+    ).map((command) => ({ ...command, name: `${command.name}: ${workload.title}` }));
+  if (gate.kind === "soak") {
+    const { burn, allReduce } = segmentOf(first, soakSeconds);
+    const loops = loopedTests(first.spec, first.plan, targets.length).map((test) => loopedWorkload(test, 3, allReduce));
+    return [idleGuard(first), burnCommand(first, burn), ...loops.flatMap((loop) => launches(loop, targets))];
+  }
   if (gate.kind === "node") return [...(gate.load ? [idleGuard(first)] : []), ...gate.commands(first)];
   if (gate.kind === "reading") return probeCommands(probesFor(first, probesShownAt(gate)), first);
   const [rail] = first.facts.ports;
@@ -70,13 +84,9 @@ function commandsOf(gate: Gate, targets: Target[]): Command[] {
     return rail ? [discoverCommand(first, rail), ...followUpCommands(first, rail, ["EACH_SWITCH"])] : [];
   if (gate.kind !== "group") return probeCommands(probesFor(first, CLOSING_PROBES), first);
   const hosts = gate.groups === "pairs" ? targets.slice(0, 2) : targets;
-  return (hosts.length < 2 ? [] : gate.workloads(first.spec, first.plan)).flatMap((workload) => {
-    const commands =
-      "scriptOn" in workload
-        ? [commandOn(first, orderFor(workload, hosts))]
-        : planLaunch(orderFor(workload, hosts, "JOB")).commands;
-    return commands.map((command) => ({ ...command, name: `${command.name}: ${workload.title}` }));
-  });
+  return (hosts.length < 2 ? [] : gate.workloads(first.spec, first.plan)).flatMap((workload) =>
+    launches(workload, hosts),
+  );
 }
 
 /** Every run begins with all probes. One that no gate judges is shown with the first gate. */
@@ -92,7 +102,9 @@ export function planRun(plan: Plan, request: Request): PlannedStep[] {
   return request.gates.flatMap((gate) => {
     const asked = new Set(request.askedAt(gate));
     const nodes = plan.nodes.filter(({ name }) => asked.has(name) && !exceptions.gateSkip(gate.id, name));
-    const apart = groupBy(nodes, ({ group, unit }) => (gate.kind === "group" ? unit : group)).values();
+    const apart = groupBy(nodes, ({ group, unit }) =>
+      gate.kind === "group" || gate.kind === "soak" ? unit : group,
+    ).values();
     const together = (gate.kind === "group" ? unitsOf(gate, { plan, exceptions }) : [])
       .filter(({ across, members }) => across && members.every((name) => asked.has(name)))
       .map(({ members }) => new Set(members))
@@ -103,6 +115,7 @@ export function planRun(plan: Plan, request: Request): PlannedStep[] {
       commands: commandsOf(
         gate,
         own.map((node) => imagined(plan, node)),
+        request,
       ).map(({ name, script, seconds }) => ({ name, script, seconds })),
     }));
   });

@@ -1,6 +1,7 @@
 import { distinct, groupBy, without } from "../collections.ts";
 import { recipeOf } from "../gates/catalogue.ts";
 import type { Gate, GroupGate } from "../gates/gate.ts";
+import { durationSeconds } from "../inventory/duration.ts";
 import { interleave, nextRound } from "../jobs/search.ts";
 import type { Job } from "../jobs/workload.ts";
 import type { Cell } from "../judge/cells.ts";
@@ -28,7 +29,7 @@ const SPARES = 2;
 const MOST_CANDIDATES = 8;
 
 /** The leaves that a node's rails reach, as one name. */
-function zoneOf({ rails }: Target): string | undefined {
+export function zoneOf({ rails }: Target): string | undefined {
   const leaves = rails.map(({ port }) => port?.leaf?.guid);
   return leaves.length && !leaves.includes(undefined) ? leaves.join() : undefined;
 }
@@ -184,7 +185,7 @@ export async function runGroupGate(session: Session, gate: GroupGate, request: G
     const taken = await measurer.runJob(gate, workload, hosts.map(targetOf));
     if (!taken) return;
     writer.append({ kind: "launch", gate: gate.id, test: workload.id, hosts, round, ...taken });
-    session.advance(gate, targetOf(hosts[0] ?? ""), taken);
+    session.advance(gate, targetOf(unordered[0] ?? ""), taken);
   }
 
   for (let round = 1; !stop.aborted; round++) {
@@ -192,7 +193,13 @@ export async function runGroupGate(session: Session, gate: GroupGate, request: G
     const { wanted } = replayLast(gate, seriesOf(history.entries(gate)), history.terms);
     const jobs = nextRound(wanted, ({ hosts }) => hosts);
     if (!jobs.length) return;
-    progress.begin(`${gate.id}, round ${round}`, jobs.length, "job");
+    const mostSeconds = durationSeconds(plan.deadlines.launch);
+    progress.begin(
+      `${gate.id}, round ${round}`,
+      jobs.map(({ hosts }) => hosts),
+      "job",
+      { mostSeconds },
+    );
     await forEach(means, jobs, (job) => launch(job, round));
   }
 }

@@ -2,10 +2,12 @@ import { distinct, without } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { ladderOf, recheck, rulesOf, SHIPPED_GATES, UNWAIVABLE } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
+import { soak } from "../gates/soak.ts";
+import { InputError } from "../input-error.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { type LoadedInventory, networkRungs, resolveInventory } from "../inventory/load.ts";
 import { selectNodes } from "../inventory/nodes.ts";
-import { NETWORK_RUNGS, type PlanNode } from "../inventory/plan.ts";
+import { NETWORK_RUNGS, type PlanNode, soakOf } from "../inventory/plan.ts";
 import type { Inventory, SiteCheck } from "../inventory/schema.ts";
 import { DEFAULT_POLICY, plainSpec } from "../inventory/specs.ts";
 import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts";
@@ -13,6 +15,20 @@ import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts"
 /** An inventory as a plan, or all its errors at once. */
 export function loadInventory(path: string, text?: string): LoadedInventory {
   return resolveInventory(path, text, checkReferences);
+}
+
+/**
+ * With the soak that the command line asks for, now or earlier in the same folder: one that was interrupted is still
+ * owed. It never shortens the inventory's.
+ */
+export function withSoak(inventory: LoadedInventory, asked: string | undefined): LoadedInventory {
+  const { plan } = inventory;
+  if (asked === undefined) return inventory;
+  if (plan.siteChecks.some(({ id }) => id === soak.id))
+    throw new InputError(`--soak: a site check is called ${soak.id} too. Give it another id.`);
+  const own = plan.soak?.duration ?? asked;
+  const duration = durationSeconds(asked) >= durationSeconds(own) ? asked : own;
+  return { ...inventory, plan: { ...plan, soak: { ...plan.soak, duration, asked } } };
 }
 
 /** Every profile has the same checks, though some do not apply to it. */
@@ -23,19 +39,15 @@ function checkIds(gates: Gate[]): string[] {
 
 /** Complains of skips, waivers and site checks that name a gate, check or node that does not exist. */
 function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
-  if (!file.wellFormed("siteChecks") || !file.wellFormed("dcgm")) return;
+  if (!file.wellFormed("siteChecks") || !file.wellFormed("dcgm") || !file.wellFormed("soak")) return;
   const { siteChecks, dcgm, skip, waivers } = file.data;
-  const rungs = { dcgm, ...networkRungs(file.data) };
+  const rungs = { dcgm, soak: soakOf(file.data.soak), ...networkRungs(file.data) };
   for (const [index, check] of siteChecks.entries()) {
-    checkSiteCheck(
-      file,
-      ["siteChecks", index],
-      check,
-      ladderOf({ ...rungs, siteChecks: siteChecks.slice(0, index) }).map(({ id }) => id),
-    );
+    checkSiteCheck(file, ["siteChecks", index], check, ladderOf({ ...rungs, siteChecks: siteChecks.slice(0, index) }));
   }
   if (file.wellFormed("versions") && file.wellFormed("groups")) checkSitePins(file);
-  const gates = ladderOf({ ...rungs, siteChecks });
+  // Any run may be given --soak.
+  const gates = ladderOf({ ...rungs, soak: rungs.soak ?? soakOf("1h"), siteChecks });
   const checks = checkIds(gates);
   const known = (path: KeyPath, id: string, ids: string[]): void => {
     if (UNWAIVABLE.includes(id)) file.complain(path, `${id} cannot be waived or skipped`);
@@ -84,12 +96,13 @@ function checkSitePins(file: YamlFile<Inventory>): void {
       );
 }
 
-function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteCheck, earlierGates: string[]): void {
-  const places = earlierGates.filter((id) => id !== recheck.id);
+function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteCheck, earlier: Gate[]): void {
+  const earlierGates = earlier.map(({ id }) => id);
+  const places = without(earlier, [soak, recheck]).map(({ id }) => id);
   // A site may have had a check of such a name for longer than the gate has existed.
   const reserved = without<string>(
     SHIPPED_GATES.map(({ id }) => id),
-    NETWORK_RUNGS,
+    [...NETWORK_RUNGS, soak.id],
   );
   if ([...earlierGates, ...reserved].includes(check.id))
     file.complain([...path, "id"], `${check.id} is another gate's id`);

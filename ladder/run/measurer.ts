@@ -2,8 +2,9 @@ import { recheck, toolsInUse } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
 import type { Gate, NodeGate } from "../gates/gate.ts";
 import { orderFor, runJob } from "../jobs/launchers/run-job.ts";
+import { type Burnt, burnCommand, measureBurn } from "../jobs/soak/burn.ts";
 import type { Workload } from "../jobs/workload.ts";
-import { TOOL_ERROR } from "../model/events.ts";
+import { BUSY, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { CLOSING_PROBES } from "../probes/catalogue.ts";
 import { scanFrom } from "../probes/fabric.ts";
@@ -31,6 +32,18 @@ export interface Taken {
   interrupted?: boolean;
 }
 
+/** One node's burn in a soak. */
+export interface Burn extends Burnt {
+  measurements: Measurement[];
+  /** It did not run to its end, through no fault that it shows: the connection broke, the GPUs were busy, or Ctrl-C. */
+  isLost: boolean;
+  /** Stores its output under this name. */
+  keep(name: string): string | undefined;
+}
+
+/** A soak keeps little of its output. Without this, all is kept. */
+type IsKept = (measured: Reading) => boolean;
+
 /** All that a run does on the nodes. A step that was interrupted gives nothing, or says so. */
 export interface Measurer {
   read(
@@ -39,11 +52,12 @@ export interface Measurer {
     done: (first: FirstReading & { evidence?: string }) => void,
   ): Promise<void>;
   /** The reading that closes a load window. It is still taken for a while after Ctrl-C. */
-  readAgain(target: Target): Promise<(Reading & { evidence?: string }) | undefined>;
+  readAgain(target: Target, isKept?: IsKept): Promise<(Reading & { evidence?: string }) | undefined>;
   /** It holds no measurement if the node is idle. */
   checkIdle(gate: Gate, target: Target): Promise<Taken | undefined>;
   measure(gate: NodeGate, target: Target): Promise<Taken>;
-  runJob(gate: Gate, workload: Workload, hosts: Target[]): Promise<Taken | undefined>;
+  runJob(gate: Gate, workload: Workload, hosts: Target[], isKept?: IsKept): Promise<Taken | undefined>;
+  burn(target: Target, seconds: number): Promise<Burn>;
   /** Scans the fabrics of these nodes' rails. After a load it is still done for a while after Ctrl-C. */
   scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<Survey | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
@@ -78,18 +92,38 @@ export function measurerOver(
       const paths = new Map<string, string>();
       const keep = (node: string, evidence: Evidence[]): void =>
         void paths.set(node, writer.storeEvidence(`survey/${node}`, evidence));
-      const answered = (isReached: boolean): void => progress.advance(!isReached);
+      const answered = (node: string, isReached: boolean): void => progress.advance(node, !isReached);
       return readNodes(access, nodes, { folders, known, keep, answered }, (first) =>
         done({ ...first, evidence: paths.get(first.node) }),
       );
     },
 
-    async readAgain(target) {
-      let evidence: string | undefined;
-      const answers = await ask(access, target, probesFor(target, CLOSING_PROBES), closing, (commands) => {
-        evidence = writer.storeEvidence(`${recheck.id}/${target.name}`, commands);
-      });
-      return closing.aborted ? undefined : { ...readingOf(target, answers), evidence };
+    async readAgain(target, isKept = () => true) {
+      const output: Evidence[] = [];
+      const answers = await ask(access, target, probesFor(target, CLOSING_PROBES), closing, (all) =>
+        output.push(...all),
+      );
+      if (closing.aborted) return undefined;
+      const reading = readingOf(target, answers);
+      const isWanted = isKept(reading) && output.length > 0;
+      return {
+        ...reading,
+        evidence: isWanted ? writer.storeEvidence(`${recheck.id}/${target.name}`, output) : undefined,
+      };
+    },
+
+    async burn(target, seconds) {
+      const sheet = await runOn(access, target, [idleGuard(target), burnCommand(target, seconds)], stop);
+      const hasRun = sheet.evidence.length > 0 && wasIdle(sheet);
+      const burnt = hasRun ? measureBurn(sheet, target, seconds) : { seconds: 0, gpus: [] };
+      const isCutOff = sheet.evidence.some(({ ending }) => ending === "connection-lost" || ending === "interrupted");
+      return {
+        ...burnt,
+        // A copy, so that the few words kept do not hold on to the whole text.
+        measurements: structuredClone(sheet.measurements),
+        isLost: isCutOff || !sheet.evidence.length || sheet.has(BUSY),
+        keep: (name) => taken(name, sheet).evidence,
+      };
     },
 
     async checkIdle(gate, target) {
@@ -111,16 +145,22 @@ export function measurerOver(
       return { ...taken(`${gate.id}/${target.name}`, sheet), interrupted: wasInterrupted(sheet, stop) };
     },
 
-    async runJob(gate, workload, hosts) {
+    async runJob(gate, workload, hosts, isKept) {
       const number = (jobs.get(gate) ?? 0) + 1;
       jobs.set(gate, number);
       const folder = `${gate.id}/${String(number).padStart(4, "0")}-${workload.id}`;
       const began = Date.now();
       let evidence: string | undefined;
-      const measurements = await runJob(access, orderFor(workload, hosts), (name, commands) => {
+      const keep = (name: string, commands: Evidence[]): void => {
         const path = writer.storeEvidence(`${folder}/${name}`, commands);
         evidence ??= path;
-      });
+      };
+      const held: Parameters<typeof keep>[] = [];
+      const hold: typeof keep = (name, commands) => {
+        if (commands.some(({ stdout, stderr }) => stdout || stderr)) held.push([name, commands]);
+      };
+      const measurements = await runJob(access, orderFor(workload, hosts), isKept ? hold : keep);
+      if (measurements && isKept?.({ probes: [], measurements })) for (const output of held) keep(...output);
       return measurements && { measurements, evidence, ms: Date.now() - began };
     },
 

@@ -19,7 +19,7 @@ export interface ReadingWork {
   known: Map<string, Known>;
   keep(node: string, evidence: Evidence[]): void;
   /** A node has answered, or has not. */
-  answered?(isReached: boolean): void;
+  answered?(node: string, isReached: boolean): void;
 }
 
 async function firstAnswers(
@@ -52,7 +52,7 @@ export async function readNodes(
   const unread = targetsOf(plan, new Map());
   const firsts = await forEach(access, nodes, async (node) => {
     const first = await firstAnswers(access, unread.get(node) as Target, work);
-    work.answered?.(!!first.facts);
+    work.answered?.(node, !!first.facts);
     return { node, ...first };
   });
   const fresh = firsts.flatMap(({ node, facts }): [string, Known][] => (facts ? [[node, { facts }]] : []));

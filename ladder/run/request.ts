@@ -22,6 +22,7 @@ export interface RunOptions {
   all?: boolean;
   note?: string;
   watch?: string;
+  soak?: string;
 }
 
 export interface Request {
@@ -37,6 +38,8 @@ export interface Request {
   keepGoing: boolean;
   note?: string;
   watchSeconds?: number;
+  /** How far this run takes the soak. It is less than what is owed where --soak is shorter than the inventory's. */
+  soakSeconds: number;
   baseline?: Snapshot;
   /** The selected nodes that a gate is asked for. A unit is asked for only if all of it is selected, or its gate is named. */
   askedAt(gate: Gate): string[];
@@ -63,6 +66,7 @@ export function resolveRequest(plan: Plan, options: RunOptions): Request {
     keepGoing: !!options.keepGoing,
     note: options.note?.trim() || undefined,
     watchSeconds: options.watch === undefined ? undefined : durationSeconds(options.watch),
+    soakSeconds: durationSeconds(options.soak ?? plan.soak?.duration ?? "1s"),
     askedAt(gate) {
       if (named || gate.kind !== "group" || gate.groups !== "units") return nodes;
       const partial = unitsOf(gate, terms).filter(({ members }) => !members.every((node) => chosen.has(node)));
@@ -80,13 +84,14 @@ export function headOf(request: Request): Pick<Attempt, "kind" | "note" | "noteN
 }
 
 function describeRequest({ options, baseline }: Request): string {
-  const { gate, nodes, keepGoing, all, watch } = options;
+  const { gate, nodes, keepGoing, all, watch, soak } = options;
   const words = [
     gate && `--gate ${gate.join()}`,
     nodes && `--nodes ${nodes}`,
     keepGoing && "--keep-going",
     all && "--all",
     watch && `--watch ${watch}`,
+    soak && `--soak ${soak}`,
   ];
   return [...words, baseline && `--baseline ${baseline.name}`].filter(Boolean).join(" ");
 }

@@ -2,23 +2,33 @@ import { without } from "../collections.ts";
 import { ladderOf, recipeOf } from "../gates/catalogue.ts";
 import { FABRIC_SCAN, fabric, whyNoFabric } from "../gates/fabric.ts";
 import type { Gate } from "../gates/gate.ts";
+import { soak } from "../gates/soak.ts";
+import { durationSeconds } from "../inventory/duration.ts";
 import type { Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
+import type { Check } from "../judge/check.ts";
 import { isOpen, troublesIn } from "../judge/windows.ts";
 import { BUSY, TOOL_ERROR } from "../model/events.ts";
+import type { Measurement, Reading } from "../model/measurement.ts";
 import type { NodeAccess } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import type { Entry } from "../record/entries.ts";
 import type { AttemptWriter } from "../record/write.ts";
 import type { Measurer, Taken } from "./measurer.ts";
-import { failsAtFirstSight, type Progress } from "./progress.ts";
+import { type Progress, stoppersAtFirstSight } from "./progress.ts";
+
+function loadsTheNetwork(entry: Entry): boolean {
+  return entry.kind === "series" || (entry.kind === "load" && entry.gate === soak.id);
+}
 
 export interface Means extends Pick<NodeAccess, "stop" | "abort"> {
   measurer: Measurer;
-  writer: Pick<AttemptWriter, "attempt" | "append">;
+  writer: Pick<AttemptWriter, "attempt" | "append" | "hold" | "storeSegment">;
   judge: Judge;
   progress: Progress;
 }
+
+type Closing = Pick<Entry<"reading">, "watchedSeconds" | "cleanAt">;
 
 /** What the steps of one run share: its readings, its load windows, and the record as it stands. */
 export class Session {
@@ -26,6 +36,7 @@ export class Session {
   private readonly tried = new Map<string, Taken | undefined>();
   /** The nodes whose window this run has opened. */
   readonly opened = new Set<string>();
+  private readonly closed = new Set<string>();
 
   /** The nodes that the fabric was scanned for, and whether it has been loaded since. */
   private readonly scanned = { nodes: new Set<string>(), isLoaded: false };
@@ -40,7 +51,7 @@ export class Session {
     history.catchUp();
     const lastScans = new Set(readers.flatMap(({ name }) => history.scans.of(name).at(-1)?.entry ?? []));
     const isLoadedSince = ({ attempt, seq }: Entry): boolean =>
-      !!history.record.attempts[attempt - 1]?.entries.some((entry) => entry.kind === "series" && entry.seq > seq);
+      !!history.record.attempts[attempt - 1]?.entries.some((entry) => entry.seq > seq && loadsTheNetwork(entry));
     await this.storeScan(readers, [...lastScans].some(isLoadedSince), routine);
   }
 
@@ -68,7 +79,8 @@ export class Session {
 
   private async storeScan(readers: Target[], afterLoad: boolean, routine: boolean): Promise<void> {
     const { measurer, writer, judge, progress } = this.means;
-    progress.begin("scanning the fabric", 1, "scan");
+    const mostSeconds = durationSeconds(judge.history.terms.plan.deadlines.benchmark);
+    progress.begin("scanning the fabric", [[]], "scan", { mostSeconds });
     const survey = await measurer.scan(readers, [...judge.targets.values()], afterLoad);
     if (!survey) return;
     const { fabrics, nodes, unseen } = survey;
@@ -88,7 +100,7 @@ export class Session {
         ms: 0,
       });
     for (const node of [...nodes, ...unseen.keys()]) this.scanned.nodes.add(node);
-    progress.advance(unseen.size > 0);
+    progress.advance("", unseen.size > 0);
   }
 
   /** Where the nodes stand at a gate now. */
@@ -143,7 +155,29 @@ export class Session {
   /** Whether a value that was read misses its limit, whatever became of the rest. */
   showsFault(gate: Gate, target: Target, { measurements }: Taken): boolean {
     const values = measurements.filter(({ id, value }) => id !== TOOL_ERROR && value !== null);
-    return failsAtFirstSight(gate, target, values, this.means.judge.history.terms);
+    return this.stoppersIn(gate, target, values).length > 0;
+  }
+
+  stoppersIn(gate: Gate, target: Target, measurements: Measurement[]): Check[] {
+    return stoppersAtFirstSight(gate, target, measurements, this.means.judge.history.terms);
+  }
+
+  /** The nodes whose window this run has yet to close. */
+  get unclosed(): string[] {
+    return without([...this.opened], this.closed);
+  }
+
+  /** Reads a node and closes its window. After Ctrl-C it still does so for a while, so that finished results count. */
+  async closeWindow(target: Target, more?: Closing): Promise<Reading | undefined> {
+    const reading = await this.means.measurer.readAgain(target);
+    if (reading) this.closeWindowWith(target.name, reading, more);
+    return reading;
+  }
+
+  closeWindowWith(node: string, reading: Reading, more?: Closing): void {
+    const { writer } = this.means;
+    writer.append({ kind: "reading", node, closes: [writer.attempt.number], ...more, ...reading });
+    this.closed.add(node);
   }
 
   store(
@@ -158,7 +192,6 @@ export class Session {
 
   /** Counts one node or job as done. */
   advance(gate: Gate, target: Target, { measurements }: Pick<Taken, "measurements">): void {
-    const { progress, judge } = this.means;
-    progress.advance(failsAtFirstSight(gate, target, measurements, judge.history.terms));
+    this.means.progress.advance(target.name, this.stoppersIn(gate, target, measurements).length > 0);
   }
 }

@@ -7,9 +7,10 @@ import { links } from "../gates/links.ts";
 import { rdma } from "../gates/rdma.ts";
 import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import { EVERY_RUNG, gpuCount, type Plan, type Spec } from "../inventory/plan.ts";
+import { EVERY_RUNG, gpuCount, type Plan, type Soak, type Spec } from "../inventory/plan.ts";
 import { shippedProfiles } from "../inventory/profiles/profiles.ts";
 import { plainSpec } from "../inventory/specs.ts";
+import { loadTools } from "../jobs/soak/loads.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import { type Facts, portLabel, portNames } from "../probes/facts.ts";
@@ -157,6 +158,17 @@ function networkKeys(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): {
   return { keys, lines: gates.length ? ["# The network below NCCL.", ...[on].flat(), ...off, ""] : [] };
 }
 
+/** Its length is the contract's, so it is left for the reader to turn on. */
+function soakLines(plan: Plan, seen: Seen[]): string[] {
+  const choices = loadTools(plan.soak as Soak);
+  const found = choices.find((name) => seen.every(({ facts }) => facts.tools[name]));
+  return [
+    "# A burn-in, for as long as the contract asks.",
+    `# soak: 24h # ${found ? `with ${found}` : "needs dcgmi or gpu_burn"}`,
+    "",
+  ];
+}
+
 function toolLines(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): string[] {
   const needs = ladderOf(plan).flatMap((gate) => gate.tools?.(spec, plan) ?? []);
   const lines = [...groupBy(needs, (choices) => choices.join(" or "))].map(([name, [choices = []]]) => {
@@ -186,7 +198,7 @@ export async function draftInventory(
       path,
       stringify({ cluster: name, profile: given ?? "hgx-h100", nodes: [toHostlist(nodes)], ...access, ...more }),
     ).plan;
-  const plan = planWith(EVERY_RUNG);
+  const plan = planWith({ ...EVERY_RUNG, soak: "1h" });
   const examined = await withAccess(plan, stop, readAll);
   const seen = examined.flatMap((one): Seen | [] =>
     one.target ? { node: one.node, facts: one.target.facts, measurements: one.reading.measurements } : [],
@@ -225,6 +237,7 @@ export async function draftInventory(
       : []),
     ...railLines(spec, seen, remarks),
     ...network.lines,
+    ...soakLines(plan, seen),
     "# What most nodes have. Replace these with the agreed versions: a majority can be wrong together.",
     stringify({ versions: pins(seen, remarks) }),
     "# The same for the hosts. Replace these with what was ordered.",

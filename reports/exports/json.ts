@@ -9,6 +9,7 @@ import type { Entry } from "../../ladder/record/entries.ts";
 import { editsOf } from "../edits.ts";
 import { notTested } from "../not-tested.ts";
 import { repairsOf } from "../view/attempts.ts";
+import { soakedNodes } from "../view/soak.ts";
 
 export function findingJson({
   gate,
@@ -23,6 +24,7 @@ export function findingJson({
   remedy,
   waiver,
   hosts,
+  when,
   evidence,
 }: Check): object {
   return {
@@ -38,6 +40,7 @@ export function findingJson({
     remedy,
     waiver,
     hosts: node ? undefined : hosts,
+    when,
     evidence,
   };
 }
@@ -69,6 +72,7 @@ export function acceptanceJson(acceptance: Acceptance): Record<string, unknown> 
     waivers: waiverStandings(acceptance).map(({ covers, ...waiver }) => ({ ...waiver, covers: covers.length })),
     edits: editsOf(acceptance),
     repairs: repairsOf(acceptance),
+    soak: plan.soak && { duration: plan.soak.duration, nodes: soakedNodes(acceptance) },
     notTested: notTested(acceptance),
     suggestedInventory: suggestedLines(acceptance).join("\n") || undefined,
     comparison: comparisonOf(acceptance),

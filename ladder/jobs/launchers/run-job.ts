@@ -9,7 +9,8 @@ import { type Collector, type Launcher, newJobId, type Order, type RunningJob } 
 import { shellLauncher } from "./shell-launcher.ts";
 
 export function orderFor<What extends Ranks | Scripts>(program: What, hosts: Target[], id = newJobId()): Order<What> {
-  const seconds = durationSeconds((hosts[0] as Target).plan.deadlines.launch);
+  const planned = ("seconds" in program && Number(program.seconds)) || 0;
+  const seconds = planned + durationSeconds((hosts[0] as Target).plan.deadlines.launch);
   return {
     id,
     hosts,

@@ -46,7 +46,7 @@ function mismatch(run: NcclRun, test: NcclTest, hosts: Target[]): string | undef
   // Collectives that divide the buffer round its size down a little.
   if ((rows.at(-1)?.bytes ?? 0) < test.maxBytes * 0.99)
     return `its largest size is ${rows.at(-1)?.bytes ?? 0} bytes, not ${test.maxBytes}`;
-  const sizes = Math.floor(Math.log2(test.maxBytes / test.minBytes)) + 1;
+  const sizes = test.turns ?? Math.floor(Math.log2(test.maxBytes / test.minBytes)) + 1;
   if (rows.length !== sizes) return `${rows.length} of its ${sizes} rows could be read`;
   if (!run.validation || rows.some(({ outOfPlace }) => outOfPlace.check === null))
     return "it did not check its results";

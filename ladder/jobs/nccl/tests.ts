@@ -28,31 +28,27 @@ export interface NcclTest {
   onlyRail?: number;
   /** Neighbours in the ring are put on different leaves, so that it crosses the spine. */
   interleaved?: boolean;
+  /** It runs its largest size this often, in place of a sweep. */
+  turns?: number;
 }
 
-export function testArguments({ minBytes, maxBytes, gpusPerProcess, splitInto }: NcclTest): (string | number)[] {
+export const TIMED_ITERATIONS = 20;
+
+/** A loop is a sweep over sizes that hardly differ, which every release of nccl-tests can run. */
+const TURN_BYTES = 2 ** 16;
+
+export function testArguments({ minBytes, maxBytes, gpusPerProcess, splitInto, turns }: NcclTest): (string | number)[] {
   return [
-    "-b",
-    minBytes,
-    "-e",
-    maxBytes,
-    "-f",
-    2,
-    "-g",
-    gpusPerProcess,
-    "-w",
-    5,
-    "-n",
-    20,
-    "-c",
-    1,
+    ...["-b", turns ? maxBytes - (turns - 1) * TURN_BYTES : minBytes, "-e", maxBytes],
+    ...(turns ? ["-i", TURN_BYTES] : ["-f", 2]),
+    ...["-g", gpusPerProcess, "-w", 5, "-n", TIMED_ITERATIONS, "-c", 1],
     ...(splitInto ? ["-a", 3] : []),
   ];
 }
 
-/** The site's settings cannot change what a test is, or turn off its evidence. */
+/** The site's settings cannot change what a test is, or turn off its evidence. A loop's log would fill the disk. */
 export function testEnv(test: NcclTest, { nccl }: Policy): Record<string, Variable> {
-  return { ...nccl.env, ...test.env, NCCL_DEBUG: "INFO", NCCL_DEBUG_SUBSYS: "INIT,NET,ENV" };
+  return { ...nccl.env, ...test.env, NCCL_DEBUG: test.turns ? "WARN" : "INFO", NCCL_DEBUG_SUBSYS: "INIT,NET,ENV" };
 }
 
 function allReduce(spec: Spec): Omit<NcclTest, "id" | "title" | "check"> {

@@ -38,7 +38,7 @@ function hostSettings(test: NcclTest, host: Target): string[] {
     '[ -z "$LADDER_INTERFACE" ] || offer NCCL_SOCKET_IFNAME "=$LADDER_INTERFACE"',
     ...(host.spec.traits.multiNodeNvlink && test.path === "rails" ? ON_GRACE : []),
     // In a file, the log stays out of the table's rows.
-    'export NCCL_DEBUG_FILE="$folder/%h.%p.log"',
+    ...(test.turns ? [] : ['export NCCL_DEBUG_FILE="$folder/%h.%p.log"']),
   ];
 }
 

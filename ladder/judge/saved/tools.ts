@@ -18,8 +18,10 @@ import { ncclUnit } from "../../gates/nccl-unit.ts";
 import { nvidiaSmi } from "../../gates/nvidia-smi.ts";
 import { measureP2pTest, measurePeerCopies, PEER_COPY_TESTS, p2p } from "../../gates/p2p.ts";
 import { rdma } from "../../gates/rdma.ts";
+import { soak } from "../../gates/soak.ts";
 import { topo } from "../../gates/topo.ts";
 import { gpuCount, hasNvlink, railCount, type Spec } from "../../inventory/plan.ts";
+import { measureGpuBurn } from "../../jobs/soak/loads.ts";
 import { none, oneOf, type Rule } from "../../model/rule.ts";
 import { gpus } from "../../probes/gpus.ts";
 import { railStates } from "../../probes/ibstat.ts";
@@ -254,5 +256,12 @@ export const SAVED_TOOLS: Record<string, SavedTool> = {
     opener: /\{\s{0,40}"DCGM (?:GPU )?Diagnostic"|(?:\+[-+]{9,200}\s{1,20})?\| Diagnostic +\| Result /,
     body: /\| +(?:GPU ?\d+: )?(?:Pass|Fail|Warn)|"status" ?:/,
     measure: (sheet, text, spec) => measureDcgm(sheet, text, [], spec ? gpuCount(spec) : 0),
+  },
+  "gpu-burn": {
+    gates: [soak],
+    opener: /^Burning for \d+ seconds|^Using compare file|^Run length not specified/m,
+    body: /% +proc'd: |^\s*GPU \d+: (?:OK|FAULTY)/m,
+    partial: true,
+    measure: (sheet, text, spec) => measureGpuBurn(sheet, text, [], spec ? gpuCount(spec) : 0),
   },
 };

@@ -1,0 +1,125 @@
+// One node's part in a soak: its totals so far, and what each segment adds to them.
+
+import { soak } from "../gates/soak.ts";
+import { OF_ONE_SEGMENT, SOAK, totalIn, totalOf } from "../jobs/soak/checks.ts";
+import type { Summary } from "../jobs/soak/telemetry.ts";
+import { type Judged, stops } from "../judge/check.ts";
+import { CORRUPTION, TOOL_FAULT } from "../model/events.ts";
+import { type Measurement, NO_EVENT } from "../model/measurement.ts";
+import { subjectKey } from "../model/subject.ts";
+import { cudaOrder } from "../probes/facts.ts";
+import type { Target } from "../probes/target.ts";
+import type { Segment } from "../record/segments.ts";
+import type { Burn } from "./measurer.ts";
+
+/** After so many lost segments in a row, the cause is the node's error. */
+const MOST_LOST = 3;
+
+function isFault({ id, value }: Measurement): boolean {
+  return id === CORRUPTION || id === TOOL_FAULT || (id === SOAK.slowdown && value !== NO_EVENT && value !== null);
+}
+
+/** Clocks take minutes to settle, so a run's first speeds are left out. No warm-up halves one. */
+function withoutWarmUp(measurements: Measurement[]): Measurement[] {
+  const best = Math.max(...measurements.map(({ id, value }) => (id === SOAK.gemm ? Number(value) : 0)));
+  return measurements.filter(({ id, value }) => id !== SOAK.gemm || Number(value) < best / 2);
+}
+
+/** What a soak goes on from: an earlier result's totals, without what stopped it and is now measured again. */
+export function carriedOver(measurements: Measurement[], { findings }: Judged): Measurement[] {
+  const ofJobs = findings.flatMap((check) => (!check.node && stops(check) ? check.check : []));
+  return measurements.filter(({ id }) => !OF_ONE_SEGMENT.includes(id) && !ofJobs.includes(id));
+}
+
+export class SoakingNode {
+  totals: Measurement[];
+  /** The last output that was kept. */
+  evidence?: string;
+  /** When it was last read with no fault. */
+  cleanAt?: string;
+  /** This run has something to store: a finished segment, or a reason why there is none. */
+  hasNews = false;
+  /** The segment under way. `isSound` until something keeps it from being counted. */
+  segment?: { burn: Burn; isSound: boolean; seconds: number; busbwGBps?: number };
+  private lostInARow = 0;
+
+  constructor(
+    readonly target: Target,
+    earlier: Measurement[],
+  ) {
+    this.totals = totalOf([{ id: SOAK.time, value: 0 }], earlier);
+  }
+
+  get seconds(): number {
+    return totalIn(this.totals, SOAK.time);
+  }
+
+  get segmentNumber(): number {
+    return totalIn(this.totals, SOAK.segments) + 1;
+  }
+
+  /** It has had its time, a burn after the warm-up, and all-reduce if it has a second GPU. */
+  hasHad(seconds: number): boolean {
+    const { plan, facts } = this.target;
+    const due = [plan.soak?.command ? SOAK.exit : SOAK.gemm, ...(facts.gpus.length > 1 ? [SOAK.busbw] : [])];
+    return this.seconds >= seconds && due.every((id) => this.totals.some((one) => one.id === id));
+  }
+
+  add(measurements: Measurement[], when: string): void {
+    this.totals = totalOf(
+      this.totals,
+      measurements.map((one) => ({ when, ...one })),
+    );
+    this.hasNews ||= measurements.length > 0;
+  }
+
+  /** A burn that could not be measured adds its faults and its errors, and no value. */
+  addBurn(burn: Burn, { isWarmUp, isMeasured }: { isWarmUp: boolean; isMeasured: boolean }, when: string): void {
+    const { measurements, isLost, seconds } = burn;
+    const isSound = isMeasured && !isLost;
+    this.segment = { burn, isSound, seconds };
+    const errors = isLost ? [] : measurements.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
+    const exit = measurements.filter(({ id }) => id === SOAK.exit);
+    if (isSound) this.add(isWarmUp ? withoutWarmUp(measurements) : measurements, when);
+    else this.add([...measurements.filter(isFault), ...errors, ...exit], when);
+  }
+
+  /** The segment is repeated. `causes` stop the node if that happens again and again. */
+  lose(causes: Measurement[], when: string): void {
+    if (this.segment) this.segment.isSound = false;
+    const errors = ++this.lostInARow < MOST_LOST ? [] : causes.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
+    this.add([{ id: SOAK.lost, value: 1 }, ...errors], when);
+  }
+
+  /** Counts the segment, once the node has been read after it with no fault. */
+  count(): void {
+    if (!this.segment?.isSound) return;
+    this.lostInARow = 0;
+    this.totals = totalOf(this.totals, [
+      { id: SOAK.time, value: Math.round(this.segment.seconds * 10) / 10 },
+      { id: SOAK.segments, value: 1 },
+    ]);
+    this.segment = undefined;
+  }
+
+  /** Undefined for a segment that gave no sample. */
+  summary(at: string): Segment | undefined {
+    const { burn, seconds = 0, busbwGBps } = this.segment ?? {};
+    const some = burn?.gpus.find(Boolean);
+    if (!burn || !some) return undefined;
+    const columns = (Object.keys(some) as (keyof Summary)[]).map((key) => [
+      key,
+      burn.gpus.map((gpu) => gpu?.[key] ?? null),
+    ]);
+    const tflops = cudaOrder(this.target.facts.gpus).map(
+      ({ pci }) => burn.measurements.find((one) => one.id === SOAK.gemm && subjectKey(one) === pci)?.value ?? null,
+    );
+    const [number, totalSeconds] = [this.segmentNumber, Math.round((this.seconds + seconds) * 10) / 10];
+    return { number, at, totalSeconds, busbwGBps, gpus: { tflops, ...Object.fromEntries(columns) } };
+  }
+
+  keepOutput(): void {
+    const name = `${soak.id}/segment-${String(this.segmentNumber).padStart(4, "0")}/${this.target.name}`;
+    this.evidence = this.segment?.burn.keep(name) ?? this.evidence;
+  }
+}

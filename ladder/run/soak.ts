@@ -1,0 +1,346 @@
+// The soak, segment by segment: every node burns, each unit runs all-reduce, and every node is read.
+
+import { distinct, without } from "../collections.ts";
+import { recheck, recipeOf } from "../gates/catalogue.ts";
+import { soak } from "../gates/soak.ts";
+import { durationSeconds } from "../inventory/duration.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
+import { BURN } from "../jobs/soak/burn.ts";
+import { OF_ONE_SEGMENT, SOAK, totalIn } from "../jobs/soak/checks.ts";
+import { type Check, isFault, stops } from "../judge/check.ts";
+import { judgeResults } from "../judge/judge-results.ts";
+import type { Result } from "../judge/results.ts";
+import { SoakFindings, timeOwed } from "../judge/soak-findings.ts";
+import { acrossWindow, type LoadWindow } from "../judge/windows.ts";
+import { CORRUPTION } from "../model/events.ts";
+import type { Reading } from "../model/measurement.ts";
+import { forEach } from "../probes/run-on.ts";
+import type { Target } from "../probes/target.ts";
+import type { Entry, NewEntry } from "../record/entries.ts";
+import { utcSecond } from "../wording.ts";
+import type { TimeLeft } from "./progress.ts";
+import type { Session } from "./session.ts";
+import { type Looped, SoakJobs } from "./soak-jobs.ts";
+import { carriedOver, SoakingNode } from "./soak-node.ts";
+
+export interface SoakRequest {
+  seconds: number;
+  /** Whether a node that has finished its soak begins another. */
+  isRepeated(node: string): boolean;
+  /** A watch follows, and closes the windows of the nodes that finish. */
+  isWatched: boolean;
+}
+
+const SEGMENT = "15m";
+/** A short soak is cut finer, so that it too has a warm-up and steps in its load. */
+const FEWEST_SEGMENTS = 4;
+const BURN_SHARE = 0.8;
+
+export function segmentOf({ plan }: Pick<Target, "plan">, seconds: number): { burn: number; allReduce: number } {
+  const whole = Math.min(durationSeconds(plan.soak?.segment ?? SEGMENT), seconds / FEWEST_SEGMENTS);
+  return { burn: Math.ceil(whole * BURN_SHARE), allReduce: whole * (1 - BURN_SHARE) };
+}
+
+/** A reading that does not pass `recheck`. */
+interface BadSample {
+  reading: Reading;
+  findings: Check[];
+}
+
+class Soak {
+  private nodes: SoakingNode[] = [];
+  /** Each node's latest result. Those that are not soaking now are the others' peers too. */
+  private readonly results = new Map<string, Result>();
+  private readonly jobs: SoakJobs;
+  private readonly burnSeconds: number;
+  private readonly began: { ms: number; owed: number } = { ms: 0, owed: 0 };
+
+  constructor(
+    private readonly session: Session,
+    private readonly request: SoakRequest,
+  ) {
+    const { burn, allReduce } = segmentOf(session.means.judge.history.terms, request.seconds);
+    this.burnSeconds = burn;
+    this.jobs = new SoakJobs(session, allReduce);
+  }
+
+  async run(targets: Target[]): Promise<void> {
+    const { session } = this;
+    const { writer, stop } = session.means;
+    this.enter(targets);
+    if (!this.nodes.length) return;
+    await session.openScanWindow(this.nodes.map(({ target }) => target.name));
+    writer.append({ kind: "load", gate: soak.id });
+    session.means.judge.history.catchUp();
+    Object.assign(this.began, { ms: this.now, owed: this.owed });
+    // What the earlier gates' load did is found now, and not laid at the soak's door.
+    await this.dismiss(await this.sample("reading the nodes"));
+    for (let number = 1; this.nodes.length && !stop.aborted; number++) await this.segment(number);
+    for (const node of this.nodes) this.store(node);
+    writer.hold([]);
+  }
+
+  private enter(targets: Target[]): void {
+    const { session, request } = this;
+    const { judge } = session.means;
+    const { cells } = session.standing(soak);
+    const stored = new Map<number, Entry<"result">>();
+    for (const entry of judge.history.entries(soak)) {
+      if (entry.kind !== "result") continue;
+      stored.set(entry.seq, entry);
+      this.results.set(entry.node, entry);
+    }
+    const earlier = targets.map(({ name }) => {
+      const result = judge.soakToResume(soak, name);
+      const isSuspected = cells.get(name)?.findings.some(({ check }) => check === CORRUPTION);
+      const isOver = !result || (!timeOwed(result) && (request.isRepeated(name) || isSuspected));
+      return isOver ? [] : carriedOver(stored.get(result.seq)?.measurements ?? [], result);
+    });
+    for (const [index, target] of targets.entries()) {
+      const instead = session.whyNoWindow(target, true);
+      if (instead) session.store(soak, target, instead);
+      else {
+        session.openWindow(target.name, true);
+        this.nodes.push(new SoakingNode(target, earlier[index] ?? []));
+      }
+    }
+  }
+
+  private get now(): number {
+    return this.session.means.judge.clock().getTime();
+  }
+
+  private get owed(): number {
+    return this.nodes.reduce((most, { seconds }) => Math.max(most, this.request.seconds - seconds), 0);
+  }
+
+  /** The pauses between loads count for nothing, so it goes by the pace so far. */
+  private get timeLeft(): TimeLeft {
+    const { began, owed, now } = this;
+    const done = began.owed - owed;
+    return { aboutSeconds: done > 0 ? Math.min(owed * ((now - began.ms) / 1000 / done), owed * 10) : owed };
+  }
+
+  private since(ms: number): string {
+    return `between ${utcSecond(ms)} and ${utcSecond(this.now)}`;
+  }
+
+  private begin(step: string, items: Target[][], noun: string): void {
+    const names = items.map((hosts) => hosts.map(({ name }) => name));
+    this.session.means.progress.begin(`${soak.id}, ${step}`, names, noun, this.timeLeft);
+  }
+
+  private async segment(number: number): Promise<void> {
+    const { writer, stop } = this.session.means;
+    const title = `segment ${Math.min(...this.nodes.map(({ segmentNumber }) => segmentNumber))}`;
+    await this.burn(`${title}, burn`, number === 1);
+    await this.dismiss();
+    if (stop.aborted) return;
+    const began = this.now;
+    const jobs = await this.allReduce(`${title}, all-reduce`, number);
+    const when = this.since(began);
+    const bad = stop.aborted ? new Map() : await this.sample(`${title}, reading the nodes`);
+    const unexplained = jobs.filter((job) => !this.settle(job, bad, when));
+    await this.dismiss(bad);
+    for (const job of unexplained) await this.blame(job, when);
+    await this.dismiss();
+    if (stop.aborted) return;
+
+    const finished = this.nodes.filter((node) => {
+      const { segment } = node;
+      if (!segment?.isSound) return false;
+      if (number === 1 || node.seconds + segment.seconds >= this.request.seconds) node.keepOutput();
+      this.storeSegment(node);
+      node.count();
+      return node.hasHad(this.request.seconds);
+    });
+    writer.hold(this.nodes.filter(({ segmentNumber }) => segmentNumber > 1).map((node) => this.entryOf(node)));
+    for (const node of finished) this.store(node);
+    this.nodes = without(this.nodes, finished);
+    if (this.nodes.length && !this.request.isWatched) await this.close(finished);
+  }
+
+  /** All nodes at once, from idle: the step in the load is what trips power and cooling. */
+  private async burn(step: string, isWarmUp: boolean): Promise<void> {
+    const { session, nodes, burnSeconds } = this;
+    const { measurer, stop } = session.means;
+    const began = this.now;
+    this.begin(
+      step,
+      nodes.map(({ target }) => [target]),
+      "node",
+    );
+    await forEach(session.means, nodes, async (node) => {
+      const burn = await measurer.burn(node.target, burnSeconds);
+      const stoppers = session.stoppersIn(soak, node.target, burn.measurements);
+      const isMeasured = !stoppers.some(({ check }) => OF_ONE_SEGMENT.includes(check));
+      node.addBurn(burn, { isWarmUp, isMeasured }, this.since(began));
+      if (burn.isLost && !stop.aborted) node.lose(burn.measurements, this.since(began));
+      session.means.progress.advance(node.target.name, stoppers.length > 0);
+    });
+  }
+
+  private async allReduce(step: string, number: number): Promise<Looped[]> {
+    const { session, jobs } = this;
+    const { means } = session;
+    const sound = (): SoakingNode[] => this.nodes.filter(({ segment }) => segment?.isSound);
+    await forEach(means, sound(), async (node) => {
+      const busy = (await means.measurer.checkIdle(soak, node.target))?.measurements ?? [];
+      if (busy.length) node.lose(busy, this.since(this.now));
+    });
+    const loops = jobs.loopsOf(
+      sound().map(({ target }) => target),
+      number,
+    );
+    this.begin(
+      step,
+      loops.map(({ hosts }) => hosts),
+      "job",
+    );
+    const isLast = this.owed <= this.burnSeconds / BURN_SHARE;
+    const done = await forEach(means, means.stop.aborted ? [] : loops, async (loop) => {
+      const looped = await jobs.launch(loop, number === 1 || isLast);
+      means.progress.advance(loop.hosts[0]?.name ?? "", !!looped?.stoppers.length);
+      return looped ?? [];
+    });
+    return done.flat();
+  }
+
+  /** Holds each node against the opening of its window. Only a reading that does not pass is kept. */
+  private async sample(step: string): Promise<Map<SoakingNode, BadSample>> {
+    const { means } = this.session;
+    const { history } = means.judge;
+    const bad = new Map<SoakingNode, BadSample>();
+    this.begin(
+      step,
+      this.nodes.map(({ target }) => [target]),
+      "node",
+    );
+    await forEach(means, this.nodes, async (node) => {
+      const { name } = node.target;
+      const window = history.timeline.of(name).windows.at(-1) as LoadWindow;
+      let findings: Check[] = [];
+      const reading = await means.measurer.readAgain(node.target, (sample) => {
+        const moment = { ...window.opening, at: new Date(this.now).toISOString(), cleanAt: node.cleanAt };
+        const result = { ...moment, recipe: "", measurements: acrossWindow(window, { ...moment, ...sample }) };
+        findings = judgeResults(recheck, new Map([[name, result]]), history.terms)(name)?.findings.filter(stops) ?? [];
+        return findings.length > 0;
+      });
+      if (reading && findings.length) bad.set(node, { reading, findings });
+      else node.cleanAt = new Date(this.now).toISOString();
+      means.progress.advance(name, findings.length > 0);
+    });
+    return bad;
+  }
+
+  private hostsOf({ hosts }: Looped): SoakingNode[] {
+    const own = new Set(hosts);
+    return this.nodes.filter(({ target }) => own.has(target));
+  }
+
+  /** Gives a job's measurements to each of its hosts, as those of the job and of none of them. */
+  private share(job: Looped, when: string): void {
+    const hosts = job.hosts.length > 1 ? toHostlist(job.hosts.map(({ name }) => name)) : undefined;
+    const measurements = job.measurements.map(({ node, ...one }) => ({ ...one, hosts }));
+    for (const node of this.hostsOf(job)) {
+      node.add(measurements, when);
+      if (!node.segment) continue;
+      node.segment.seconds += job.seconds;
+      node.segment.busbwGBps = totalIn(measurements, SOAK.busbw) || undefined;
+      if (job.stoppers.length) node.evidence = job.evidence;
+    }
+  }
+
+  /** False for a fault that only a search can lay on a node. A host that went down or lost a link takes its job with it. */
+  private settle(job: Looped, bad: Map<SoakingNode, BadSample>, when: string): boolean {
+    const hosts = this.hostsOf(job);
+    const isCorrupt = job.stoppers.some(({ check }) => check === CORRUPTION);
+    const hasBadHost = hosts.some((node) => bad.has(node));
+    if (!job.stoppers.length || (isCorrupt && hasBadHost)) this.share(job, when);
+    else if (hasBadHost) return true;
+    else if (job.stoppers.some(isFault)) return false;
+    else {
+      const causes = job.measurements.map(({ node, ...one }) => ({ ...one, part: node ?? one.part }));
+      for (const node of hosts) node.lose(causes, when);
+    }
+    return true;
+  }
+
+  private async blame(job: Looped, when: string): Promise<void> {
+    const culprits = await this.jobs.culpritsOf(job, this.timeLeft);
+    if (!culprits.size) return this.share(job, when);
+    for (const node of this.hostsOf(job)) {
+      const shown = culprits.get(node.target.name);
+      if (!shown) continue;
+      const own = shown.measurements.filter((one) => (one.node ?? node.target.name) === node.target.name);
+      node.add(own, when);
+      node.evidence = shown.evidence;
+    }
+  }
+
+  /** Takes the nodes that have failed out of the soak, stores their results, and says so at once. */
+  private async dismiss(bad = new Map<SoakingNode, BadSample>()): Promise<void> {
+    const { session } = this;
+    const { judge, progress, writer } = session.means;
+    const { terms } = judge.history;
+    for (const node of this.nodes)
+      this.results.set(node.target.name, { ...this.entryOf(node), attempt: writer.attempt.number, seq: 0, at: "" });
+    const judged = judgeResults(soak, this.results, terms);
+    const findings = new SoakFindings(terms.plan, judged);
+    const leaving = this.nodes.flatMap((node) => {
+      const { name } = node.target;
+      const result = judged(name);
+      const own = result ? findings.of(name, result).filter((check) => stops(check) && !check.absent) : [];
+      const sample = bad.get(node);
+      return own.length || sample ? { node, own, sample } : [];
+    });
+    if (!leaving.length) return;
+    for (const { node, own, sample } of leaving) {
+      const ofItsJob = own.some(({ command }) => command && command !== BURN) ? node.evidence : undefined;
+      node.keepOutput();
+      node.evidence = ofItsJob ?? node.evidence;
+      this.storeSegment(node);
+      this.store(node);
+      if (sample) session.closeWindowWith(node.target.name, sample.reading, { cleanAt: node.cleanAt });
+    }
+    const gone = leaving.map(({ node }) => node);
+    this.nodes = without(this.nodes, gone);
+    const others = this.nodes.length ? " The other nodes go on." : "";
+    progress.notice(`${toHostlist(gone.map(({ target }) => target.name))} left the soak.${others}`);
+    progress.found(distinct(leaving.flatMap(({ own, sample }) => [...own, ...(sample?.findings ?? [])])));
+    await this.close(gone.filter((node) => !bad.has(node)));
+  }
+
+  private async close(nodes: SoakingNode[]): Promise<void> {
+    const { session } = this;
+    await forEach(session.means, nodes, ({ target, cleanAt }) => session.closeWindow(target, { cleanAt }));
+  }
+
+  private storeSegment(node: SoakingNode): void {
+    const summary = node.summary(new Date(this.now).toISOString());
+    if (summary) this.session.means.writer.storeSegment(node.target.name, summary);
+  }
+
+  private entryOf({ target, totals, seconds, evidence }: SoakingNode): Extract<NewEntry, { kind: "result" }> {
+    const window = this.session.means.writer.attempt.number;
+    const measured = { measurements: totals, ms: seconds * 1000 };
+    return {
+      kind: "result",
+      gate: soak.id,
+      node: target.name,
+      recipe: recipeOf(soak, target),
+      ...measured,
+      evidence,
+      window,
+    };
+  }
+
+  private store(node: SoakingNode): void {
+    if (node.hasNews) this.session.means.writer.append(this.entryOf(node));
+  }
+}
+
+/** Gives each of these nodes the time under load that it still owes. */
+export function runSoak(session: Session, targets: Target[], request: SoakRequest): Promise<void> {
+  return new Soak(session, request).run(targets);
+}
