@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { parsers } from "./parsers.ts";
 import { largeScan } from "./scan.ts";
 import { sleepingGate, wholeLadder } from "./simulated.ts";
+import { longSoak } from "./soak.ts";
 
 function fanOut(folder: string): void {
   const script = [process.execPath, "--import=tsx", join(import.meta.dirname, "fan-out.ts"), folder];
@@ -19,6 +20,7 @@ const PARTS: Record<string, (folder: string) => unknown> = {
   ladder: wholeLadder,
   parsers,
   scan: largeScan,
+  soak: longSoak,
 };
 
 const asked = process.argv.slice(2);

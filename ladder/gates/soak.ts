@@ -109,7 +109,7 @@ export const soak: SoakGate = {
       underLoad(floor(spec, "gpu.pcie-width", "lanes"), SOAK.pcieWidth, "PCIe width under load"),
       {
         id: SOAK.temperature,
-        title: "Hot GPU",
+        title: "GPU temperature under load",
         unit: "°C",
         parts: 0,
         limit: notHot,

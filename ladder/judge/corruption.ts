@@ -193,6 +193,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   const { gate, check, hosts, suspects, attempt } = incident;
   const { record, terms } = history;
   const passes = passesDueAt(gate);
+  const times = passes > 1 ? `${passes} times` : "once";
   const stayed = hosts.filter((host) => activeNode(terms.plan, host));
   const holders = suspects.length ? distinct(suspects.flatMap((suspect) => parts.holdersOf(suspect))) : stayed;
   const repaired = repairedAt(incident, history, parts);
@@ -213,7 +214,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
     if (since === undefined) {
       const command = quoteAll(["ladder", ...noteWords(record.folder, check.node ? nodes : [])]);
       return {
-        remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${count(passes, "time")}. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
+        remedy: `Run the vendor's field diagnostics, and replace one of these GPUs or change their firmware or software. Then the job must pass ${times}. This cannot be waived. After any other repair the acceptance keeps an exception: ${command}`,
       };
     }
     if (due && isDropped) {
@@ -231,7 +232,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
       title: NOT_REPAIRED.title,
       outcome: "warn",
       edits: [],
-      remedy: `The job has passed ${count(passes, "time")} since the note "${note?.note}". The same GPUs are delivered, with the same firmware and software.`,
+      remedy: `The job has passed ${times} since the note "${note?.note}". The same GPUs are delivered, with the same firmware and software.`,
     };
   };
   const mostDue = nodes.reduce((most, node) => Math.max(most, dueOn(node)), 0);

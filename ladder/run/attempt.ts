@@ -12,7 +12,7 @@ import { AttemptWriter } from "../record/write.ts";
 import { Cluster } from "../remote/cluster.ts";
 import { checkOpenFiles } from "../remote/open-files.ts";
 import { climb } from "./climb.ts";
-import { measurerOver } from "./measurer.ts";
+import { type Measurer, measurerOver } from "./measurer.ts";
 import type { Progress } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { askedVerdict, headOf } from "./request.ts";
@@ -32,6 +32,8 @@ export interface Surroundings {
   progress: Progress;
   interrupt: AbortSignal;
   clock?: Clock;
+  /** Stands between the run and the nodes, so that a benchmark can give days of answers in minutes. */
+  through?(real: Measurer): Measurer;
 }
 
 /** A scheduler usually kills a job 30 s after SIGTERM, and the report must be written by then. */
@@ -55,7 +57,7 @@ export async function runAttempt(
   surroundings: Surroundings,
 ): Promise<Attempted> {
   const { plan } = inventory;
-  const { progress, interrupt, clock = systemClock } = surroundings;
+  const { progress, interrupt, clock = systemClock, through = (real: Measurer) => real } = surroundings;
   const folders = new ToolsFolders(plan);
   checkOpenFiles(plan, request.nodes.length);
   const writer = new AttemptWriter(record, inventory, headOf(request), clock);
@@ -64,7 +66,7 @@ export async function runAttempt(
   const access = accessFor(plan, surroundings);
   try {
     await climb(
-      { ...access, measurer: measurerOver(access, folders, writer, progress), writer, judge, progress },
+      { ...access, measurer: through(measurerOver(access, folders, writer, progress)), writer, judge, progress },
       request,
     );
   } finally {

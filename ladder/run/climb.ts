@@ -132,7 +132,8 @@ class Climb {
     const { writer, judge, progress } = this.means;
     const { cells } = this.session.standing(recheck);
     const isNews = ({ closings }: LoadWindow): boolean => closings[0]?.attempt === writer.attempt.number;
-    const isOfThisScan = ({ attempt, check }: Failure): boolean => attempt === writer.attempt.number && isFault(check);
+    const isOfThisScan = ({ attempt, check }: Failure): boolean =>
+      attempt === writer.attempt.number && !check.node && isFault(check);
     const failed = this.climbing.filter((node) => {
       const { findings = [], result } = cells.get(node) ?? {};
       return (

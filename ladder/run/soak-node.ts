@@ -1,6 +1,7 @@
 // One node's part in a soak: its totals so far, and what each segment adds to them.
 
 import { soak } from "../gates/soak.ts";
+import { gpuCount } from "../inventory/plan.ts";
 import { OF_ONE_SEGMENT, SOAK, totalIn, totalOf } from "../jobs/soak/checks.ts";
 import type { Summary } from "../jobs/soak/telemetry.ts";
 import { type Judged, stops } from "../judge/check.ts";
@@ -42,6 +43,8 @@ export class SoakingNode {
   /** The segment under way. `isSound` until something keeps it from being counted. */
   segment?: { burn: Burn; isSound: boolean; seconds: number; busbwGBps?: number };
   private lostInARow = 0;
+  /** The segments that this run has counted. */
+  private counted = 0;
 
   constructor(
     readonly target: Target,
@@ -58,11 +61,11 @@ export class SoakingNode {
     return totalIn(this.totals, SOAK.segments) + 1;
   }
 
-  /** It has had its time, a burn after the warm-up, and all-reduce if it has a second GPU. */
+  /** It has had its time, a burn after the warm-up, and all-reduce if it has a second GPU. What a few segments do not give, more will not. */
   hasHad(seconds: number): boolean {
-    const { plan, facts } = this.target;
-    const due = [plan.soak?.command ? SOAK.exit : SOAK.gemm, ...(facts.gpus.length > 1 ? [SOAK.busbw] : [])];
-    return this.seconds >= seconds && due.every((id) => this.totals.some((one) => one.id === id));
+    const { plan, spec } = this.target;
+    const due = [plan.soak?.command ? SOAK.exit : SOAK.gemm, ...(gpuCount(spec) > 1 ? [SOAK.busbw] : [])];
+    return this.seconds >= seconds && (this.counted > 2 || due.every((id) => this.totals.some((one) => one.id === id)));
   }
 
   add(measurements: Measurement[], when: string): void {
@@ -95,6 +98,7 @@ export class SoakingNode {
   count(): void {
     if (!this.segment?.isSound) return;
     this.lostInARow = 0;
+    this.counted++;
     this.totals = totalOf(this.totals, [
       { id: SOAK.time, value: Math.round(this.segment.seconds * 10) / 10 },
       { id: SOAK.segments, value: 1 },

@@ -240,8 +240,8 @@ export async function draftInventory(
     ...soakLines(plan, seen),
     "# What most nodes have. Replace these with the agreed versions: a majority can be wrong together.",
     stringify({ versions: pins(seen, remarks) }),
-    "# The same for the hosts. Replace these with what was ordered.",
-    stringify({ thresholds: hostPins(seen, remarks) }),
+    "# What most hosts have. Put what was ordered in its place: until then hosts are only compared with each other.",
+    stringify({ thresholds: hostPins(seen, remarks) }).replace(/^(?=.)/gm, "# "),
     stringify({ launcher }),
     ...toolLines(planWith({ profile, launcher, ...network.keys }), spec, seen, remarks),
   ];

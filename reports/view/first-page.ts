@@ -80,7 +80,10 @@ export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
     return {
       number: standing.gate.kind === "window" || !ladderOf(plan).includes(standing.gate) ? "+" : index + 1,
       id: standing.gate.id,
-      title: standing.gate.title,
+      title:
+        standing.gate.kind === "soak" && plan.soak
+          ? `${standing.gate.title}, ${plan.soak.duration}`
+          : standing.gate.title,
       status: standing.status,
       passed: `${cells.filter(({ status }) => ["pass", "warn", "waived"].includes(status)).length} / ${cells.length}`,
       what: check && shortened(`${check.title}${where ? `, ${where}` : ""}`, 52),

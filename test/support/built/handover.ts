@@ -5,7 +5,7 @@ import { Judge } from "../../../ladder/judge/acceptance.ts";
 import { snapshotOf } from "../../../ladder/judge/compare.ts";
 import { Log } from "../../../ladder/record/log.ts";
 import { climb } from "../../../ladder/run/climb.ts";
-import { loadInventory } from "../../../ladder/run/load-inventory.ts";
+import { loadInventory, withSoak } from "../../../ladder/run/load-inventory.ts";
 import { headOf, resolveRequest } from "../../../ladder/run/request.ts";
 import { Machine, measurerOf, RAILS } from "./machines.ts";
 
@@ -47,10 +47,10 @@ function inventoryOf(settings) {
   });
 }
 
-const SILENT = { started() {}, begin() {}, advance() {}, gateDone() {}, notice() {}, aside() {} };
+const SILENT = { started() {}, begin() {}, advance() {}, found() {}, gateDone() {}, notice() {}, aside() {} };
 const NEVER = new AbortController().signal;
 
-class Killed extends Error {}
+export class Killed extends Error {}
 
 export class Handover {
   record = { folder: "acceptance", header: { format: 2, id: "BUILT", cluster: "built", createdAt: "" }, attempts: [] };
@@ -130,12 +130,28 @@ export class Handover {
       if (log.entries.length >= linesLeft) throw new Killed();
       return log.admit({ ...entry, at });
     };
-    return { attempt, append, end: () => append({ kind: "end", interrupted: false }) };
+    let held = [];
+    const isStored = ({ gate, node }) => log.entries.some((one) => one.gate === gate && one.node === node);
+    return {
+      attempt,
+      append,
+      storeSegment() {},
+      hold(results) {
+        held = results;
+      },
+      end: () => append({ kind: "end", interrupted: false }),
+      die() {
+        for (const result of held.filter((one) => !isStored(one))) log.admit({ ...result, at });
+      },
+    };
   }
 
   /** The options of `ladder run`. With `killedAfter`, the run dies once it has stored so many lines. */
   async run({ killedAfter, baseline, ...options } = {}) {
-    const inventory = inventoryOf(this.settings);
+    const inventory = withSoak(
+      inventoryOf(this.settings),
+      options.soak ?? this.record.attempts.at(-1)?.plan.soak?.asked,
+    );
     const { plan } = inventory;
     const request = { ...resolveRequest(plan, options), baseline: baseline && snapshotOf(baseline) };
     const writer = this.begin(inventory, headOf(request), killedAfter);
@@ -150,6 +166,7 @@ export class Handover {
       writer.end();
     } catch (error) {
       if (!(error instanceof Killed)) throw error;
+      writer.die();
     }
     return judge.judge();
   }

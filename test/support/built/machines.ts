@@ -10,9 +10,16 @@ const GPUS = ["0000:18:00.0", "0000:2a:00.0"].map((pci, index) => ({ pci, index,
 const GPU_PARTS = GPUS.map(gpuPart);
 const GPU_PAIR = pairOf(GPU_PARTS[0], GPU_PARTS[1]);
 const TOOLS = Object.fromEntries(
-  ["nvidia-smi", "ibstat", "deviceQuery", "bandwidthTest", "p2pBandwidthLatencyTest", "all_reduce_perf", "mpirun"].map(
-    (name) => [name, { path: `/bin/${name}`, sha256: "0" }],
-  ),
+  [
+    "nvidia-smi",
+    "ibstat",
+    "deviceQuery",
+    "bandwidthTest",
+    "p2pBandwidthLatencyTest",
+    "all_reduce_perf",
+    "mpirun",
+    "dcgmi",
+  ].map((name) => [name, { path: `/bin/${name}`, sha256: "0" }]),
 );
 
 /** What can be wrong, by the part that carries it. A fault moves with its part, and leaves with it. */
@@ -37,6 +44,9 @@ export class Machine {
   powerLimit = 100;
   isReachable = true;
   latencyUs = 2.5;
+  /** How many burns it has begun, and what each does besides its work: it may change the burn's values, or the machine. */
+  burns = 0;
+  inBurn = () => {};
 
   constructor(
     readonly place: number,
@@ -171,7 +181,38 @@ const NODE_GATES = {
   ],
 };
 
+function burnOn(machine, seconds) {
+  const values = { tflops: 400, slowdown: "none", landed: 100, gap: 1, celsius: 60, isWrong: false, isLost: false };
+  machine.inBurn(++machine.burns, values);
+  const { tflops, slowdown, landed, gap, celsius, isWrong, isLost } = values;
+  const measurements = [
+    ...(isWrong ? [CORRUPTION] : []),
+    ...(isLost ? [{ id: "tool.error", value: "the connection was lost", part: "burn" }] : []),
+    ...all({ "soak.load": "dcgm", "soak.landed": landed }),
+    measured("soak.gap", gap, undefined, { mishap: gap > 30 ? "hung" : undefined }),
+    ...GPU_PARTS.flatMap((part, index) =>
+      all(
+        { "gemm.speed": index ? tflops : 400, "soak.slowdown": index ? slowdown : "none", "soak.temperature": celsius },
+        part,
+      ),
+    ),
+  ];
+  return { measurements, seconds, isLost, gpus: [], keep() {} };
+}
+
+function loopOn(workload, machines) {
+  if (machines.some(({ isReachable }) => !isReachable)) return [{ id: "tool.fault", value: "a rank died" }];
+  if (machines.some((machine) => machine.has("corrupts"))) return [CORRUPTION];
+  const speed = Math.min(...machines.map(({ loopGBps = () => 480 }) => loopGBps(machines)));
+  return [
+    { id: "soak.busbw", value: speed, like: workload.path === "local" ? "nccl.node-busbw" : "nccl.unit-busbw" },
+    { id: "loop.usual-busbw", value: speed },
+    { id: "loop.seconds", value: workload.seconds },
+  ];
+}
+
 function jobOn(workload, hosts, machines) {
+  if (workload.check === "soak.busbw") return loopOn(workload, machines);
   const usesRail = ({ rails }, index) => rails.some(({ name }) => name === RAILS[index]);
   const isSlow = machines.some(({ nics }, at) =>
     nics.some(({ faults }, index) => faults.has("slow-rail") && usesRail(hosts[at], index)),
@@ -190,7 +231,7 @@ function jobOn(workload, hosts, machines) {
 
 /** `machineOf` gives the machine that answers to a name. `witness` is told of each fault that a load brought out. */
 export function measurerOf(plan, machineOf, witness) {
-  const taken = (measurements) => ({ measurements, ms: 1 });
+  const taken = (measurements) => ({ measurements, ms: 3_600_000 });
   const isReached = (name) => machineOf(name)?.isReachable;
   const load = (name) => {
     for (const fault of machineOf(name).load()) witness(name, fault);
@@ -208,10 +249,14 @@ export function measurerOf(plan, machineOf, witness) {
         );
       }
     },
-    readAgain: async (target) =>
-      isReached(target.name)
+    async readAgain(target, isKept) {
+      const reading = isReached(target.name)
         ? readingOf(machineOf(target.name), target, CLOSING_PROBES)
-        : { probes: [], measurements: UNREACHABLE },
+        : { probes: [], measurements: UNREACHABLE };
+      isKept?.(reading);
+      return reading;
+    },
+    burn: async ({ name }, seconds) => burnOn(machineOf(name), seconds),
     checkIdle: async () => taken([]),
     async measure(gate, { name }) {
       const machine = machineOf(name);

@@ -11,7 +11,7 @@ import { onAdapter } from "./fabric.ts";
 const [IDLE, HARDWARE_SLOWDOWN, HARDWARE_THERMAL] = [0x1, 0x8, 0x40];
 
 /** The variables that nvml.c reads, without their prefix. */
-function nvmlValues(node) {
+function nvmlValues(node, burning) {
   const { platform, versions, conditions } = node;
   const gpus = node.gpus.some(({ state }) => state === "lost") ? node.gpus : listedGpus(node);
   const perGpu = gpus.flatMap((gpu, index) =>
@@ -45,6 +45,7 @@ function nvmlValues(node) {
   );
   const own = {
     gpus: gpus.length,
+    burning,
     driver: versions.driver,
     busy: conditions.has("busy"),
     mismatch: conditions.has("library-mismatch"),
@@ -119,7 +120,7 @@ export function installRealTools(hardware, node, { nvml, fabric }) {
     mkdirSync(join(pci, "devices", nicAddress(nic), "infiniband", nic.name), { recursive: true });
     symlinkSync(`../../devices/${nicAddress(nic)}`, join(pci, "drivers/mlx5_core", nicAddress(nic)));
   }
-  const variables = nvmlValues(node).map(
+  const variables = nvmlValues(node, join(hardware.nodeFolder(node.name), "burning")).map(
     ([key, value]) => `NVML_${key}=${shellWord(String(typeof value === "boolean" ? Number(value) : value))}`,
   );
   write("tools/nvidia-smi", `${variables.join(" ")} LD_LIBRARY_PATH=${nvml} exec ${NVIDIA_SMI} "$@"`);

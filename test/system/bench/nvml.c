@@ -43,6 +43,7 @@ GIVES_NUMBER(PersistenceMode, "persistence")
 GIVES_NUMBER(ComputeMode, "computeMode")
 GIVES_NUMBER(MaxPcieLinkGeneration, "mostGen")
 GIVES_NUMBER(CurrPcieLinkGeneration, "gen")
+GIVES_NUMBER(GpuMaxPcieLinkGeneration, "mostGen")
 GIVES_NUMBER(MaxPcieLinkWidth, "mostWidth")
 GIVES_NUMBER(CurrPcieLinkWidth, "width")
 GIVES_NUMBER(PowerManagementLimit, "powerLimit")
@@ -107,10 +108,31 @@ int nvmlDeviceGetRemappedRows(Gpu gpu, unsigned *corrected, unsigned *uncorrecte
   return status(gpu);
 }
 
+/* A burn on the node holds the file that NVML_burning names, with the reasons for which it is slowed. */
+static int is_burning(Wide *reasons) {
+  FILE *file = fopen(text(WHOLE_NODE, "burning"), "r");
+  if (!file) return 0;
+  if (fscanf(file, "%llu", reasons) != 1) *reasons = 0;
+  fclose(file);
+  return 1;
+}
+
+int nvmlDeviceGetUtilizationRates(Gpu gpu, unsigned out[2]) {
+  Wide reasons;
+  out[0] = out[1] = is_burning(&reasons) ? 100 : 0;
+  return status(gpu);
+}
+
+int nvmlDeviceGetPowerUsage(Gpu gpu, unsigned *out) { *out = 632450; return status(gpu); }
+int nvmlDeviceGetClockInfo(Gpu gpu, int clock, unsigned *out) { *out = 1755; return status(gpu); }
 int nvmlDeviceGetTemperature(Gpu gpu, int sensor, unsigned *out) { *out = number(gpu, "tempC"); return status(gpu); }
 int nvmlDeviceGetTemperatureThreshold(Gpu gpu, int kind, unsigned *out) { *out = 87; return status(gpu); }
 int nvmlDeviceGetSupportedClocksThrottleReasons(Gpu gpu, Wide *out) { *out = 0x1ff; return status(gpu); }
-int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu gpu, Wide *out) { *out = number(gpu, "reasons"); return status(gpu); }
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu gpu, Wide *out) {
+  if (!is_burning(out)) *out = number(gpu, "reasons");
+  return status(gpu);
+}
 
 struct fabric { unsigned char cluster[16]; int status; unsigned clique; unsigned char state; };
 
