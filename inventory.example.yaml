@@ -69,6 +69,10 @@ versions:
 # Limits that replace the profile's, by the check's id (docs/checks.md).
 thresholds:
   copy.host-to-device: 50
+  # The hosts, as ordered. What is left out must agree across its group.
+  cpu.model: "*Platinum 8480C"
+  memory.size: 2048
+  nvme.count: 10
 
 xids: { 63: fail }
 
@@ -106,6 +110,8 @@ nccl:
 
 # Optional rungs.
 dcgm: { level: 2 }
+# A burn-in of this length (docs/soak.md).
+soak: 24h
 siteChecks:
   # PyTorch brings its own CUDA and NCCL, which may differ from the host's.
   - id: pytorch
@@ -118,17 +124,9 @@ siteChecks:
     after: pytorch
     load: false
     showCommand: true
-    command: docker run --rm --pull=never --gpus all nvcr.io/nvidia/cuda:12.8.1-base-ubuntu24.04 nvidia-smi -L
-  # gpu-burn can exit 0 after naming a faulty GPU, so its words decide.
-  - id: gpu-burn
-    after: p2p
-    deadline: 15m
     # A new adapter or cable then leaves its result standing.
     dependsOn: [gpu, host, software]
-    command: |
-      cd /opt/gpu-burn && said=$(./gpu_burn 600) || exit
-      echo "$said" | tail -n 12
-      echo "$said" | grep -q 'GPU 0: OK' && ! echo "$said" | grep -q FAULTY
+    command: docker run --rm --pull=never --gpus all nvcr.io/nvidia/cuda:12.8.1-base-ubuntu24.04 nvidia-smi -L
 
 # Exceptions. With any of them, the verdict is at best pass-with-exceptions.
 skip:

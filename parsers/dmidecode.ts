@@ -1,4 +1,4 @@
-import { capture, leadingNumber, lines, sections, unreadable } from "./text.ts";
+import { leadingNumber, lines, sections, unreadable } from "./text.ts";
 
 export interface MemorySlot {
   /** As it is printed on the board, with its bank where that alone tells two slots apart. */
@@ -18,11 +18,10 @@ const GIB_IN: Record<string, number> = { k: 2 ** -20, M: 2 ** -10, G: 1, T: 2 **
 export function parseMemorySlots(text: string): MemorySlot[] {
   const devices = sections(lines(text), /^Handle 0x\w+, DMI type (\d+)/).filter(({ head }) => head[1] === "17");
   const fields = devices
-    .map(
-      ({ body }) =>
-        (name: string) =>
-          capture(body, new RegExp(`^${name}: *(\\S.*)`)),
-    )
+    .map(({ body }) => {
+      const values = new Map(body.map((line) => line.split(/: +(.*)/, 2) as [string, string]));
+      return (name: string) => values.get(name) ?? null;
+    })
     // Some boards list the chip that holds their firmware.
     .filter((field) => !/^(Flash|ROM)$/.test(field("Type") ?? ""));
   if (!fields.length || fields.some((field) => !field("Size") || !field("Locator")))
@@ -37,7 +36,7 @@ export function parseMemorySlots(text: string): MemorySlot[] {
     return {
       slot: times > 1 ? `${name} #${times}` : name,
       sizeGiB: Number(amount) * (GIB_IN[unit] ?? 1),
-      speedMTs: leadingNumber(field("Configured (?:Memory|Clock) Speed")),
+      speedMTs: leadingNumber(field("Configured Memory Speed") ?? field("Configured Clock Speed")),
       serial: field("Serial Number"),
       partNumber: field("Part Number"),
     };

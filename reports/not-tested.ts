@@ -1,6 +1,7 @@
 import { distinct, groupBy, without } from "../ladder/collections.ts";
 import { ladderOf } from "../ladder/gates/catalogue.ts";
 import { whyNoFabric } from "../ladder/gates/fabric.ts";
+import { host } from "../ladder/gates/host.ts";
 import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
@@ -149,9 +150,14 @@ export function notTested(acceptance: Acceptance): string[] {
       where(({ spec }) => !hasPins(spec.versions)),
       (place) => `Versions against an agreed list${place}: none is pinned, so only consistency was checked.`,
     ),
+    ...(gates.some(({ gate }) => gate === host) ? [] : ["CPUs, memory and drives."]),
     ...withoutOptionalPrograms(acceptance, on),
     ...sentence(
-      where(({ spec }) => !spec.limits["memory.size"] || !spec.limits["cpu.model"] || !spec.limits["nvme.count"]),
+      where(
+        ({ spec }) =>
+          gates.some(({ gate }) => gate === host) &&
+          (!spec.limits["memory.size"] || !spec.limits["cpu.model"] || !spec.limits["nvme.count"]),
+      ),
       (place) => `CPUs, memory and drives against the order${place}: what is not pinned was only compared.`,
     ),
     ...sentence(

@@ -32,7 +32,7 @@ describe(
     test("all gates pass with no setting, beside docker0 and a BMC's adapter", async () => {
       const { code, json } = await hosts.run();
       expect(json.findings).toEqual([]);
-      expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 11]);
+      expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 12]);
       expect(hosts.ran("node04").match(/^all_reduce_perf .* -g 1 /gm)).toHaveLength(4 * 8);
       expect(readdirSync(join(hosts.home, ".cache/gpu-ladder"))).toEqual([]);
     });

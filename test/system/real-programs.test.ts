@@ -29,7 +29,7 @@ describe("four nodes with the vendors' real programs", { ...needs(...NEEDS), tim
     expect((await ladder("doctor", "--json")).json.problems).toEqual([]);
     const { code, json } = await run();
     expect(json.findings).toEqual([]);
-    expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 14]);
+    expect([code, json.verdict, gatesThatAre("pass", json).length]).toEqual([0, "pass", 15]);
     expect(execFileSync("pdftotext", ["-l", "1", json.reports.pdf, "-"], { encoding: "utf8" })).toContain("Passed");
 
     for (const [fault, node, gate, part] of [

@@ -415,7 +415,7 @@ test.concurrent("a site check stands at its place, and is judged by exit code, w
     patch(`node0${index + 1}`, "burn", script);
   const { json } = await run();
   expect(summary(json)).toEqual(["fail burn.exit", "fail burn.value", "fail burn.torch-version", "fail burn.count"]);
-  expect(json.gates.slice(2, 5).map(({ id, status }) => `${id} ${status}`)).toEqual([
+  expect(json.gates.slice(3, 6).map(({ id, status }) => `${id} ${status}`)).toEqual([
     "ibstat pass",
     "burn fail",
     "topo blocked",

@@ -27,8 +27,8 @@ test("the example loads", () => {
   expect(
     ladderOf(plan)
       .map(({ id }) => id)
-      .slice(6, 13),
-  ).toEqual(["device-query", "pytorch", "gpu-container", "bandwidth", "p2p", "gpu-burn", "dcgm"]);
+      .slice(7, 15),
+  ).toEqual(["device-query", "pytorch", "gpu-container", "bandwidth", "p2p", "dcgm", "nccl-1node", "rdma"]);
 });
 
 test("all errors come at once, each with its file, line and key, and exit 2", async () => {
@@ -55,7 +55,7 @@ const bomb = (root, level) =>
   ].join("\n");
 
 test.each([
-  ["thresholds: { copy.h2d: 4 }", "unknown key; expected one of gpu.count"],
+  ["thresholds: { copy.h2d: 4 }", "unknown key; expected one of cpu.sockets"],
   ["thresholds:\n  rail.rate: 4,5", 'expected a number, found "4,5"'],
   ["cluster: again", "keys must be unique"],
   ["  - { name: a,b,c }", ':5: "b" is read as a key with no value'],

@@ -6,6 +6,7 @@ import { gatesThatAre, ladder, scratch, site } from "../../support/cli.ts";
 
 const ALL = [
   "firmware",
+  "host",
   "nvidia-smi",
   "ibstat",
   "topo",
@@ -51,13 +52,17 @@ const reread = () => run("--gate", "probe", "--nodes", "node01");
 async function expectRereadToFail(gate) {
   const { json } = await reread();
   expect(gatesThatAre("fail", json, "node01")[0]).toBe(gate);
-  expect(gatesThatAre("stale", json, "node01")).toEqual(expect.arrayContaining(ALL.slice(4)));
+  expect(gatesThatAre("stale", json, "node01")).toEqual(expect.arrayContaining(ALL.slice(5)));
 }
 
 test.each([
   ["the BIOS", (node) => Object.assign(node.versions, { bios: "9" }), [ALL, JOBS, ["nccl-unit"]]],
   ["the chassis", (node) => Object.assign(node, { serial: "OTHER1" }), [ALL, JOBS, ["nccl-unit"]]],
-  ["the NCCL library", (node) => Object.assign(node.versions, { nccl: "2.28.3" }), [ALL, JOBS, ["nccl-unit"]]],
+  [
+    "the NCCL library",
+    (node) => Object.assign(node.versions, { nccl: "2.28.3" }),
+    [ALL.filter((id) => id !== "host"), JOBS, ["nccl-unit"]],
+  ],
   ["a CPLD", (node) => Object.assign(node.versions, { cpld: "2" }), [ALL, JOBS, ["nccl-unit"]]],
   [
     "a NIC",
@@ -69,8 +74,8 @@ test.each([
     (node) => Object.assign(node.nics[0].leaf, { port: 33 }),
     [["firmware", "ibstat", "topo", ...JOBS], JOBS, ["nccl-unit"]],
   ],
-  ["the BMC", (node) => Object.assign(node.versions, { bmcAux: "0b" }), [["firmware", "nvidia-smi"], [], []]],
-  ["the boot id", (node) => Object.assign(node, { bootId: "0".repeat(36) }), [ALL.slice(1, 5), [], []]],
+  ["the BMC", (node) => Object.assign(node.versions, { bmcAux: "0b" }), [["firmware", "host", "nvidia-smi"], [], []]],
+  ["the boot id", (node) => Object.assign(node, { bootId: "0".repeat(36) }), [ALL.slice(1, 6), [], []]],
   ["what can be read", (node) => node.conditions.add("no-sudo"), [[], [], []]],
 ])("a change of %s", async (_, alter, expected) => {
   change(alter);
@@ -140,7 +145,7 @@ test("a change that was undone still counts, and one made while it was unreadabl
   place.setFaults("bmc-skew@node01");
   await reread();
   place.setFaults();
-  expect(stale(await reread())[0]).toEqual(["firmware", "nvidia-smi"]);
+  expect(stale(await reread())[0]).toEqual(["firmware", "host", "nvidia-smi"]);
 });
 
 test("a rerun that fails makes all later gates stale, also once it passes again", async () => {

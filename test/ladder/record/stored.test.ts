@@ -52,7 +52,7 @@ test.for(["passed", "failed", "repaired", "waived", "killed", "baseline"])(
     const next = await run("--nodes", "node[01-02]", "--note", "repaired");
     expect(next.stderr).toContain("This release adds");
     // Today's simulated programs are other files than those that the stored baseline was measured with.
-    expect(gatesThatAre("pass", next.json)).toHaveLength(11);
+    expect(gatesThatAre("pass", next.json)).toHaveLength(12);
     expect(next.json.findings.filter(({ check }) => check !== "baseline.not-comparable")).toEqual([]);
     expect([(await ladder("verify", out)).code, filesOfTheFirstAttempt(out)]).toEqual([0, before]);
   },
