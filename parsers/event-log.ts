@@ -6,6 +6,8 @@ export interface BmcEvent {
   /** False where it says that the condition has ended. */
   asserted: boolean;
   line: string;
+  /** It came after the last entry from before the boot, at a time that the BMC did not know. */
+  mayBeOlder: boolean;
 }
 
 export interface EventLog {
@@ -42,9 +44,12 @@ export function parseEventLog(text: string): EventLog {
     throw unreadable("the BMC's event log and its clock", text);
   // The log is in order. An entry from before the BMC had set its clock, or one in the future, is placed by that alone.
   const first = entries.findIndex(({ at = 0 }) => at >= now - uptime && at <= now);
+  const undated = entries.findLastIndex(({ at }, index) => at && (first < 0 || index < first)) + 1;
   const last = entries.at(-1);
   return {
-    sinceBoot: (first < 0 ? [] : entries.slice(first)).map(({ at, ...event }) => event),
+    sinceBoot: entries
+      .map(({ at, ...event }, index) => ({ ...event, mayBeOlder: first < 0 || index < first }))
+      .slice(undated),
     isFull: !!last?.asserted && last.what === "Log full",
   };
 }

@@ -1,4 +1,4 @@
-import { lines, unreadable } from "./text.ts";
+import { capture, lines, unreadable } from "./text.ts";
 
 export interface BurntGpu {
   /** Null without a progress line that shows it at work. */
@@ -39,14 +39,19 @@ function thinned(all: Progress[]): Progress[] {
   return [...new Map(all.map((line) => [Math.floor(line.percent / STEP_PERCENT), line])).values()];
 }
 
-/** A GPU that hangs keeps its last speed on the screen, and ends as OK. It counts as 0 while its work stands still and another's goes on. */
-function speedOf(index: number, steps: Progress[]): number | null {
+/** No batch of work takes so long. */
+const STALL_SECONDS = 60;
+
+/** A GPU that hangs keeps its last speed on the screen, and ends as OK. It counts as 0 while its work stands still. */
+function speedOf(index: number, steps: Progress[], seconds: number): number | null {
   const grew = (gpu: number, at: number): boolean => steps[at]?.gpus[gpu]?.done !== steps[at - 1]?.gpus[gpu]?.done;
   const speeds = steps.flatMap(({ percent, gpus }, at) => {
     const own = gpus[index];
     if (!own || own.done <= 0 || (percent < WARM_UP_PERCENT && at < steps.length - 1)) return [];
     const goesOn = gpus.some((_, other) => grew(other, at) && grew(other, at - 1));
-    return at > 1 && goesOn && !grew(index, at) && !grew(index, at - 1) ? 0 : own.gflops;
+    const since = steps.find((step) => step.gpus[index]?.done === own.done)?.percent ?? percent;
+    const isLeftBehind = at > 1 && goesOn && !grew(index, at) && !grew(index, at - 1);
+    return isLeftBehind || ((percent - since) / 100) * seconds >= STALL_SECONDS ? 0 : own.gflops;
   });
   return speeds.length ? speeds.reduce((sum, speed) => sum + speed) / speeds.length : null;
 }
@@ -61,11 +66,12 @@ export function parseGpuBurn(text: string): GpuBurn {
   const count = Math.max(verdicts.length, progress[0]?.gpus.length ?? 0);
   if (!count) throw unreadable("gpu-burn's output", text);
   const steps = thinned(progress);
+  const seconds = Number(capture(all, /Burning for (\d+) seconds/));
   const gpus = Array.from({ length: count }, (_, index) => {
     const own = progress.flatMap((line) => line.gpus[index] ?? []);
     const died = own.some(({ done }) => done === -1);
     const wasWrong = own.some(({ done, errors }) => done >= 0 && errors) || (verdicts[index] === "FAULTY" && !died);
-    return { died, wasWrong, gflops: speedOf(index, steps) };
+    return { died, wasWrong, gflops: speedOf(index, steps, seconds) };
   });
   return { gpus, complete: verdicts.length === count && Number(tested[0]) === count };
 }

@@ -20,6 +20,7 @@ import { some } from "../ladder/wording.ts";
 import { latestScans } from "./view/fabric-picture.ts";
 import { shortened } from "./view/marks.ts";
 import { provenRate } from "./view/network.ts";
+import { soakedNodes } from "./view/soak.ts";
 
 function betweenUnits(plan: Plan): string[] {
   const units = [...groupBy(activeNodes(plan), ({ unit }) => unit)].map(([name, nodes]) => ({
@@ -68,11 +69,15 @@ function ofSwitches({ history, plan }: Acceptance): string[] {
   ];
 }
 
-function ofTheSoak({ plan, targets }: Acceptance): string[] {
+function ofTheSoak(acceptance: Acceptance): string[] {
+  const { plan, targets } = acceptance;
   if (!plan.soak) return [];
-  if (plan.soak.command) return ["GEMM speeds and results in the soak: the site's command gave the load."];
+  const alone = soakedNodes(acceptance).flatMap(({ node, wasAlone }) => (wasAlone && targets.size > 1 ? node : []));
+  const network = alone.length ? [`The network during the soak of ${toHostlist(alone)}: it had no partner.`] : [];
+  if (plan.soak.command) return [...network, "GEMM speeds and results in the soak: the site's command gave the load."];
   const isPinned = [...targets.values()].every(({ spec }) => spec.limits["gemm.speed"]);
-  return isPinned ? [] : ["GEMM speed against a floor: none is pinned, so GPUs were only compared with each other."];
+  const floor = "GEMM speed against a floor: none is pinned, so GPUs were only compared with each other.";
+  return isPinned ? network : [...network, floor];
 }
 
 /** What the programs that need not be there would have added. */

@@ -113,7 +113,7 @@ export const host: ReadingGate = {
       title: "Event in the BMC's log since boot",
       bareMetal: true,
       limit: eventLimit(["fault"], "none; corrected errors and conditions that have ended only warn"),
-      underLoad: { id: "new.bmc-event", limit: eventLimit(["fault", "ended"], "none; corrected errors only warn") },
+      underLoad: { id: "new.bmc-event", limit: eventLimit(["fault", "past"], "none; corrected errors only warn") },
       remedy: "Repair the part that the sensor watches, and restart the node.",
     },
   ],

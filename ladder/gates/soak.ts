@@ -13,6 +13,7 @@ import { gemmRule } from "../rules/gemm.ts";
 import { floor } from "../rules/ordered.ts";
 import type { SoakGate } from "./gate.ts";
 import { nccl1node } from "./nccl-1node.ts";
+import { nccl2node } from "./nccl-2node.ts";
 import { ncclUnit } from "./nccl-unit.ts";
 
 const WARM_C = 85;
@@ -32,13 +33,13 @@ const notHot: Limit = {
 
 /** Each job keeps the floor that it has at its own gate. Where that has none, only a fall is judged. */
 function busbwLimit(spec: Spec, policy: Policy): Limit {
-  const rules = [nccl1node, ncclUnit].flatMap((gate) => gate.rules(spec, policy));
+  const rules = [nccl1node, nccl2node, ncclUnit].flatMap((gate) => gate.rules(spec, policy));
   return {
     text: "the same job's floor at its own gate",
     origin: "nccl-unit, or for a node alone nccl-1node",
     sense: "min",
     judge(measurement, peers, node) {
-      const limit = rules.find(({ id }) => id === measurement.like)?.limit;
+      const limit = rules.find(({ id }) => id === measurement.due)?.limit;
       if (!limit || limit.unknown) return true;
       const ruling = limit.judge(measurement, peers, node);
       return typeof ruling === "boolean" ? { met: ruling, text: limit.text, origin: limit.origin } : ruling;
@@ -67,7 +68,7 @@ export const soak: SoakGate = {
   ],
   method: (node) => [
     loadOn(node).method,
-    ...[...loopedTests(node.spec, node.plan, 2), singleNodeTest(node.spec)]
+    ...[...loopedTests(node.spec, node.plan, node.plan.nodes.length), singleNodeTest(node.spec)]
       .slice(0, node.spec.traits.multiNodeNvlink ? 2 : 1)
       .map((test) => `in a loop: ${commandLine({ ...test, turns: 1 }, node.plan)}`),
   ],
@@ -123,6 +124,7 @@ export const soak: SoakGate = {
         unit: "GB/s",
         parts: parts > 1 ? 1 : 0,
         limit: busbwLimit(spec, policy),
+        mayBeLeftOut: true,
         remedy: SLOW_JOB,
       },
       {
@@ -131,6 +133,7 @@ export const soak: SoakGate = {
         title: "Fall of all-reduce in its worst window",
         unit: "%",
         parts: 0,
+        mayBeLeftOut: true,
         limit: atMost(10, "%", "the tolerance that like jobs have at nccl-unit"),
         remedy: SLOW_JOB,
       },
@@ -163,7 +166,7 @@ export const soak: SoakGate = {
         parts: 0,
         limit: atMost(0, undefined, "the record"),
         severity: "warn",
-        remedy: "A connection broke, or the GPUs were busy. That time is not counted.",
+        remedy: "That time is not counted.",
       },
     ];
   },

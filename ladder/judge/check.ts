@@ -53,6 +53,11 @@ export function isFault(check: Check): boolean {
   return check.outcome === "fail" && !check.waiver;
 }
 
+/** It will need an explanation: a fault, or a tool that hung or crashed. */
+export function isFailure(check: Check): boolean {
+  return isFault(check) || !!check.mishap;
+}
+
 export function isFinding({ outcome }: Check): boolean {
   return outcome !== "pass" && outcome !== "not-applicable";
 }

@@ -1,6 +1,6 @@
 // A soak's results are kept node by node. This makes the findings of a job, or of a rack, read as one.
 
-import { cached, groupBy } from "../collections.ts";
+import { cached, groupBy, withFreshKeys } from "../collections.ts";
 import { activeNodes, type Plan } from "../inventory/plan.ts";
 import { SOAK } from "../jobs/soak/checks.ts";
 import { count } from "../wording.ts";
@@ -36,7 +36,11 @@ export class SoakFindings {
 
   of(node: string, result: Judged): Check[] {
     const hottest = worstCheck(result.findings.filter(isHot));
-    const others = result.findings.filter((check) => !isHot(check) && check !== timeOwed(result));
+    // A GPU may be slow both in one segment and over all of them.
+    const others = withFreshKeys(
+      result.findings.filter((check) => !isHot(check) && check !== timeOwed(result)),
+      ({ check, part, outcome }) => [`${check} ${part} ${outcome}`],
+    );
     return [
       ...others.map((one) => (one.node ? one : cached(this.ofJobs, `${one.check} ${one.part} ${one.when}`, () => one))),
       ...(hottest ? [{ ...hottest, remedy: this.rackAdvice.get(node) ?? hottest.remedy }] : []),

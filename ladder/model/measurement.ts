@@ -15,15 +15,15 @@ export interface Measurement {
   due?: string;
   /** For an Xid or an SXid: what its value says in words. */
   xid?: { code: number; fromSwitch: boolean; nonFatal: boolean };
-  /** For an event in a BMC's log: a fault, a critical condition that has ended since, or a mere sign of wear. */
-  gravity?: "fault" | "ended" | "minor";
+  /** For an event in a BMC's log: a fault, one that has ended or may be from before the boot, or a mere sign of wear. */
+  gravity?: "fault" | "past" | "minor";
   /** For a cable: how many of the node's rails its far end serves, and whether that end is an adapter. */
   farEnd?: { rails: number; isAdapter: boolean };
   /** For a sensor: the range that its own part allows. */
   range?: [low: number, high: number];
   /** For a link's errors: its rate, which makes a bit error rate of them. `isCorrected` if a later stage may still repair them. */
   link?: { rateGbps: number; isCorrected?: true };
-  /** For a count with no number in the inventory: what like parts have, or what it had itself. */
+  /** For a value with no number in the inventory: what like parts had at the time, or what it had itself. */
   usual?: number;
   /** For a job's speed: each of its hops went through the spine. */
   crossesSpine?: true;

@@ -8,17 +8,17 @@ export const EVENT_LOG_ARGUMENTS = ["sel elist", "sel time get"];
 
 /** An IPMI event has no severity, so it is told by the words that the specification gives it. */
 const DAMAGE =
-  /Uncorrectable|IERR|Thermal Trip|(?<!non-?)Fatal|PCI [PS]ERR|^Parity$|Scrub Failed|Memory Device Disabled|Critical Overtemperature|Drive Fault|hardware failure|FRB\d/i;
+  /Uncorrectable|IERR|Thermal Trip|(?<!non-?)Fatal|PCI [PS]ERR|^Parity$|Scrub Failed|Memory Device Disabled|Critical Overtemperature|Drive Fault|hardware failure|FRB\d|critical stop|Unrecoverable|Bus Timeout|FRU failure|^Disabled$/i;
 const CONDITION =
-  /^(Upper (Critical|Non-recoverable) going high|Lower (Critical|Non-recoverable) going low|Transition to (Critical|Non-recoverable)|Failure detected|Config(uration)? Error|Redundancy Lost)|AC lost|AC out-of-range/i;
+  /^(Upper (Critical|Non-recoverable) going high|Lower (Critical|Non-recoverable) going low|Transition to (Critical|Non-recoverable)|Failure detected|Config(uration)? Error|Redundancy Lost|Non-Redundant: Insufficient|Fault Status)|AC lost|AC out-of-range/i;
 const FORETASTE = /Correctable|Predictive|Throttled|Bus Degraded|Redundancy Degraded/i;
 
 /** Some sensors end a condition by asserting its opposite. */
 const RECOVERY = /^(Fully Redundant|Transition to OK)/;
 
-function gravityOf({ what }: BmcEvent, isOver: boolean): Found["gravity"] {
-  if (DAMAGE.test(what)) return "fault";
-  if (CONDITION.test(what)) return isOver ? "ended" : "fault";
+function gravityOf({ what, mayBeOlder }: BmcEvent, isOver: boolean): Found["gravity"] {
+  if (DAMAGE.test(what)) return mayBeOlder ? "past" : "fault";
+  if (CONDITION.test(what)) return isOver || mayBeOlder ? "past" : "fault";
   return FORETASTE.test(what) ? "minor" : undefined;
 }
 
@@ -45,7 +45,12 @@ export const eventLog: Probe<EventLog> = {
   applies: isBareMetal,
   adds: "The BMC's event log",
   script: () =>
-    [...EVENT_LOG_ARGUMENTS.map((words) => `$SUDO ipmitool ${words}`), 'cat "$LADDER_ROOT/proc/uptime"'].join(" && "),
+    // ipmitool prints local time, which jumps twice a year.
+    [
+      "export TZ=UTC0",
+      ...EVENT_LOG_ARGUMENTS.map((words) => `$SUDO ipmitool ${words}`),
+      'cat "$LADDER_ROOT/proc/uptime"',
+    ].join(" && "),
   parse: parseEventLog,
   measurements: { [BMC_EVENT]: event("Event in the BMC's log", eventsIn) },
 };

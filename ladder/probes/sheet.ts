@@ -106,7 +106,7 @@ const ADVICE: Record<string, string | undefined> = {
 /** How a shell reports SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV. */
 const CRASHES = [132, 134, 135, 136, 139];
 
-function mishapOf({ ending, exitCode }: Evidence): Measurement["mishap"] {
+export function mishapOf({ ending, exitCode }: Evidence): Measurement["mishap"] {
   if (ending === "deadline") return "hung";
   return CRASHES.includes(exitCode ?? 0) ? "crashed" : undefined;
 }

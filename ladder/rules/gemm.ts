@@ -7,6 +7,10 @@ import type { GateRule } from "./gate-rule.ts";
 const UNIT = "TFLOPS";
 const MOST_PERCENT_BELOW = 10;
 
+export function lags(speed: number, usual: number): boolean {
+  return !speed || speed < usual * (1 - MOST_PERCENT_BELOW / 100);
+}
+
 /** A floor belongs to one tool, precision and size, so none is shipped. A median would side with one slow node of two. */
 function gemmLimit(spec: Spec): Limit {
   const bound = numberLimit(spec, SOAK.gemm);
@@ -19,10 +23,11 @@ function gemmLimit(spec: Spec): Limit {
     judge(measurement, peers, node) {
       const value = Number(measurement.value);
       if (value < (bound ?? 0)) return { met: false, text: floor, origin: spec.limits[SOAK.gemm]?.source };
-      if (!floor && peers.count(measurement) < 2) return unknownLimit().judge(measurement, peers, node);
-      const usual = peers.quantile(measurement, USUAL_QUANTILE);
+      const { usual = peers.quantile(measurement, USUAL_QUANTILE) } = measurement;
+      const isAlone = !measurement.usual && peers.count(measurement) < 2;
+      if (!floor && isAlone && value > 0) return unknownLimit().judge(measurement, peers, node);
       return {
-        met: value > 0 && value >= usual * (1 - MOST_PERCENT_BELOW / 100),
+        met: !lags(value, usual),
         text: `within ${MOST_PERCENT_BELOW}% of like GPUs, ${withUnit(usual, UNIT)}`,
       };
     },

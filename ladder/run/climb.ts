@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { distinct, without } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { recheck } from "../gates/catalogue.ts";
@@ -23,6 +22,7 @@ import { eachAlone, type TimeLeft } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { type Means, Session } from "./session.ts";
 import { runSoak } from "./soak.ts";
+import { partnersFor } from "./soak-jobs.ts";
 
 /** One run: a reading of each node, then each gate on the nodes where it is due, then the close of their load windows. */
 class Climb {
@@ -281,19 +281,25 @@ class Climb {
   /** A node that has no part in the soak may be repaired or put to use meanwhile, so its window does not wait for the end. */
   private async soak(gate: Gate, targets: Target[]): Promise<void> {
     const { session, request } = this;
-    const staying = request.watchSeconds ? this.climbing : targets.map(({ name }) => name);
-    await this.close(without(session.unclosed, staying));
+    const partners = await partnersFor(session, targets);
+    const loaded = [...targets, ...partners].map(({ name }) => name);
+    await this.close(without(session.unclosed, [...loaded, ...(request.watchSeconds ? this.climbing : [])]));
     const isRepeated = (node: string): boolean => request.named || this.hasRegressed(gate, node);
-    await runSoak(session, targets, { seconds: request.soakSeconds, isRepeated, isWatched: !!request.watchSeconds });
+    await runSoak(session, targets, {
+      seconds: request.soakSeconds,
+      partners,
+      isRepeated,
+      isWatched: !!request.watchSeconds,
+    });
   }
 }
 
 /** Waits, and returns for how many seconds. */
-async function watch(seconds: number, { progress, stop }: Means): Promise<number> {
+async function watch(seconds: number, { progress, stop, measurer }: Means): Promise<number> {
   const began = Date.now();
   progress.notice(`Watching for new errors for ${elapsed(seconds * 1000)}.`);
   progress.begin("watching for new errors", [], "", { aboutSeconds: seconds });
-  await sleep(Math.min(seconds * 1000, 2 ** 31 - 1), undefined, { signal: stop }).catch(() => {});
+  await measurer.pause(seconds);
   return stop.aborted ? Math.floor((Date.now() - began) / 1000) : seconds;
 }
 

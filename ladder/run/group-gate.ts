@@ -43,7 +43,12 @@ async function checkFitness(session: Session, gate: Gate, target: Target): Promi
  * Nodes of the unit that passed every gate up to this one, are still what they were, and are idle. The nearest are tried,
  * and last those with an exception at this gate, which may be slow themselves.
  */
-async function borrow(session: Session, gate: GroupGate, { members }: Unit, subjects: string[]): Promise<string[]> {
+export async function borrow(
+  session: Session,
+  gate: GroupGate,
+  { members }: Unit,
+  subjects: string[],
+): Promise<string[]> {
   const passed = (node: string): boolean => {
     const cells = session.means.judge.climbedTo(gate).map((standing) => standing.cells.get(node) as Cell);
     const isClear = ({ status, findings }: Cell): boolean =>

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { recheck, toolsInUse } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
 import type { Gate, NodeGate } from "../gates/gate.ts";
@@ -58,6 +59,8 @@ export interface Measurer {
   measure(gate: NodeGate, target: Target): Promise<Taken>;
   runJob(gate: Gate, workload: Workload, hosts: Target[], isKept?: IsKept): Promise<Taken | undefined>;
   burn(target: Target, seconds: number): Promise<Burn>;
+  /** Ctrl-C ends it. */
+  pause(seconds: number): Promise<void>;
   /** Scans the fabrics of these nodes' rails. After a load it is still done for a while after Ctrl-C. */
   scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<Survey | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
@@ -111,6 +114,8 @@ export function measurerOver(
         evidence: isWanted ? writer.storeEvidence(`${recheck.id}/${target.name}`, output) : undefined,
       };
     },
+
+    pause: (seconds) => sleep(Math.min(seconds * 1000, 2 ** 31 - 1), undefined, { signal: stop }).catch(() => {}),
 
     async burn(target, seconds) {
       const sheet = await runOn(access, target, [idleGuard(target), burnCommand(target, seconds)], stop);

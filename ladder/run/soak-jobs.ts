@@ -1,9 +1,8 @@
 // The soak's all-reduce: which nodes run it together, how long, and who is to blame where it fails.
 
-import { cached, groupBy, without } from "../collections.ts";
+import { groupBy, without } from "../collections.ts";
 import { ncclUnit } from "../gates/nccl-unit.ts";
 import { soak } from "../gates/soak.ts";
-import { toHostlist } from "../inventory/hostlist.ts";
 import type { NcclTest } from "../jobs/nccl/tests.ts";
 import { type Blame, interleave, nextRound, type Trial } from "../jobs/search.ts";
 import { LOOP, loopedTests, loopedWorkload } from "../jobs/soak/all-reduce.ts";
@@ -15,13 +14,15 @@ import type { Measurement } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import { rounded } from "../wording.ts";
-import { zoneOf } from "./group-gate.ts";
+import { borrow, zoneOf } from "./group-gate.ts";
 import type { TimeLeft } from "./progress.ts";
 import type { Session } from "./session.ts";
 
 export interface Loop {
   hosts: Target[];
   test: NcclTest;
+  /** The best median that this job has had, or 0. */
+  usualGBps: number;
 }
 
 export interface Looped extends Loop {
@@ -32,11 +33,11 @@ export interface Looped extends Loop {
   evidence?: string;
 }
 
-/** What the launches of one test on the same hosts have shown. */
-interface Pace {
-  turnSeconds?: number;
-  /** The best of their medians. */
-  usualGBps: number;
+/** What a search for the cause of a failed job found. */
+export interface Traced {
+  /** The nodes at fault, each with the job that shows it. There are none if it does not come again, or lies between nodes. */
+  culprits: Map<string, Looped>;
+  jobs: Looped[];
 }
 
 /** Until a launch has told how long a turn takes. */
@@ -47,8 +48,21 @@ function namesOf(hosts: Target[]): string[] {
   return hosts.map(({ name }) => name);
 }
 
+/** A node that soaks alone would never load its rails, so it borrows idle nodes of its unit that have passed. They do not burn. */
+export async function partnersFor(session: Session, targets: Target[]): Promise<Target[]> {
+  const { judge } = session.means;
+  const soaking = new Set(namesOf(targets));
+  const partners: string[] = [];
+  for (const unit of unitsOf(ncclUnit, judge.history.terms).filter(({ across }) => !across)) {
+    const own = unit.members.filter((node) => soaking.has(node));
+    if (own.length === 1) partners.push(...(await borrow(session, ncclUnit, unit, own)));
+  }
+  return partners.map((node) => judge.targets.get(node) as Target);
+}
+
 export class SoakJobs {
-  private readonly paces = new Map<string, Pace>();
+  /** By test and unit, or lone node: how long a turn took. */
+  private readonly turnSeconds = new Map<string, number>();
 
   /** `seconds` is the all-reduce's share of a segment. */
   constructor(
@@ -57,7 +71,7 @@ export class SoakJobs {
   ) {}
 
   /** Each unit's nodes among these, and alone those that have no other. A unit's tests take turns, segment by segment. */
-  loopsOf(nodes: Target[], segment: number): Loop[] {
+  loopsOf(nodes: Target[], segment: number): Omit<Loop, "usualGBps">[] {
     const { terms } = this.session.means.judge.history;
     const units = unitsOf(ncclUnit, terms).filter(({ across }) => !across);
     const unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
@@ -75,25 +89,24 @@ export class SoakJobs {
     });
   }
 
-  private paceOf({ hosts, test }: Loop): Pace {
-    return cached(this.paces, `${test.id} ${toHostlist(namesOf(hosts))}`, () => ({ usualGBps: 0 }));
-  }
-
-  /** Undefined after Ctrl-C. `whole` is the job whose pace a part of it is held to. */
-  async launch(loop: Loop, isKept: boolean, whole = loop): Promise<Looped | undefined> {
+  /** Undefined after Ctrl-C. */
+  async launch(loop: Loop, isKept: boolean): Promise<Looped | undefined> {
     const { session, seconds } = this;
-    const { hosts, test } = loop;
-    const [first, pace] = [hosts[0] as Target, this.paceOf(whole)];
-    const turns = Math.min(MOST_TURNS, pace.turnSeconds ? Math.ceil(seconds / pace.turnSeconds) : FIRST_TURNS);
+    const { hosts, test, usualGBps } = loop;
+    const first = hosts[0] as Target;
+    const key = `${test.id} ${first.unit} ${hosts.length > 1 || first.name}`;
+    const pace = this.turnSeconds.get(key);
+    const turns = Math.min(MOST_TURNS, pace ? Math.ceil(seconds / pace) : FIRST_TURNS);
     const withFall = (measurements: Measurement[]): Measurement[] => {
-      const worst = measurements.find(({ id }) => id === SOAK.busbw);
-      const usual = Math.max(pace.usualGBps, totalIn(measurements, LOOP.usual));
-      const fall = worst && {
-        ...worst,
-        id: SOAK.fall,
-        value: rounded(Math.max(0, 100 - (100 * Number(worst.value)) / usual)),
-      };
-      return [...measurements.filter(({ id }) => id !== LOOP.usual && id !== LOOP.seconds), ...(fall ? [fall] : [])];
+      const own = measurements.filter(({ id }) => id !== LOOP.usual && id !== LOOP.seconds);
+      const worst = own.find(({ id }) => id === SOAK.busbw);
+      if (!worst) return own;
+      const best = Math.max(usualGBps, totalIn(measurements, LOOP.usual));
+      return [
+        ...own,
+        { ...worst, id: SOAK.fall, value: rounded(Math.max(0, 100 - (100 * Number(worst.value)) / best)) },
+        { id: SOAK.usualBusbw, value: best, like: test.path, usual: hosts.length },
+      ];
     };
     const taken = await session.means.measurer.runJob(
       soak,
@@ -105,24 +118,18 @@ export class SoakJobs {
     const measurements = structuredClone(withFall(taken.measurements));
     const stoppers = session.stoppersIn(soak, first, measurements);
     const timed = totalIn(taken.measurements, LOOP.seconds);
-    if (whole === loop && timed && !stoppers.length) {
-      pace.turnSeconds = timed / turns;
-      pace.usualGBps = Math.max(pace.usualGBps, totalIn(taken.measurements, LOOP.usual));
-    }
+    if (timed && !stoppers.length) this.turnSeconds.set(key, timed / turns);
     return { ...loop, measurements, stoppers, seconds: Math.min(timed, taken.ms / 1000), evidence: taken.evidence };
   }
 
-  /**
-   * The nodes at fault, each with the job that shows it: by their own words, or else by the search of `nccl-unit`. There
-   * are none if the fault does not come again, or lies between the nodes.
-   */
-  async culpritsOf(failed: Looped, time: TimeLeft): Promise<Map<string, Looped>> {
+  /** By the nodes' own words, or else by the search of `nccl-unit` among those of the hosts that are `left`. */
+  async trace(failed: Looped, left: Set<Target>, time: TimeLeft): Promise<Traced> {
     const { means } = this.session;
     const accusedIn = ({ measurements, stoppers }: Looped): string[] =>
       measurements.flatMap(({ id, node }) => (node && stoppers.some(({ check }) => check === id) ? node : []));
-    const names = namesOf(failed.hosts);
-    const accused = names.length === 1 ? names : accusedIn(failed);
-    if (accused.length) return new Map(accused.map((node) => [node, failed]));
+    const names = namesOf(failed.hosts.filter((host) => left.has(host)));
+    const accused = failed.hosts.length === 1 ? names : accusedIn(failed);
+    if (accused.length) return { culprits: new Map(accused.map((node) => [node, failed])), jobs: [] };
 
     const byName = new Map(failed.hosts.map((host) => [host.name, host]));
     const zones = Object.fromEntries(
@@ -147,11 +154,11 @@ export class SoakJobs {
       else means.progress.begin(`${soak.id}, looking for the node that fails all-reduce`, round, "job", time);
       await forEach(means, round, async (job) => {
         const hosts = job.map((name) => byName.get(name) as Target);
-        const looped = await this.launch({ hosts, test: failed.test }, true, failed);
+        const looped = await this.launch({ ...failed, hosts }, true);
         if (looped) done.set(keyOf(job), looped);
         means.progress.advance(job[0] ?? "", !!looped?.stoppers.length);
       });
-      if (means.stop.aborted) return new Map();
+      if (means.stop.aborted) return { culprits: new Map(), jobs: [...done.values()] };
     }
     // A node that fails in another way does not account for what the whole job showed, and a job that could not run shows nothing.
     const kindsIn = ({ stoppers }: Looped): string[] =>
@@ -161,6 +168,6 @@ export class SoakJobs {
       kindsIn(failed),
       shown.flatMap(([, job]) => kindsIn(job)),
     ).length;
-    return new Map(isAccountedFor && !blame.fabric.length ? shown : []);
+    return { culprits: new Map(isAccountedFor && !blame.fabric.length ? shown : []), jobs: [...done.values()] };
   }
 }

@@ -1,16 +1,20 @@
 // One node's part in a soak: its totals so far, and what each segment adds to them.
 
+import { median } from "../collections.ts";
 import { soak } from "../gates/soak.ts";
 import { gpuCount } from "../inventory/plan.ts";
 import { OF_ONE_SEGMENT, SOAK, totalIn, totalOf } from "../jobs/soak/checks.ts";
 import type { Summary } from "../jobs/soak/telemetry.ts";
 import { type Judged, stops } from "../judge/check.ts";
+import { Fleet } from "../judge/fleet.ts";
 import { CORRUPTION, TOOL_FAULT } from "../model/events.ts";
 import { type Measurement, NO_EVENT } from "../model/measurement.ts";
+import { USUAL_QUANTILE } from "../model/rule.ts";
 import { subjectKey } from "../model/subject.ts";
 import { cudaOrder } from "../probes/facts.ts";
 import type { Target } from "../probes/target.ts";
 import type { Segment } from "../record/segments.ts";
+import { lags } from "../rules/gemm.ts";
 import type { Burn } from "./measurer.ts";
 
 /** After so many lost segments in a row, the cause is the node's error. */
@@ -24,6 +28,27 @@ function isFault({ id, value }: Measurement): boolean {
 function withoutWarmUp(measurements: Measurement[]): Measurement[] {
   const best = Math.max(...measurements.map(({ id, value }) => (id === SOAK.gemm ? Number(value) : 0)));
   return measurements.filter(({ id, value }) => id !== SOAK.gemm || Number(value) < best / 2);
+}
+
+/**
+ * Holds each GPU against like GPUs in the same segment, and keeps that reference with any that lags: the worst segments of
+ * a whole soak are no yardstick for it. `others` are the totals of the group's nodes that are not soaking.
+ */
+export function addLaggards(nodes: SoakingNode[], others: Measurement[][], when: string): void {
+  const each = gpuCount((nodes[0] as SoakingNode).target.spec);
+  const earlier = others
+    .flat()
+    .flatMap((one) => (one.id === SOAK.usualGemm ? Array(each).fill({ ...one, id: SOAK.gemm }) : []));
+  const fleet = new Fleet([{ node: "", measurements: [...nodes.flatMap(({ speeds }) => speeds), ...earlier] }]);
+  for (const node of nodes) {
+    const { speeds } = node;
+    if (!speeds[0]) continue;
+    const { like } = speeds[0];
+    const usual = fleet.quantile(speeds[0], USUAL_QUANTILE);
+    const lagging = speeds.filter(({ value }) => lags(Number(value), usual));
+    const own = { id: SOAK.usualGemm, value: median(speeds.map(({ value }) => Number(value))), like };
+    node.add([own, ...lagging.map((one) => ({ ...one, usual, like: `${like}, in one segment` }))], when);
+  }
 }
 
 /** What a soak goes on from: an earlier result's totals, without what stopped it and is now measured again. */
@@ -41,7 +66,9 @@ export class SoakingNode {
   /** This run has something to store: a finished segment, or a reason why there is none. */
   hasNews = false;
   /** The segment under way. `isSound` until something keeps it from being counted. */
-  segment?: { burn: Burn; isSound: boolean; seconds: number; busbwGBps?: number };
+  segment?: { burn: Burn; isSound: boolean; seconds: number; busbwGBps?: number; isLost?: true; evidence?: string };
+  /** The totals that the log has. */
+  stored?: Measurement[];
   private lostInARow = 0;
   /** The segments that this run has counted. */
   private counted = 0;
@@ -68,6 +95,18 @@ export class SoakingNode {
     return this.seconds >= seconds && (this.counted > 2 || due.every((id) => this.totals.some((one) => one.id === id)));
   }
 
+  /** Its GPUs' speeds in the segment under way, if that counts. */
+  get speeds(): Measurement[] {
+    return this.segment?.isSound ? this.segment.burn.measurements.filter(({ id }) => id === SOAK.gemm) : [];
+  }
+
+  /** The best median of this test so far, unless that job was of quite another size. */
+  usualBusbw(path: string, hosts: number): number | undefined {
+    const { value, usual: size = 0 } =
+      this.totals.find(({ id, like }) => id === SOAK.usualBusbw && like === path) ?? {};
+    return size <= hosts * 2 && hosts <= size * 2 ? Number(value) : undefined;
+  }
+
   add(measurements: Measurement[], when: string): void {
     this.totals = totalOf(
       this.totals,
@@ -89,9 +128,11 @@ export class SoakingNode {
 
   /** The segment is repeated. `causes` stop the node if that happens again and again. */
   lose(causes: Measurement[], when: string): void {
-    if (this.segment) this.segment.isSound = false;
-    const errors = ++this.lostInARow < MOST_LOST ? [] : causes.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
-    this.add([{ id: SOAK.lost, value: 1 }, ...errors], when);
+    if (this.segment?.isLost) return;
+    if (this.segment) Object.assign(this.segment, { isSound: false, isLost: true });
+    const errors = causes.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
+    const note = `That time is not counted. The last cause: ${errors[0]?.value}.`;
+    this.add([{ id: SOAK.lost, value: 1, note }, ...(++this.lostInARow < MOST_LOST ? [] : errors)], when);
   }
 
   /** Counts the segment, once the node has been read after it with no fault. */
@@ -124,6 +165,7 @@ export class SoakingNode {
 
   keepOutput(): void {
     const name = `${soak.id}/segment-${String(this.segmentNumber).padStart(4, "0")}/${this.target.name}`;
-    this.evidence = this.segment?.burn.keep(name) ?? this.evidence;
+    if (this.segment) this.segment.evidence ??= this.segment.burn.keep(name);
+    this.evidence = this.segment?.evidence ?? this.evidence;
   }
 }

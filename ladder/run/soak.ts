@@ -1,30 +1,32 @@
 // The soak, segment by segment: every node burns, each unit runs all-reduce, and every node is read.
 
-import { distinct, without } from "../collections.ts";
-import { recheck, recipeOf } from "../gates/catalogue.ts";
+import { distinct, groupBy, without } from "../collections.ts";
+import { recipeOf } from "../gates/catalogue.ts";
 import { soak } from "../gates/soak.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { BURN } from "../jobs/soak/burn.ts";
-import { OF_ONE_SEGMENT, SOAK, totalIn } from "../jobs/soak/checks.ts";
-import { type Check, isFault, stops } from "../judge/check.ts";
+import { OF_ONE_SEGMENT, totalOf } from "../jobs/soak/checks.ts";
+import { isFailure, stops } from "../judge/check.ts";
 import { judgeResults } from "../judge/judge-results.ts";
 import type { Result } from "../judge/results.ts";
 import { SoakFindings, timeOwed } from "../judge/soak-findings.ts";
-import { acrossWindow, type LoadWindow } from "../judge/windows.ts";
 import { CORRUPTION } from "../model/events.ts";
-import type { Reading } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import type { Entry, NewEntry } from "../record/entries.ts";
 import { utcSecond } from "../wording.ts";
 import type { TimeLeft } from "./progress.ts";
 import type { Session } from "./session.ts";
+import { asShared, blame, settle } from "./soak-blame.ts";
 import { type Looped, SoakJobs } from "./soak-jobs.ts";
-import { carriedOver, SoakingNode } from "./soak-node.ts";
+import { addLaggards, carriedOver, SoakingNode } from "./soak-node.ts";
+import { type BadSample, noSamples, type Samples, sampleNodes } from "./soak-samples.ts";
 
 export interface SoakRequest {
   seconds: number;
+  /** They only take part in the all-reduce of a node that would be alone. */
+  partners: Target[];
   /** Whether a node that has finished its soak begins another. */
   isRepeated(node: string): boolean;
   /** A watch follows, and closes the windows of the nodes that finish. */
@@ -35,19 +37,17 @@ const SEGMENT = "15m";
 /** A short soak is cut finer, so that it too has a warm-up and steps in its load. */
 const FEWEST_SEGMENTS = 4;
 const BURN_SHARE = 0.8;
+/** For a network to come back, or a load that was cut off to end. */
+const PAUSE_SECONDS = 300;
 
 export function segmentOf({ plan }: Pick<Target, "plan">, seconds: number): { burn: number; allReduce: number } {
   const whole = Math.min(durationSeconds(plan.soak?.segment ?? SEGMENT), seconds / FEWEST_SEGMENTS);
   return { burn: Math.ceil(whole * BURN_SHARE), allReduce: whole * (1 - BURN_SHARE) };
 }
 
-/** A reading that does not pass `recheck`. */
-interface BadSample {
-  reading: Reading;
-  findings: Check[];
-}
-
 class Soak {
+  /** The jobs of this segment that failed, until it is known whose failure each is. */
+  private readonly unsettled: Looped[] = [];
   private nodes: SoakingNode[] = [];
   /** Each node's latest result. Those that are not soaking now are the others' peers too. */
   private readonly results = new Map<string, Result>();
@@ -74,7 +74,7 @@ class Soak {
     session.means.judge.history.catchUp();
     Object.assign(this.began, { ms: this.now, owed: this.owed });
     // What the earlier gates' load did is found now, and not laid at the soak's door.
-    await this.dismiss(await this.sample("reading the nodes"));
+    await this.dismiss((await this.sample("reading the nodes")).bad);
     for (let number = 1; this.nodes.length && !stop.aborted; number++) await this.segment(number);
     for (const node of this.nodes) this.store(node);
     writer.hold([]);
@@ -131,7 +131,7 @@ class Soak {
   }
 
   private async segment(number: number): Promise<void> {
-    const { writer, stop } = this.session.means;
+    const { stop, measurer } = this.session.means;
     const title = `segment ${Math.min(...this.nodes.map(({ segmentNumber }) => segmentNumber))}`;
     await this.burn(`${title}, burn`, number === 1);
     await this.dismiss();
@@ -139,12 +139,17 @@ class Soak {
     const began = this.now;
     const jobs = await this.allReduce(`${title}, all-reduce`, number);
     const when = this.since(began);
-    const bad = stop.aborted ? new Map() : await this.sample(`${title}, reading the nodes`);
-    const unexplained = jobs.filter((job) => !this.settle(job, bad, when));
-    await this.dismiss(bad);
-    for (const job of unexplained) await this.blame(job, when);
+    const samples = stop.aborted ? noSamples() : await this.sample(`${title}, reading the nodes`);
+    const unexplained = jobs.filter((job) => !settle(job, this.nodes, samples, when));
+    await this.dismiss(samples.bad);
+    for (const job of unexplained) {
+      const reached = [...without(this.nodes, samples.away).map(({ target }) => target), ...this.request.partners];
+      blame(job, await this.jobs.trace(job, new Set(reached), this.timeLeft), this.nodes, when);
+    }
+    this.unsettled.length = 0;
     await this.dismiss();
     if (stop.aborted) return;
+    const isAllLost = this.nodes.length > 0 && this.nodes.every(({ segment }) => segment?.isLost);
 
     const finished = this.nodes.filter((node) => {
       const { segment } = node;
@@ -154,10 +159,31 @@ class Soak {
       node.count();
       return node.hasHad(this.request.seconds);
     });
-    writer.hold(this.nodes.filter(({ segmentNumber }) => segmentNumber > 1).map((node) => this.entryOf(node)));
+    this.hold();
     for (const node of finished) this.store(node);
     this.nodes = without(this.nodes, finished);
     if (this.nodes.length && !this.request.isWatched) await this.close(finished);
+    if (!isAllLost) return;
+    this.begin("waiting before it repeats a segment that all nodes lost", [], "");
+    await measurer.pause(Math.min(PAUSE_SECONDS, this.burnSeconds));
+  }
+
+  /** Should this process die, the record has each node's finished segments, and any failed job as one that blames no node. */
+  private hold(): void {
+    const when = `before ${utcSecond(this.now)}`;
+    const failed = new Map(
+      this.unsettled.flatMap((job) => {
+        const measurements = asShared(job).map((one) => ({ ...one, when }));
+        return job.hosts.map((host) => [host, measurements] as const);
+      }),
+    );
+    const held = this.nodes.filter(({ target, segmentNumber }) => segmentNumber > 1 || failed.has(target));
+    this.session.means.writer.hold(
+      held.map((node) => ({
+        ...this.entryOf(node),
+        measurements: totalOf(node.totals, failed.get(node.target) ?? []),
+      })),
+    );
   }
 
   /** All nodes at once, from idle: the step in the load is what trips power and cooling. */
@@ -165,19 +191,28 @@ class Soak {
     const { session, nodes, burnSeconds } = this;
     const { measurer, stop } = session.means;
     const began = this.now;
-    this.begin(
-      step,
-      nodes.map(({ target }) => [target]),
-      "node",
-    );
+    this.begin(step, this.alone, "node");
     await forEach(session.means, nodes, async (node) => {
       const burn = await measurer.burn(node.target, burnSeconds);
       const stoppers = session.stoppersIn(soak, node.target, burn.measurements);
       const isMeasured = !stoppers.some(({ check }) => OF_ONE_SEGMENT.includes(check));
       node.addBurn(burn, { isWarmUp, isMeasured }, this.since(began));
       if (burn.isLost && !stop.aborted) node.lose(burn.measurements, this.since(began));
+      // The others may burn for minutes more, and this process may die meanwhile.
+      if (stoppers.length && session.stoppersIn(soak, node.target, node.totals).some(isFailure)) {
+        node.keepOutput();
+        this.store(node);
+      }
       session.means.progress.advance(node.target.name, stoppers.length > 0);
     });
+    const { targets } = session.means.judge;
+    const soaking = new Set(nodes.map(({ target }) => target.name));
+    const others = groupBy(
+      [...this.results.values()].filter(({ node }) => !soaking.has(node)),
+      ({ node }) => targets.get(node)?.spec,
+    );
+    for (const [spec, own] of isWarmUp ? [] : groupBy(nodes, ({ target }) => target.spec))
+      addLaggards(own, others.get(spec)?.map(({ measurements }) => measurements) ?? [], this.since(began));
   }
 
   private async allReduce(step: string, number: number): Promise<Looped[]> {
@@ -188,10 +223,16 @@ class Soak {
       const busy = (await means.measurer.checkIdle(soak, node.target))?.measurements ?? [];
       if (busy.length) node.lose(busy, this.since(this.now));
     });
-    const loops = jobs.loopsOf(
-      sound().map(({ target }) => target),
-      number,
+    const soaking = new Map(sound().map((node) => [node.target, node]));
+    const idle = await forEach(means, this.request.partners, async (partner) =>
+      (await means.measurer.checkIdle(soak, partner))?.measurements.length === 0 ? partner : [],
     );
+    const loops = jobs.loopsOf([...soaking.keys(), ...idle.flat()], number).flatMap(({ hosts, test }) => {
+      if (!hosts.some((host) => soaking.has(host))) return [];
+      for (const { name } of hosts) session.openWindow(name, true);
+      const known = hosts.flatMap((host) => soaking.get(host)?.usualBusbw(test.path, hosts.length) ?? []);
+      return { hosts, test, usualGBps: known.length ? Math.min(...known) : 0 };
+    });
     this.begin(
       step,
       loops.map(({ hosts }) => hosts),
@@ -200,82 +241,23 @@ class Soak {
     const isLast = this.owed <= this.burnSeconds / BURN_SHARE;
     const done = await forEach(means, means.stop.aborted ? [] : loops, async (loop) => {
       const looped = await jobs.launch(loop, number === 1 || isLast);
+      if (looped?.stoppers.some(isFailure)) {
+        this.unsettled.push(looped);
+        this.hold();
+      }
       means.progress.advance(loop.hosts[0]?.name ?? "", !!looped?.stoppers.length);
       return looped ?? [];
     });
     return done.flat();
   }
 
-  /** Holds each node against the opening of its window. Only a reading that does not pass is kept. */
-  private async sample(step: string): Promise<Map<SoakingNode, BadSample>> {
-    const { means } = this.session;
-    const { history } = means.judge;
-    const bad = new Map<SoakingNode, BadSample>();
-    this.begin(
-      step,
-      this.nodes.map(({ target }) => [target]),
-      "node",
-    );
-    await forEach(means, this.nodes, async (node) => {
-      const { name } = node.target;
-      const window = history.timeline.of(name).windows.at(-1) as LoadWindow;
-      let findings: Check[] = [];
-      const reading = await means.measurer.readAgain(node.target, (sample) => {
-        const moment = { ...window.opening, at: new Date(this.now).toISOString(), cleanAt: node.cleanAt };
-        const result = { ...moment, recipe: "", measurements: acrossWindow(window, { ...moment, ...sample }) };
-        findings = judgeResults(recheck, new Map([[name, result]]), history.terms)(name)?.findings.filter(stops) ?? [];
-        return findings.length > 0;
-      });
-      if (reading && findings.length) bad.set(node, { reading, findings });
-      else node.cleanAt = new Date(this.now).toISOString();
-      means.progress.advance(name, findings.length > 0);
-    });
-    return bad;
+  private sample(step: string): Promise<Samples> {
+    this.begin(step, this.alone, "node");
+    return sampleNodes(this.session, this.nodes);
   }
 
-  private hostsOf({ hosts }: Looped): SoakingNode[] {
-    const own = new Set(hosts);
-    return this.nodes.filter(({ target }) => own.has(target));
-  }
-
-  /** Gives a job's measurements to each of its hosts, as those of the job and of none of them. */
-  private share(job: Looped, when: string): void {
-    const hosts = job.hosts.length > 1 ? toHostlist(job.hosts.map(({ name }) => name)) : undefined;
-    const measurements = job.measurements.map(({ node, ...one }) => ({ ...one, hosts }));
-    for (const node of this.hostsOf(job)) {
-      node.add(measurements, when);
-      if (!node.segment) continue;
-      node.segment.seconds += job.seconds;
-      node.segment.busbwGBps = totalIn(measurements, SOAK.busbw) || undefined;
-      if (job.stoppers.length) node.evidence = job.evidence;
-    }
-  }
-
-  /** False for a fault that only a search can lay on a node. A host that went down or lost a link takes its job with it. */
-  private settle(job: Looped, bad: Map<SoakingNode, BadSample>, when: string): boolean {
-    const hosts = this.hostsOf(job);
-    const isCorrupt = job.stoppers.some(({ check }) => check === CORRUPTION);
-    const hasBadHost = hosts.some((node) => bad.has(node));
-    if (!job.stoppers.length || (isCorrupt && hasBadHost)) this.share(job, when);
-    else if (hasBadHost) return true;
-    else if (job.stoppers.some(isFault)) return false;
-    else {
-      const causes = job.measurements.map(({ node, ...one }) => ({ ...one, part: node ?? one.part }));
-      for (const node of hosts) node.lose(causes, when);
-    }
-    return true;
-  }
-
-  private async blame(job: Looped, when: string): Promise<void> {
-    const culprits = await this.jobs.culpritsOf(job, this.timeLeft);
-    if (!culprits.size) return this.share(job, when);
-    for (const node of this.hostsOf(job)) {
-      const shown = culprits.get(node.target.name);
-      if (!shown) continue;
-      const own = shown.measurements.filter((one) => (one.node ?? node.target.name) === node.target.name);
-      node.add(own, when);
-      node.evidence = shown.evidence;
-    }
+  private get alone(): Target[][] {
+    return this.nodes.map(({ target }) => [target]);
   }
 
   /** Takes the nodes that have failed out of the soak, stores their results, and says so at once. */
@@ -336,7 +318,8 @@ class Soak {
   }
 
   private store(node: SoakingNode): void {
-    if (node.hasNews) this.session.means.writer.append(this.entryOf(node));
+    if (node.hasNews && node.stored !== node.totals) this.session.means.writer.append(this.entryOf(node));
+    node.stored = node.totals;
   }
 }
 

@@ -18,6 +18,8 @@ export interface Soaked {
   seconds: number;
   segments: number;
   load: Measurement["value"];
+  /** Its all-reduce never left it. */
+  wasAlone: boolean;
 }
 
 /** Each node's latest soak, whether or not it still counts. */
@@ -31,7 +33,8 @@ export function soakedNodes({ gates, history }: Acceptance): Soaked[] {
     if (!measurements || status === "excluded") return [];
     const [seconds = 0, segments = 0] = [SOAK.time, SOAK.segments].map((id) => totalIn(measurements, id));
     const load = measurements.find(({ id }) => id === SOAK.load)?.value ?? null;
-    return { node, status, seconds: Math.round(seconds), segments, load };
+    const wasAlone = segments > 0 && !measurements.some(({ id, like }) => id === SOAK.busbw && like !== "local");
+    return { node, status, seconds: Math.round(seconds), segments, load, wasAlone };
   });
 }
 

@@ -78,3 +78,17 @@ test("a log has a line at least every 30 s, with the time left and the nodes tha
     "  p2p: 1 of 3 nodes done, 1 failing, 25 s spent, 9 min 50 s to the deadline; waiting for n[1,3]\n",
   );
 });
+
+test.concurrent("a load that is stopped has the time to call off its engine's work", async () => {
+  const { inventory, out, patch, ran, folder } = await site({ size: 1, soak: "1h" });
+  const calledOff = join(folder, "called-off");
+  patch(
+    "node01",
+    "tools/dcgmi",
+    `trap 'sleep 0.5; : >${calledOff}; exit 1' TERM; echo ready >>"$SIM_NODE/ran"; sleep 600 & wait`,
+  );
+  const { done } = startLadder(["run", "-i", inventory, "--out", out, "--no-pdf", "--gate", "soak"]);
+  await until(() => ran("node01").includes("ready"));
+  await ladder("stop", out);
+  expect([(await done).code, existsSync(calledOff)]).toEqual([3, true]);
+});

@@ -29,6 +29,12 @@ const steady = (second) => Array.from({ length: 10 }, (_, step) => [(step + 1) *
 test.for([
   ["healthy", burn(steady((done) => [done])), 0, []],
   ["hung, and called OK", burn(steady((done) => [Math.min(done, 500)])), 1, ["gemm.speed GPU 1"]],
+  [
+    "hung, like the other",
+    burn(Array(10).fill([100, 100])).replace("100 seconds", "720 seconds"),
+    1,
+    ["gemm.speed GPU 0", "gemm.speed GPU 1"],
+  ],
   ["wrong once", burn(steady((done) => [done, done === 300 ? 7 : 0])), 1, ["data.corruption GPU 1"]],
   [
     "FAULTY with no count",
@@ -172,7 +178,7 @@ test.for([
   [["03/09/24 | 02:45:00 PM UTC | Processor CPU1 | IERR | Asserted"], ["fault"]],
   [["03/09/24 | 02:45:00 AM UTC | Processor CPU1 | IERR | Asserted"], []],
   [["01/01/2031 | 00:00:00 | Processor CPU1 | IERR | Asserted"], []],
-  [[" Pre-Init  |0000000041| Processor CPU1 | IERR | Asserted"], []],
+  [[" Pre-Init  |0000000041| Processor CPU1 | IERR | Asserted"], ["past"]],
   [
     [
       "03/09/2024 | 14:45:00 | Power Unit #0x01 | Power off/down | Asserted",
@@ -188,11 +194,11 @@ test.for([
     ["Asserted", "Deasserted"].map(
       (way) => `03/09/2024 | 14:45:00 | Fan FAN3 | Lower Non-recoverable going low  | ${way}`,
     ),
-    ["ended"],
+    ["past"],
   ],
   [
     ["Redundancy Lost", "Fully Redundant"].map((what) => `03/09/2024 | 14:45:00 | Power Unit PS | ${what} | Asserted`),
-    ["ended"],
+    ["past"],
   ],
   [["03/09/2024 | 14:45:00 | Temperature Inlet | Upper Non-critical going high | Asserted"], []],
   [["01/02/2024 | 10:00:00 | Event Logging Disabled SEL | Log full | Asserted"], ["minor"]],

@@ -92,6 +92,6 @@ test("ipmitool's event log is read since boot, by the BMC's clock", needs("ipmit
   expect(events()).toEqual([
     ["Correctable ECC", "minor"],
     ["Uncorrectable ECC", "fault"],
-    ["Power Supply AC lost", "ended"],
+    ["Power Supply AC lost", "past"],
   ]);
 });

@@ -4,12 +4,12 @@ import { type NcclRun, parseNcclTests } from "../../../parsers/nccl-tests.ts";
 import { median } from "../../collections.ts";
 import { gpuCount, type Policy, type Spec } from "../../inventory/plan.ts";
 import { CORRUPTION, TOOL_ERROR } from "../../model/events.ts";
-import { endingProblem, exitProblem, Sheet } from "../../probes/sheet.ts";
+import { endingProblem, exitProblem, mishapOf, Sheet } from "../../probes/sheet.ts";
 import { rounded } from "../../wording.ts";
 import { addFailure } from "../nccl/read-failure.ts";
 import { addTable, busbwOf } from "../nccl/read-run.ts";
 import { singleNodeScript } from "../nccl/single-node.ts";
-import { type NcclTest, singleNodeTest, TIMED_ITERATIONS, unitTests } from "../nccl/tests.ts";
+import { type NcclTest, pairTests, singleNodeTest, TIMED_ITERATIONS, unitTests } from "../nccl/tests.ts";
 import { ncclWorkload } from "../nccl/workload.ts";
 import type { JobReader, Workload } from "../workload.ts";
 import { SOAK } from "./checks.ts";
@@ -20,11 +20,18 @@ export const LOOP = { seconds: "loop.seconds", usual: "loop.usual-busbw" };
 /** One turn is at the mercy of any process that wakes up on any host. */
 const WINDOW_SECONDS = 30;
 
+/** Over NVLink, a node and two partners are held to the floor of a pair. */
+const FEW_HOSTS = 3;
+
 /** The jobs that take turns on a unit. Where the spine is oversubscribed, units would slow each other there by design. */
 export function loopedTests(spec: Spec, policy: Policy, hosts: number): NcclTest[] {
   if (hosts === 1) return gpuCount(spec) > 1 ? [singleNodeTest(spec)] : [];
   const ring = (policy.cabling.oversubscription ?? 1) > 1 ? "in-order" : "interleaved";
-  return unitTests(spec, policy).filter(({ id }) => id === ring || id === "nvlink");
+  const [overRails, overNvlink] = [
+    unitTests(spec, policy),
+    hosts > FEW_HOSTS ? unitTests(spec, policy) : pairTests(spec),
+  ];
+  return [...overRails.filter(({ id }) => id === ring), ...overNvlink.filter(({ id }) => id === "nvlink")];
 }
 
 interface Window {
@@ -55,7 +62,11 @@ function windowsOf(rows: NcclRun["rows"]): Window[] {
 function addWindows(sheet: Sheet, { rows }: NcclRun, test: NcclTest): void {
   const windows = windowsOf(rows);
   const worst = Math.min(...windows.map(({ seconds, gigabytes }) => gigabytes / seconds));
-  sheet.add(SOAK.busbw, rounded(worst), { like: test.check, crossesSpine: test.interleaved || undefined });
+  sheet.add(SOAK.busbw, rounded(worst), {
+    like: test.path,
+    due: test.check,
+    crossesSpine: test.interleaved || undefined,
+  });
   sheet.add(LOOP.usual, median(rows.map(busbwOf)));
   sheet.add(
     LOOP.seconds,
@@ -78,7 +89,11 @@ export function loopedWorkload(once: NcclTest, turns: number, seconds: number): 
       sheet.measurements.push(...whole.measurements.filter(({ id }) => id === CORRUPTION || id === TOOL_ERROR));
       if (!whole.has(test.check) || whole.has(CORRUPTION)) return;
       if (ran.ending === "exit" && !ran.exitCode) addWindows(sheet, parseNcclTests(text).runs[0] as NcclRun, test);
-      else sheet.add(TOOL_ERROR, `after its table, ${endingProblem(ran) ?? exitProblem(ran)}`, { part: ran.name });
+      else
+        sheet.add(TOOL_ERROR, `after its table, ${endingProblem(ran) ?? exitProblem(ran)}`, {
+          part: ran.name,
+          mishap: mishapOf(ran),
+        });
     },
   });
   const ranks = { ...ncclWorkload(test), check: SOAK.busbw, seconds, reader };

@@ -13,13 +13,20 @@ import type { Command } from "../../remote/batch-script.ts";
 import { utcSecond } from "../../wording.ts";
 import { SOAK } from "./checks.ts";
 import { loadOn } from "./loads.ts";
-import { LONGEST_GAP_SECONDS, readTelemetry, type Summary, withTelemetry } from "./telemetry.ts";
+import {
+  LONGEST_GAP_SECONDS,
+  OUTLAST_TERM,
+  readTelemetry,
+  type Summary,
+  untilItsInputEnds,
+  withTelemetry,
+} from "./telemetry.ts";
 
 export const BURN = "burn";
 
 export function burnCommand(node: Target, seconds: number): Command {
   const { script, filter } = loadOn(node);
-  const load = `{ (\n${script(node, seconds)}\n) 2>&1; printf '\\nladder: exit %s\\n' $?; } | ${filter}`;
+  const load = `{ ${OUTLAST_TERM}; (\n${script(node, seconds)}\n) 2>&1; printf '\\nladder: exit %s\\n' $?; } | ${untilItsInputEnds(filter)}`;
   return {
     name: BURN,
     script: withTelemetry(node, load, seconds),

@@ -13,6 +13,9 @@ export const SOAK = {
   landed: "soak.landed",
   gap: "soak.gap",
   gemm: "gemm.speed",
+  /** A node's median in its latest segment, and the best median of its all-reduce. No rule holds these: later segments are held to them. */
+  usualGemm: "soak.usual-gemm",
+  usualBusbw: "soak.usual-busbw",
   slowdown: "soak.slowdown",
   temperature: "soak.temperature",
   pcieGen: "soak.pcie-gen",
@@ -24,6 +27,8 @@ export const SOAK = {
 type Fold = (earlier: Measurement, later: Measurement) => Measurement;
 
 const sum: Fold = (earlier, later) => ({ ...later, value: Number(earlier.value) + Number(later.value) });
+
+const latest: Fold = (_, later) => later;
 
 /** The higher rank is kept, and in a tie the earlier, which tells when it began. */
 function keeping(rank: (value: Measurement["value"]) => number): Fold {
@@ -38,7 +43,9 @@ const FOLDS: Record<string, Fold> = {
   [SOAK.time]: sum,
   [SOAK.segments]: sum,
   [SOAK.lost]: sum,
-  [SOAK.load]: (_, later) => later,
+  [SOAK.load]: latest,
+  [SOAK.usualGemm]: latest,
+  [SOAK.usualBusbw]: latest,
   [SOAK.exit]: highest,
   [SOAK.landed]: lowest,
   [SOAK.gap]: highest,

@@ -42,7 +42,7 @@ function dcgmArguments(seconds: number | string): string {
 const dcgm: Load = {
   name: "dcgm",
   method: `dcgmi ${dcgmArguments("SECONDS")}`,
-  script: (node, seconds) => `${tool(node, "dcgmi")} ${dcgmArguments(seconds)}`,
+  script: (node, seconds) => `exec ${tool(node, "dcgmi")} ${dcgmArguments(seconds)}`,
   filter: "cat",
   measure(sheet, text, gpus, exitCode) {
     const diag = parseDcgm(text);
@@ -99,7 +99,7 @@ const gpuBurn: Load = {
     // Without -stts, which old builds lack, it idles for 30 s at its end.
     return `burn=$(readlink -f ${tool(node, name)}); cd "\${burn%/*}" || exit
 quick=; grep -qa -e -stts "$burn" && quick="-stts 10"
-exec "$burn" -tc $quick ${seconds}`;
+exec ${tool(node, name)} -tc $quick ${seconds}`;
   },
   filter: THIN_PROGRESS,
   measure: (sheet, text, gpus) => measureGpuBurn(sheet, text, gpus, gpus.length),
@@ -109,7 +109,7 @@ function siteCommand(command: string): Load {
   return {
     name: "the site's command",
     method: "the site's command",
-    script: (_, seconds) => `LADDER_SECONDS=${seconds} sh -c ${quote(command)}`,
+    script: (_, seconds) => `LADDER_SECONDS=${seconds} exec sh -c ${quote(command)}`,
     filter: "tail -n 200",
     measure(sheet, text, _, exitCode) {
       if (exitCode === 126 || exitCode === 127) throw new Unreadable(`it cannot start: ${lastLine(text)}`);

@@ -106,6 +106,16 @@ END {
   }
 }`;
 
+/**
+ * DCGM burns in its engine, and dcgmi needs a moment after TERM to call that off. So the shells around a load wait for it,
+ * and the filters behind it pass on its last words.
+ */
+export const OUTLAST_TERM = "trap : TERM";
+
+export function untilItsInputEnds(filter: string): string {
+  return `(trap '' TERM; exec ${filter})`;
+}
+
 /** Shell text that runs `load` with its output on stdout, and leaves the summary on stderr. One unknown field would spoil the whole query. */
 export function withTelemetry(node: Target, load: string, seconds: number): string {
   const smi = tool(node, "nvidia-smi");
@@ -118,16 +128,16 @@ ${Object.entries(FIELDS)
   .map(([name, spellings]) => `take ${name} ${spellings.join(" ")}`)
   .join("; ")}
 stamp() { echo; TZ=UTC0 date '+%Y/%m/%d %H:%M:%S'; }
-exec 4>&1
+exec 4>&1; ${OUTLAST_TERM}
 {
-  stamp
+  ${OUTLAST_TERM}; stamp
   TZ=UTC0 ${smi} --query-gpu=timestamp,pci.bus_id$fields --format=csv,noheader,nounits -lms ${Math.min(1000, seconds * 100)} 2>&1 &
   sampler=$!
   {
 ${load}
   } >&4
   kill $sampler; wait $sampler; stamp
-} 2>/dev/null | awk -v names="\${names#,}" '${SUMMARISE}' >&2`;
+} 2>/dev/null | ${untilItsInputEnds(`awk -v names="\${names#,}" '${SUMMARISE}'`)} >&2`;
 }
 
 export function readTelemetry(stderr: string): Telemetry {

@@ -94,13 +94,13 @@ test.for([
 });
 
 test("a run that cannot reach a node costs it no segment", async () => {
-  const { handover, burns, inBurn } = soaking();
-  inBurn("n2", 25, (values, machine) => {
-    values.isLost = true;
-    machine.isReachable = false;
-  });
+  const { handover, burns } = soaking();
+  handover.node("n2").inBurn = (burn, values) => {
+    values.isLost = burn >= 25 && burn <= 27;
+    handover.node("n2").isReachable = !values.isLost;
+  };
   expect((await handover.run()).verdict).toBe("incomplete");
-  expect(burns()).toEqual([SEGMENTS, 25, SEGMENTS]);
+  expect(burns()).toEqual([SEGMENTS, 27, SEGMENTS]);
   await handover.run({ gate: ["soak"], nodes: "n2" });
   handover.node("n2").isReachable = true;
   expect((await handover.run()).verdict).toBe("pass");
@@ -237,4 +237,78 @@ test("GEMM speeds are held to a baseline that has them, and a run without a soak
   expect(findingsOf(await handover.run({ baseline }))).toEqual(
     ["n1", "n2", "n3"].map((node) => `fail baseline.regression ${node}`),
   );
+});
+
+test.for([
+  ["before it", 5, 340, 310],
+  ["after it", 30, 388, 352],
+])("a dip of the whole fleet %s does not hide a slow GPU", async ([, dipAt, dip, slow]) => {
+  const { handover } = soaking();
+  for (const [name, machine] of handover.machines)
+    machine.inBurn = (burn, values) => {
+      if (burn === dipAt) Object.assign(values, { tflops: dip, othersTflops: dip });
+      else if (name === "n2" && burn > 6) values.tflops = slow;
+    };
+  expect(findingsOf(await handover.run())).toEqual(["fail gemm.speed n2"]);
+});
+
+test("a node that soaks again is held to the usual speed of those that have finished", async () => {
+  const { handover } = soaking(5);
+  for (const machine of handover.machines.values())
+    machine.inBurn = (burn, values) => burn === 5 && Object.assign(values, { tflops: 340, othersTflops: 340 });
+  await handover.run();
+  handover.replace("n2", "gpu");
+  handover.node("n2").inBurn = (_, values) => Object.assign(values, { tflops: 345, othersTflops: 345 });
+  expect(findingsOf(await handover.run())).toEqual(["fail gemm.speed n2", "fail gemm.speed n2"]);
+});
+
+test("a kill before the other nodes have burnt, or during the search, does not lose a wrong result", async () => {
+  const inABurn = soaking();
+  inABurn.inBurn("n1", 9, set({ isWrong: true }));
+  inABurn.inBurn("n3", 9, kill);
+  await inABurn.handover.run();
+  expect(findingsOf(await inABurn.handover.run())).toEqual(["fail data.corruption n1"]);
+
+  const { handover, inBurn } = soaking();
+  const happenings = [() => [{ id: "data.corruption", value: "wrong values" }], kill];
+  inBurn("n1", 9, (_, machine) => Object.assign(machine, { loopTrouble: () => happenings.shift()?.() }));
+  await handover.run();
+  expect(findingsOf(await handover.run())).toEqual(["fail data.corruption null"]);
+});
+
+test.for([
+  [{ mishap: "hung" }, ["error tool.error null"], ["unjudged history.intermittent null"]],
+  [{}, ["warn soak.lost-segments n1", "warn soak.lost-segments n2"], expect.anything()],
+])("one job that ends in the error %j", async ([details, findings, afterARetry]) => {
+  const { handover, inBurn } = soaking(2);
+  const errors = [[{ id: "tool.error", value: "it did not end", ...details }]];
+  inBurn("n1", 9, (_, machine) => Object.assign(machine, { loopTrouble: () => errors.pop() }));
+  expect(findingsOf(await handover.run())).toEqual(findings);
+  expect(findingsOf(await handover.run())).toEqual(afterARetry);
+});
+
+test.for([
+  ["a kill", (inBurn) => inBurn("n4", 20, kill)],
+  ["a node that leaves", (inBurn) => inBurn("n4", 20, set({ slowdown: "power brake" }))],
+])("all-reduce is held to its earlier speed across %s", async ([, meanwhile]) => {
+  const { handover, inBurn } = soaking(4);
+  meanwhile(inBurn);
+  for (const name of ["n1", "n2", "n3"])
+    inBurn(name, 20, (_, machine) => Object.assign(machine, { loopGBps: () => 400 }));
+  const first = findingsOf(await handover.run());
+  expect(first.length ? first : findingsOf(await handover.run())).toContain("fail soak.busbw-fall null");
+});
+
+test("a node that soaks again borrows partners, so a fault of its network shows again", async () => {
+  const { handover, burns, inBurn } = soaking(12);
+  inBurn("n7", 20, (_, machine) => Object.assign(machine, { loopGBps: ({ length }) => (length > 1 ? 60 : 480) }));
+  await handover.run();
+  handover.replace("n7", "gpu");
+  burns();
+  expect(findingsOf(await handover.run())).toContain("fail soak.busbw n7");
+  handover.node("n7").loopGBps = undefined;
+  handover.replace("n7", "nic");
+  handover.note("n7");
+  expect((await handover.run()).verdict).toBe("pass");
+  expect(burns().filter(Boolean)).toEqual([SEGMENTS + 1]);
 });

@@ -192,7 +192,11 @@ function burnOn(machine, seconds) {
     measured("soak.gap", gap, undefined, { mishap: gap > 30 ? "hung" : undefined }),
     ...GPU_PARTS.flatMap((part, index) =>
       all(
-        { "gemm.speed": index ? tflops : 400, "soak.slowdown": index ? slowdown : "none", "soak.temperature": celsius },
+        {
+          "gemm.speed": index ? tflops : (values.othersTflops ?? 400),
+          "soak.slowdown": index ? slowdown : "none",
+          "soak.temperature": celsius,
+        },
         part,
       ),
     ),
@@ -203,9 +207,16 @@ function burnOn(machine, seconds) {
 function loopOn(workload, machines) {
   if (machines.some(({ isReachable }) => !isReachable)) return [{ id: "tool.fault", value: "a rank died" }];
   if (machines.some((machine) => machine.has("corrupts"))) return [CORRUPTION];
+  const trouble = machines.flatMap(({ loopTrouble }) => loopTrouble?.() ?? []);
+  if (trouble.length) return trouble;
   const speed = Math.min(...machines.map(({ loopGBps = () => 480 }) => loopGBps(machines)));
   return [
-    { id: "soak.busbw", value: speed, like: workload.path === "local" ? "nccl.node-busbw" : "nccl.unit-busbw" },
+    {
+      id: "soak.busbw",
+      value: speed,
+      like: workload.path,
+      due: workload.path === "local" ? "nccl.node-busbw" : "nccl.unit-busbw",
+    },
     { id: "loop.usual-busbw", value: speed },
     { id: "loop.seconds", value: workload.seconds },
   ];
@@ -256,6 +267,7 @@ export function measurerOf(plan, machineOf, witness) {
       isKept?.(reading);
       return reading;
     },
+    pause: async () => {},
     burn: async ({ name }, seconds) => burnOn(machineOf(name), seconds),
     checkIdle: async () => taken([]),
     async measure(gate, { name }) {

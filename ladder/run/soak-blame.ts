@@ -1,0 +1,75 @@
+// Whose totals get the measurements of a soak's all-reduce: all its hosts', a culprit's, or nobody's.
+
+import { toHostlist } from "../inventory/hostlist.ts";
+import { SOAK, totalIn } from "../jobs/soak/checks.ts";
+import { isFailure, isFault } from "../judge/check.ts";
+import { CORRUPTION } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
+import type { Looped, Traced } from "./soak-jobs.ts";
+import type { SoakingNode } from "./soak-node.ts";
+import type { Samples } from "./soak-samples.ts";
+
+function isCorrupt({ stoppers }: Looped): boolean {
+  return stoppers.some(({ check }) => check === CORRUPTION);
+}
+
+function hostsOf({ hosts }: Looped, nodes: SoakingNode[]): SoakingNode[] {
+  const own = new Set(hosts);
+  return nodes.filter(({ target }) => own.has(target));
+}
+
+/** A job's measurements as those of the job, and of none of its hosts. */
+export function asShared(job: Looped): Measurement[] {
+  const hosts = job.hosts.length > 1 ? toHostlist(job.hosts.map(({ name }) => name)) : undefined;
+  return job.measurements.map(({ node, ...one }) => ({ ...one, hosts }));
+}
+
+function share(job: Looped, hosts: SoakingNode[], when: string): void {
+  const measurements = asShared(job);
+  for (const node of hosts) {
+    node.add(measurements, when);
+    if (!node.segment) continue;
+    node.segment.seconds += job.seconds;
+    node.segment.busbwGBps = totalIn(measurements, SOAK.busbw) || undefined;
+    if (job.stoppers.length) node.evidence = job.evidence;
+  }
+}
+
+/** False for a failure that only a search can lay on a node. A host that went down or lost a link takes its job with it. */
+export function settle(job: Looped, nodes: SoakingNode[], { bad, away }: Samples, when: string): boolean {
+  const hosts = hostsOf(job, nodes);
+  // To be out of reach, or to hang, accounts for a job that did not end, and for no other.
+  const hasEnded = job.measurements.some(({ id }) => id === SOAK.busbw);
+  const hasBadHost = hosts.some(
+    (node) => bad.get(node)?.findings.some(isFault) || (!hasEnded && (bad.has(node) || away.has(node))),
+  );
+  if (!job.stoppers.length || (isCorrupt(job) && hasBadHost)) share(job, hosts, when);
+  else if (hasBadHost) return true;
+  else if (job.stoppers.some(isFailure)) return false;
+  else {
+    const causes = job.measurements.map(({ node, ...one }) => ({ ...one, part: node ?? one.part }));
+    for (const node of hosts) node.lose(causes, when);
+  }
+  return true;
+}
+
+/** A partner has no totals, so a failure that is traced to one stays the job's. So does corruption that only the search met. */
+export function blame(job: Looped, { culprits, jobs }: Traced, nodes: SoakingNode[], when: string): void {
+  const hosts = hostsOf(job, nodes);
+  const blamed = hosts.filter(({ target }) => culprits.has(target.name));
+  const isTraced = blamed.length > 0 && blamed.length === culprits.size;
+  const isAccountedFor = (part: Looped): boolean =>
+    isTraced && part.hosts.some(({ name }) => culprits.has(name) && isCorrupt(culprits.get(name) as Looped));
+  const corrupt = jobs.find((part) => isCorrupt(part) && !isAccountedFor(part));
+  if (!isTraced) share(job, hosts, when);
+  if (corrupt && (isTraced || !isCorrupt(job))) share({ ...corrupt, hosts: job.hosts }, hosts, when);
+  for (const node of isTraced ? blamed : []) {
+    const { name } = node.target;
+    const { measurements, evidence } = culprits.get(name) as Looped;
+    node.add(
+      measurements.filter((one) => (one.node ?? name) === name),
+      when,
+    );
+    node.evidence = evidence;
+  }
+}
