@@ -1,7 +1,7 @@
 import { cached, groupBy, withFreshKeys } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
 import { CORRUPTION } from "../model/events.ts";
-import { type Check, type Failure, isComplete, isSameMatter, type Judged, matterOf } from "./check.ts";
+import { type Check, type Failure, isComplete, isNarrowerThan, isSameMatter, type Judged, matterOf } from "./check.ts";
 import { isExplained, unexplained, untried } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
 import { failuresOnlyUnder, isMistypedRail, loosened, type Shown } from "./loosening.ts";
@@ -103,6 +103,7 @@ export class Aftermath {
     const later = [...(this.past.get(node) ?? []), ...(current ? [{ result: current, upTo: undefined }] : [])].filter(
       ({ result }) => result.seq >= failure.seq && isComplete(result),
     );
+    const hosts = failure.check.hosts?.filter((host) => activeNode(history.terms.plan, host)) ?? [];
     let last: Failure = failure;
     let passes: Judged[] = [];
     let wasLeftOut = false;
@@ -111,7 +112,7 @@ export class Aftermath {
       // By the limits that it failed, so that no edit helps. A node that came later may be of a group that they lack.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
       const recurrence = again.failures.find(({ check }) => isSameMatter(check, failure.check));
-      wasLeftOut = !recurrence && leavesOut(again, failure.check);
+      wasLeftOut = !recurrence && (leavesOut(again, failure.check) || (!!again.soak && isNarrowerThan(again, hosts)));
       if (wasLeftOut) continue;
       [last, passes] = recurrence ? [recurrence, []] : [last, [...passes, result]];
     }

@@ -146,9 +146,10 @@ class Cells {
       ]),
       due:
         present.due ||
-        fromThePast.some(({ rule, outcome }) => rule.mayBeLeftOut && outcome === "unjudged") ||
+        fromThePast.some(({ isUntried, outcome }) => isUntried && outcome === "unjudged") ||
         (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
-      repeats: !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
+      // A soak closes its windows, and so cannot begin again in the same run.
+      repeats: !this.soak && !!suspicion?.passesDue && !!shown && isComplete(shown) && !findings.some(stops),
     };
   }
 

@@ -3,6 +3,7 @@ import type { Measurement } from "../model/measurement.ts";
 import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
 import { isFabricPart, type Subject, subjectKey } from "../model/subject.ts";
+import type { Entry } from "../record/entries.ts";
 
 /** One measurement held against its rule. */
 export interface Check {
@@ -36,6 +37,8 @@ export interface Check {
   remedyFor?(nodes: string[]): string;
   /** It has no value of its own to show: a measurement that was due is not there, perhaps because of another fault. */
   absent?: true;
+  /** It failed, and has not been measured since. */
+  isUntried?: true;
   /** It could not be judged around this load, and may be around the next. */
   transient?: true;
   mishap?: Measurement["mishap"];
@@ -139,6 +142,12 @@ export interface Judged extends Moment {
   held?: string;
   /** For a unit: the nodes that ran, and the unit's members at the time. */
   unit?: { subjects: string[]; members: string[] };
+  soak?: Entry<"result">["soak"];
+}
+
+/** A part of a unit is a smaller job, and its pass says nothing of a failure of the whole. */
+export function isNarrowerThan({ unit, soak }: Judged, hosts: string[]): boolean {
+  return soak ? soak.widestJob < hosts.length : !!unit && unit.subjects.length < unit.members.length;
 }
 
 /** Whether it measured all that it set out to. Only then does a failure that it lacks count as gone. */

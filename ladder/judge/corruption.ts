@@ -11,7 +11,7 @@ import { gpus } from "../probes/gpus.ts";
 import type { Entry } from "../record/entries.ts";
 import { quoteAll } from "../remote/shell.ts";
 import { count } from "../wording.ts";
-import { type Check, type Failure, isComplete, stops } from "./check.ts";
+import { type Check, type Failure, isComplete, isNarrowerThan, stops } from "./check.ts";
 import { uniqueParts, valuesOf } from "./difference.ts";
 import { noteOn, noteWords, recordRule } from "./explanations.ts";
 import type { History } from "./history.ts";
@@ -177,12 +177,13 @@ function isTriedUnder(terms: Terms, incident: Incident, node: string, history: H
 /** How often the job that showed it has passed on this node since then. */
 function passesSince(seq: number, incident: Incident, node: string, history: History): number {
   const results = (history.past(incident.gate).get(node) ?? []).map(({ result }) => result);
+  const hosts = incident.hosts.length > 1 ? incident.hosts.filter((host) => activeNode(history.terms.plan, host)) : [];
   const passed = results.filter(
     (result) =>
       result.seq > seq &&
       isComplete(result) &&
-      // A part of a unit is a smaller job.
-      (!result.unit || result.unit.subjects.length >= result.unit.members.length) &&
+      !isNarrowerThan(result, hosts) &&
+      (!result.soak || startOf(result.soak.begunIn + 1, history) > seq) &&
       !result.findings.some(stops) &&
       isTriedUnder(history.termsOf(result.attempt), incident, node, history),
   );

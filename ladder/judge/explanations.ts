@@ -148,7 +148,7 @@ export function isExplained(
 export function untried({ check, attempt }: Failure, node: string, { terms }: History): Check {
   const waived = terms.exceptions.waive({ ...check, node: check.node && node, waiver: undefined });
   const remedy = `It failed on attempt ${attempt}, and was left out since. Have its tool measure it again.`;
-  return { ...waived, outcome: waived.waiver ? "fail" : "unjudged", remedy };
+  return { ...waived, outcome: waived.waiver ? "fail" : "unjudged", remedy, isUntried: true };
 }
 
 /** It stands until a note is given. Where a waiver covers the failure, that does as well. */

@@ -62,7 +62,7 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
   const judged = new Map<string, Judged>();
 
   function judge(result: Result, group: string): Judged {
-    const { node, measurements, evidence, attempt, seq, at, recipe, window, noticed } = result;
+    const { node, measurements, evidence, attempt, seq, at, recipe, window, noticed, soak } = result;
     const all = rulesOf(gate, specOf(plan, { group }), plan);
     const skipped = all.flatMap(({ partOf }) => (partOf && exceptions.gateSkip(partOf, node) ? partOf : []));
     // A group gate has a result of one node only where that node could not take part.
@@ -94,6 +94,7 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
       at,
       evidence,
       window,
+      soak,
       status,
       findings,
       failures,

@@ -1,6 +1,7 @@
 import { distinct, groupBy } from "../collections.ts";
 import { REGRESSION } from "../gates/baseline.ts";
 import { UNFINISHED_WATCH } from "../gates/recheck.ts";
+import { soak } from "../gates/soak.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { Waiver } from "../inventory/schema.ts";
 import { isWaiting, type Status, type Verdict } from "../model/outcome.ts";
@@ -8,6 +9,7 @@ import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
 import { type Check, isFault, statusOf } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
+import { lacksLimit } from "./findings.ts";
 import { watchOwed } from "./windows.ts";
 
 export const VERDICT_WORDS: Record<Verdict, string> = {
@@ -102,7 +104,12 @@ export function nextStep({ gates, findings, verdict, history, record }: Acceptan
     check === UNFINISHED_WATCH && node ? watchOwed(history.timeline.of(node), record.attempts, undefined) : [],
   );
   if (watches.length) return { command: "run", options: ["--watch", `${Math.max(...distinct(watches))}s`] };
-  return cells.some(({ due }) => due) || findings.some((check) => check.check === REGRESSION && isFault(check))
-    ? { command: "run", options: [] }
-    : undefined;
+  if (cells.some(({ due }) => due) || findings.some((check) => check.check === REGRESSION && isFault(check)))
+    return { command: "run", options: [] };
+  // No plain run repeats a soak that has had its time.
+  const unjudged = findings.filter(
+    (check) => check.gate === soak.id && check.outcome === "unjudged" && !lacksLimit(check),
+  );
+  const nodes = distinct(unjudged.flatMap(({ node, needsNoteOn }) => (node && !needsNoteOn ? node : [])));
+  return nodes.length ? { command: "run", options: ["--gate", soak.id, "--nodes", toHostlist(nodes)] } : undefined;
 }

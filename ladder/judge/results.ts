@@ -7,7 +7,7 @@ import type { Measurement, Reading } from "../model/measurement.ts";
 import { judgedId, type Rule } from "../model/rule.ts";
 import { isWatchedBetweenRuns } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
-import type { Moment } from "./check.ts";
+import type { Judged, Moment } from "./check.ts";
 import { byIdIn, difference, valuesOf } from "./difference.ts";
 import type { Life, Timeline } from "./timeline.ts";
 import { acrossWindow, type LoadWindow } from "./windows.ts";
@@ -20,6 +20,7 @@ export interface Result extends Moment {
   measurements: Measurement[];
   evidence?: string;
   window?: number;
+  soak?: Judged["soak"];
   /** When its failures came to light, if that was before it was stored. */
   noticed?: Moment;
 }

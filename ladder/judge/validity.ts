@@ -94,12 +94,14 @@ export class Validity {
 
   /** Days of load are voided only by what bears on them: not by age, another gate's failure, or the network. */
   private voidingSoak(gate: Gate, host: string, result: Judged): Lapse | undefined {
+    const earlier = (this.circumstances.history.past(gate).get(host) ?? []).map((judgement) => judgement.result);
+    const runs = [result, ...earlier.filter(({ soak }) => soak && soak.begunIn === result.soak?.begunIn)];
     return gravest([
       this.changeSince(gate, host, result),
       lapsed(this.partMovedAway(gate, host)),
       lapsed(this.hasOtherRecipe(gate, host, result) && "the site's command changed"),
       lapsed(this.datedAhead(result)),
-      this.unclosed(host, result.window),
+      ...runs.map(({ window }) => this.unclosed(host, window)),
     ]);
   }
 

@@ -89,6 +89,8 @@ const Result = entry("result", {
   fromReading: Optional(Flag()),
   /** The load window that it was measured in. */
   window: Optional(Figure()),
+  /** For a soak: the attempt that gave its first segment, and the most hosts that its all-reduce has had. */
+  soak: Optional(Type.Object({ begunIn: Figure(), widestJob: Figure() })),
 });
 
 const NodeSet = Type.Object({

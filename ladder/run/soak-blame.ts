@@ -30,6 +30,7 @@ function share(job: Looped, hosts: SoakingNode[], when: string): void {
     node.add(measurements, when);
     if (!node.segment) continue;
     node.segment.seconds += job.seconds;
+    if (!job.stoppers.length) node.course.widestJob = Math.max(node.course.widestJob, job.hosts.length);
     node.segment.busbwGBps = totalIn(measurements, SOAK.busbw) || undefined;
     if (job.stoppers.length) node.evidence = job.evidence;
   }
@@ -38,10 +39,11 @@ function share(job: Looped, hosts: SoakingNode[], when: string): void {
 /** False for a failure that only a search can lay on a node. A host that went down or lost a link takes its job with it. */
 export function settle(job: Looped, nodes: SoakingNode[], { bad, away }: Samples, when: string): boolean {
   const hosts = hostsOf(job, nodes);
-  // To be out of reach, or to hang, accounts for a job that did not end, and for no other.
-  const hasEnded = job.measurements.some(({ id }) => id === SOAK.busbw);
+  // To be out of reach, or to hang, accounts only for a job that did not end and that accuses no other host.
+  const mayAccountFor = ({ target }: SoakingNode): boolean =>
+    !job.measurements.some(({ id, node = target.name }) => id === SOAK.busbw || node !== target.name);
   const hasBadHost = hosts.some(
-    (node) => bad.get(node)?.findings.some(isFault) || (!hasEnded && (bad.has(node) || away.has(node))),
+    (node) => bad.get(node)?.findings.some(isFault) || ((bad.has(node) || away.has(node)) && mayAccountFor(node)),
   );
   if (!job.stoppers.length || (isCorrupt(job) && hasBadHost)) share(job, hosts, when);
   else if (hasBadHost) return true;

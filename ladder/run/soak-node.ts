@@ -76,6 +76,7 @@ export class SoakingNode {
   constructor(
     readonly target: Target,
     earlier: Measurement[],
+    readonly course: NonNullable<Judged["soak"]>,
   ) {
     this.totals = totalOf([{ id: SOAK.time, value: 0 }], earlier);
   }
@@ -120,6 +121,8 @@ export class SoakingNode {
     const { measurements, isLost, seconds } = burn;
     const isSound = isMeasured && !isLost;
     this.segment = { burn, isSound, seconds };
+    // What it goes on from now rests on this run's window too.
+    this.hasNews ||= this.segmentNumber > 1;
     const errors = isLost ? [] : measurements.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
     const exit = measurements.filter(({ id }) => id === SOAK.exit);
     if (isSound) this.add(isWarmUp ? withoutWarmUp(measurements) : measurements, when);

@@ -41,15 +41,15 @@ export async function sampleNodes({ means }: Session, nodes: SoakingNode[]): Pro
       findings = judgeResults(recheck, new Map([[name, result]]), history.terms)(name)?.findings.filter(stops) ?? [];
       return findings.length > 0;
     });
-    if (!reading?.probes.length) {
+    if (!reading || (!reading.probes.length && means.stop.aborted)) return;
+    if (!reading.probes.length) {
       away.add(node);
-      node.lose(reading?.measurements ?? [], `at ${utcSecond(clock().getTime())}`);
+      node.lose(reading.measurements, `at ${utcSecond(clock().getTime())}`);
     } else if (findings.length) bad.set(node, { reading, findings });
     else node.cleanAt = clock().toISOString();
     means.progress.advance(name, findings.length > 0);
   });
   const names = toHostlist([...away].map(({ target }) => target.name));
-  if (names && !means.stop.aborted)
-    means.progress.notice(`${names} cannot be read, so this segment does not count there.`);
+  if (names) means.progress.notice(`${names} cannot be read, so this segment does not count there.`);
   return { bad, away };
 }

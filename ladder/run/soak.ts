@@ -75,6 +75,7 @@ class Soak {
     Object.assign(this.began, { ms: this.now, owed: this.owed });
     // What the earlier gates' load did is found now, and not laid at the soak's door.
     await this.dismiss((await this.sample("reading the nodes")).bad);
+    this.hold();
     for (let number = 1; this.nodes.length && !stop.aborted; number++) await this.segment(number);
     for (const node of this.nodes) this.store(node);
     writer.hold([]);
@@ -94,14 +95,19 @@ class Soak {
       const result = judge.soakToResume(soak, name);
       const isSuspected = cells.get(name)?.findings.some(({ check }) => check === CORRUPTION);
       const isOver = !result || (!timeOwed(result) && (request.isRepeated(name) || isSuspected));
-      return isOver ? [] : carriedOver(stored.get(result.seq)?.measurements ?? [], result);
+      return isOver ? undefined : result;
     });
     for (const [index, target] of targets.entries()) {
       const instead = session.whyNoWindow(target, true);
       if (instead) session.store(soak, target, instead);
       else {
         session.openWindow(target.name, true);
-        this.nodes.push(new SoakingNode(target, earlier[index] ?? []));
+        const result = earlier[index];
+        const totals = result ? carriedOver(stored.get(result.seq)?.measurements ?? [], result) : [];
+        const { begunIn = session.means.writer.attempt.number, widestJob = 0 } = result?.soak ?? {};
+        // A job that failed must be seen to pass at its width again.
+        const hasFailed = result?.findings.some((check) => !check.node && stops(check));
+        this.nodes.push(new SoakingNode(target, totals, { begunIn, widestJob: hasFailed ? 0 : widestJob }));
       }
     }
   }
@@ -282,6 +288,7 @@ class Soak {
       node.keepOutput();
       node.evidence = ofItsJob ?? node.evidence;
       this.storeSegment(node);
+      node.hasNews ||= !!node.segment;
       this.store(node);
       if (sample) session.closeWindowWith(node.target.name, sample.reading, { cleanAt: node.cleanAt });
     }
@@ -303,9 +310,9 @@ class Soak {
     if (summary) this.session.means.writer.storeSegment(node.target.name, summary);
   }
 
-  private entryOf({ target, totals, seconds, evidence }: SoakingNode): Extract<NewEntry, { kind: "result" }> {
+  private entryOf({ target, totals, seconds, evidence, course }: SoakingNode): Extract<NewEntry, { kind: "result" }> {
     const window = this.session.means.writer.attempt.number;
-    const measured = { measurements: totals, ms: seconds * 1000 };
+    const measured = { measurements: totals, ms: seconds * 1000, soak: { ...course } };
     return {
       kind: "result",
       gate: soak.id,

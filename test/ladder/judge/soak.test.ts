@@ -1,5 +1,6 @@
 // A soak of 10 hours is 40 segments, each a burn of 12 minutes and 3 of all-reduce.
 import { expect, test } from "vitest";
+import { nextStep } from "../../../ladder/judge/outlook.ts";
 import { findingsOf, gatesOn, Handover, Killed } from "../../support/built/handover.ts";
 
 const SEGMENTS = 40;
@@ -311,4 +312,69 @@ test("a node that soaks again borrows partners, so a fault of its network shows 
   handover.note("n7");
   expect((await handover.run()).verdict).toBe("pass");
   expect(burns().filter(Boolean)).toEqual([SEGMENTS + 1]);
+});
+
+test("segments from before the repair of corruption do not count towards its pass", async () => {
+  const { handover, inBurn } = soaking();
+  inBurn("n2", 30, set({ isWrong: true }));
+  await handover.run();
+  inBurn("n2", 70, kill);
+  await handover.run();
+  handover.note("n2");
+  expect(findingsOf(await handover.run())).toEqual(["unjudged data.corruption n2"]);
+  expect((await handover.run()).verdict).toBe("pass-with-exceptions");
+});
+
+test.for(["data.corruption", "tool.fault"])("a unit's %s is not cleared by soaking it in halves", async (id) => {
+  const { handover } = soaking(4);
+  handover.node("n1").loopTrouble = ({ length }) => (length === 4 ? [{ id, value: "wrong" }] : []);
+  await handover.run();
+  handover.replace("n2", "gpu");
+  handover.note();
+  for (const nodes of ["n[1-2]", "n[3-4]"]) await handover.run({ nodes, gate: ["soak"] });
+  expect(findingsOf(await handover.run())).toContain(`fail ${id} null`);
+});
+
+test("a host that is out of reach does not account for another's crash", async () => {
+  const { handover, inBurn } = soaking();
+  const happenings = [
+    () => {
+      handover.node("n3").isReachable = false;
+      return [{ id: "tool.fault", value: "unhandled cuda error", node: "n1" }];
+    },
+  ];
+  inBurn("n1", 9, (_, machine) => Object.assign(machine, { loopTrouble: () => happenings.pop()?.() }));
+  inBurn("n3", 10, (_, machine) => Object.assign(machine, { isReachable: true }));
+  expect(findingsOf(await handover.run())).toContain("fail tool.fault n1");
+});
+
+test.for([
+  ["that is killed", (handover, inBurn) => inBurn("n3", 39, kill) ?? handover.run()],
+  [
+    "and waived for a while",
+    async (handover) => {
+      await handover.run();
+      const waiver = { node: "n2", check: "new.boot", reason: "a test", approver: "the test", expires: "2099-01-01" };
+      handover.edit({ waivers: [waiver] });
+      await handover.run();
+      handover.edit({ waivers: [] });
+    },
+  ],
+])("a restart in the first segment of a resumed run, %s, costs the whole soak", async ([, meanwhile]) => {
+  const { handover, burns, inBurn } = soaking();
+  inBurn("n3", 38, kill);
+  await handover.run();
+  inBurn("n2", 39, (_, machine) => machine.reboot());
+  await meanwhile(handover, inBurn);
+  burns();
+  await handover.run();
+  handover.note("n2");
+  expect((await handover.run()).verdict).toBe("pass");
+  expect(burns()[1]).toBe(SEGMENTS);
+});
+
+test("a finished soak that cannot be judged names the run that repeats it", async () => {
+  const { handover } = soaking();
+  handover.node("n2").inBurn = (_, values) => set({ load: "gpu-burn" })(values);
+  expect(nextStep(await handover.run())).toEqual({ command: "run", options: ["--gate", "soak", "--nodes", "n2"] });
 });

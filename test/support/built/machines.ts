@@ -188,7 +188,7 @@ function burnOn(machine, seconds) {
   const measurements = [
     ...(isWrong ? [CORRUPTION] : []),
     ...(isLost ? [{ id: "tool.error", value: "the connection was lost", part: "burn" }] : []),
-    ...all({ "soak.load": "dcgm", "soak.landed": landed }),
+    ...all({ "soak.load": values.load ?? "dcgm", "soak.landed": landed }),
     measured("soak.gap", gap, undefined, { mishap: gap > 30 ? "hung" : undefined }),
     ...GPU_PARTS.flatMap((part, index) =>
       all(
@@ -207,7 +207,7 @@ function burnOn(machine, seconds) {
 function loopOn(workload, machines) {
   if (machines.some(({ isReachable }) => !isReachable)) return [{ id: "tool.fault", value: "a rank died" }];
   if (machines.some((machine) => machine.has("corrupts"))) return [CORRUPTION];
-  const trouble = machines.flatMap(({ loopTrouble }) => loopTrouble?.() ?? []);
+  const trouble = machines.flatMap(({ loopTrouble }) => loopTrouble?.(machines) ?? []);
   if (trouble.length) return trouble;
   const speed = Math.min(...machines.map(({ loopGBps = () => 480 }) => loopGBps(machines)));
   return [
