@@ -107,7 +107,8 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
 
   test("the keyboard leads from a cell to its checks, and on to the lines of output", async () => {
     await page.focus("#live-grid button[tabindex='0']");
-    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "Enter"]) await page.keyboard.press(key);
+    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight", "Enter"])
+      await page.keyboard.press(key);
     await page.waitForSelector("dialog[open]");
     const checks = await visible("dialog tbody tr");
     expect([await visible("#checks-title"), checks.length, checks[0]]).toEqual([
@@ -130,7 +131,7 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
 
     const suites = new XMLParser({ ignoreAttributes: false }).parse(read(reports.junit), true).testsuites.testsuite;
     expect(suites[0].testcase[3].failure["@_message"]).toContain(HOSTILE);
-    expect(suites[2]).toMatchObject({ "@_name": "ibstat", "@_tests": "5", "@_failures": "1", "@_errors": "1" });
+    expect(suites[3]).toMatchObject({ "@_name": "ibstat", "@_tests": "5", "@_failures": "1", "@_errors": "1" });
 
     const [measurements, assets] = [reports.measurements, reports.assets].map((path) =>
       parse(read(path), { columns: true, bom: true }),

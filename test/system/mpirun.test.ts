@@ -141,7 +141,7 @@ describe(
       ]);
       expect([code, gatesThatAre("pass", json), statuses(json).topo]).toEqual([
         1,
-        ["firmware", "nvidia-smi"],
+        ["firmware", "host", "nvidia-smi"],
         "blocked",
       ]);
       for (const { name } of hosts.nodes) {
