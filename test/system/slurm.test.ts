@@ -7,7 +7,10 @@ import { needs } from "../support/needs.ts";
 import { startHosts } from "./bench/hosts.ts";
 import { standInForPyxis, startSlurm } from "./bench/slurm.ts";
 
-describe("real Slurm on four hosts", needs("namespaces", "sshd", "slurmctld", "munged", "gcc", "ip", "visudo"), () => {
+const NEEDS = ["namespaces", "sshd", "slurmctld", "munged", "gcc", "ip", "visudo"];
+
+// On a busy machine Open MPI has been seen, rarely, to fail in connecting a job's 32 ranks.
+describe("real Slurm on four hosts", { ...needs(...NEEDS), retry: 1 }, () => {
   let hosts;
   let slurm;
   let settings;

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { atEnd, start, until } from "../../support/cli.ts";
 import { which } from "../../support/needs.ts";
@@ -78,8 +78,8 @@ PartitionName=gpu Nodes=ALL Default=YES
 
 /** An srun that takes pyxis's options. Like enroot, it refuses to mount a folder that is not there. Returns its path. */
 export function standInForPyxis({ folder }) {
-  const bin = join(folder, "pyxis");
-  mkdirSync(bin);
+  const bin = mkdtempSync(join(folder, "pyxis-"));
+  chmodSync(bin, 0o755);
   for (const name of ["sinfo", "squeue", "scontrol"]) symlinkSync(which(name), join(bin, name));
   const script = `#!/bin/sh
 for word; do
