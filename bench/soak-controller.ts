@@ -1,8 +1,7 @@
-// The controller of a long soak, on a simulated clock. Each node burns once and is read once for real, and those answers
+// The controller of a long soak, on a simulated clock. Each node burns once and is read once for real, and such answers
 // are given again for every segment. All-reduce is made up. Judging, storing and reporting are the real ones.
 // Arguments: the inventory, the folder, and the soak's length if it has one.
 
-import { cached } from "../ladder/collections.ts";
 import { recheck } from "../ladder/gates/catalogue.ts";
 import { LOOP } from "../ladder/jobs/soak/all-reduce.ts";
 import { SOAK } from "../ladder/jobs/soak/checks.ts";
@@ -25,12 +24,15 @@ let now = Date.now() - 30 * 86_400_000;
 const held: number[] = [];
 
 function replaying(real: Measurer): Measurer {
-  const burns = new Map<string, Promise<Burn>>();
+  let sample: Burn | undefined;
+  const burnt = new Set<string>();
   return {
     ...real,
     checkIdle: async () => ({ measurements: [], ms: 0 }),
     async burn(target, seconds) {
-      const burn = await cached(burns, target.name, () => real.burn(target, 2));
+      const burn = sample && burnt.has(target.name) ? sample : await real.burn(target, 2);
+      burnt.add(target.name);
+      sample ??= burn;
       const gpus = burn.gpus.map(
         (gpu) => gpu && { ...gpu, busySeconds: seconds, hottestC: Number(gpu.hottestC) + (now % 3) },
       );

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 
 /** Both are in the format of `sha256sum`, and only ever grow. */
@@ -39,9 +39,12 @@ export function filesBelow(folder: string, part: string): string[] {
 }
 
 /** All or nothing, whenever the process dies. */
-export function writeWhole(path: string, data: string): void {
-  writeFileSync(`${path}.new`, data, { flush: true });
-  renameSync(`${path}.new`, path);
+export function writeWhole(path: string, data: string | Iterable<string>): void {
+  const draft = `${path}.new`;
+  writeFileSync(draft, "");
+  for (const piece of typeof data === "string" ? [data] : data) appendFileSync(draft, piece);
+  appendFileSync(draft, "", { flush: true });
+  renameSync(draft, path);
 }
 
 /** `listedAs` gives the path that a file will have, where it is still to be moved. */

@@ -170,10 +170,12 @@ export class AttemptWriter {
     const [folder, at] = [join(this.record.folder, this.path), this.clock().toISOString()];
     // The windows that they name, and the results that replace them, must reach the disk first.
     appendFileSync(join(folder, "log.jsonl"), "", { flush: true });
-    const lines = results.map((entry) =>
-      JSON.stringify({ at, ...(this.mask ? maskedEntry(entry, this.mask) : entry) }),
-    );
-    if (lines.length) writeWhole(join(folder, UNFINISHED_FILE), `${lines.join("\n")}\n`);
+    const { mask } = this;
+    // One at a time: together they are megabytes.
+    function* lines(): Generator<string> {
+      for (const entry of results) yield `${JSON.stringify({ at, ...(mask ? maskedEntry(entry, mask) : entry) })}\n`;
+    }
+    if (results.length) writeWhole(join(folder, UNFINISHED_FILE), lines());
     else rmSync(join(folder, UNFINISHED_FILE), { force: true });
   }
 

@@ -90,6 +90,10 @@ export function measurerOver(
     return { measurements, ms, evidence: evidence.length ? writer.storeEvidence(name, evidence) : undefined };
   }
 
+  function keeper(evidence: Evidence[]): Burn["keep"] {
+    return (name) => (evidence.length ? writer.storeEvidence(name, evidence) : undefined);
+  }
+
   return {
     read(nodes, known, done) {
       const paths = new Map<string, string>();
@@ -127,7 +131,7 @@ export function measurerOver(
         // A copy, so that the few words kept do not hold on to the whole text.
         measurements: structuredClone(sheet.measurements),
         isLost: isCutOff || !sheet.evidence.length || sheet.has(BUSY),
-        keep: (name) => taken(name, sheet).evidence,
+        keep: keeper(sheet.evidence),
       };
     },
 
