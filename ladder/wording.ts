@@ -35,6 +35,6 @@ export function printable(text: string): string {
 }
 
 /** `2026-03-01 14:05:09 UTC` */
-export function utcSecond(time: string | number): string {
+export function utcSecond(time: string | number | Date): string {
   return `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 }

@@ -90,10 +90,14 @@ function admitHeld(held: Buffer, log: Log, complain: Complain): void {
   }
 }
 
+function attemptsPresent(folder: string): number {
+  const names = existsSync(join(folder, "attempts")) ? readdirSync(join(folder, "attempts")) : [];
+  return names.filter((name) => /^\d+$/.test(name)).length;
+}
+
 /** The plan of the folder's last attempt, if it has one, without the cost of reading its logs. */
 export function latestPlan(folder: string): AttemptHead["plan"] | undefined {
-  const present = existsSync(join(folder, "attempts")) ? readdirSync(join(folder, "attempts")) : [];
-  const path = `${attemptFolder(present.filter((name) => /^\d+$/.test(name)).length)}/attempt.json`;
+  const path = `${attemptFolder(attemptsPresent(folder))}/attempt.json`;
   const text = ifThere(folder, path)?.toString();
   return text ? parse(text, Type.Pick(AttemptHead, ["plan"]), (why) => damaged(folder, path, why)).plan : undefined;
 }
@@ -145,9 +149,8 @@ export function readRecord(folder: string): AcceptanceRecord {
       throw damaged(folder, path, "it was changed after it was written");
     return bytes;
   };
-  const present = existsSync(join(folder, "attempts")) ? readdirSync(join(folder, "attempts")) : [];
   const sealed = [...hashes.keys()].filter((path) => path.endsWith("/attempt.json")).length;
-  const count = Math.max(sealed, present.filter((name) => /^\d+$/.test(name)).length);
+  const count = Math.max(sealed, attemptsPresent(folder));
   const attempts: Attempt[] = [];
   // Each batch of a rollout stores the same baseline again.
   const baselines = new Map<string, Snapshot>();

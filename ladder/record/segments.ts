@@ -1,9 +1,8 @@
 // A soak's segments, one line each in a file for each node. No verdict rests on them: the log holds their totals.
 
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import type { Summary } from "../jobs/soak/telemetry.ts";
 import { type AcceptanceRecord, attemptFolder } from "./entries.ts";
+import { ifThere } from "./manifest.ts";
 
 export interface Segment {
   /** From 1, in the soak that it belongs to. */
@@ -25,8 +24,7 @@ export function segmentsPath(attempt: number, node: string): string {
 export function readSegments({ folder, attempts }: AcceptanceRecord, node: string): Segment[] {
   let segments: Segment[] = [];
   for (const { number } of attempts) {
-    const file = join(folder, segmentsPath(number, node));
-    const lines = existsSync(file) ? readFileSync(file, "utf8").split("\n").slice(0, -1) : [];
+    const lines = ifThere(folder, segmentsPath(number, node))?.toString().split("\n").slice(0, -1) ?? [];
     const own: Segment[] = lines.filter((line) => /^\{[^\0]*\}$/.test(line)).map((line) => JSON.parse(line));
     const [first] = own;
     if (first) segments = [...segments.filter((earlier) => earlier.number < first.number), ...own];

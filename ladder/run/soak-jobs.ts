@@ -9,7 +9,8 @@ import { LOOP, loopedTests, loopedWorkload } from "../jobs/soak/all-reduce.ts";
 import { SOAK, totalIn } from "../jobs/soak/checks.ts";
 import { UnitSearch } from "../jobs/unit-search.ts";
 import type { Check } from "../judge/check.ts";
-import { unitsOf } from "../judge/units.ts";
+import type { Terms } from "../judge/terms.ts";
+import { type Unit, unitsOf } from "../judge/units.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
@@ -44,6 +45,11 @@ export interface Traced {
 const FIRST_TURNS = 3;
 const MOST_TURNS = 500;
 
+/** The soak runs no job across units. */
+function ownUnits(terms: Terms): Unit[] {
+  return unitsOf(ncclUnit, terms).filter(({ across }) => !across);
+}
+
 function namesOf(hosts: Target[]): string[] {
   return hosts.map(({ name }) => name);
 }
@@ -53,7 +59,7 @@ export async function partnersFor(session: Session, targets: Target[]): Promise<
   const { judge } = session.means;
   const soaking = new Set(namesOf(targets));
   const partners: string[] = [];
-  for (const unit of unitsOf(ncclUnit, judge.history.terms).filter(({ across }) => !across)) {
+  for (const unit of ownUnits(judge.history.terms)) {
     const own = unit.members.filter((node) => soaking.has(node));
     if (own.length === 1) partners.push(...(await borrow(session, ncclUnit, unit, own)));
   }
@@ -73,7 +79,7 @@ export class SoakJobs {
   /** Each unit's nodes among these, and alone those that have no other. A unit's tests take turns, segment by segment. */
   loopsOf(nodes: Target[], segment: number): Omit<Loop, "usualGBps">[] {
     const { terms } = this.session.means.judge.history;
-    const units = unitsOf(ncclUnit, terms).filter(({ across }) => !across);
+    const units = ownUnits(terms);
     const unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
     const inTurn = (hosts: Target[]): NcclTest | undefined => {
       const tests = loopedTests((hosts[0] as Target).spec, terms.plan, hosts.length);

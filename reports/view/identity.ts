@@ -1,3 +1,5 @@
+import { utcSecond } from "../../ladder/wording.ts";
+
 /** What tells one revision of a report from every other. */
 export interface Identity {
   /** The acceptance's id and the revision: `3FA2C1D9-r2`. */
@@ -11,5 +13,5 @@ export interface Identity {
 
 /** `2026-03-01 14:05` */
 export function utc(time: string | Date): string {
-  return new Date(time).toISOString().slice(0, 16).replace("T", " ");
+  return utcSecond(time).slice(0, 16);
 }
