@@ -1,10 +1,12 @@
 import { InputError } from "../ladder/input-error.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
+import { causesOf } from "../ladder/judge/causes.ts";
 import { compare as compareSnapshots, faultsBesideSpeeds, snapshotOf } from "../ladder/judge/compare.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { findingJson } from "../reports/exports/json.ts";
-import { printComparison, printFindings } from "./summary.ts";
+import { printCauses } from "./findings.ts";
+import { printComparison } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
 const ENDINGS = {
@@ -45,7 +47,7 @@ export function compare(
   const terminal = new Terminal(io.stdout);
   terminal.stream.write(terminal.format(["heading", comparison.after]));
   printComparison(terminal, comparison);
-  printFindings(terminal, faults);
+  printCauses(terminal, causesOf({ ...now, findings: faults }));
   if (faults.length) terminal.line(["fail", `\nThe later acceptance has failures, whatever its speeds.`], ` ${words}`);
   else
     terminal.line(

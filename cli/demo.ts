@@ -12,8 +12,8 @@ import { expandHostlist, toHostlist } from "../ladder/inventory/hostlist.ts";
 import { readExactText } from "../ladder/inventory/read-text.ts";
 import { suggest } from "../ladder/inventory/yaml-file.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
+import { nearby } from "../reports/commands.ts";
 import { type RunFlags, run } from "./run.ts";
-import { nearby, runWords } from "./summary.ts";
 import { EXIT, type Io, Terminal } from "./terminal.ts";
 
 interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
@@ -97,11 +97,11 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
     visit(document.get("nodes") as Document, { Map: (_, entry) => void Object.assign(entry, { flow: true }) });
     mkdirSync(out, { recursive: true });
     writeFileSync(path, document.toString({ lineWidth: 0 }));
-    if (!flags.serve) return await run(io, { ...flags, inventory: path, out }, ["demo", "--out", nearby(out)]);
+    if (!flags.serve) return await run(io, { ...flags, inventory: path, out, command: "demo" });
 
     writeFileSync(join(out, "ssh_config"), cluster.sshConfig);
     terminal.line(`Serving ${toHostlist(nodeNames(size))}, simulated, until Ctrl-C. In another terminal, try:`);
-    terminal.line(`  ${quoteAll(["ladder", ...runWords(path, out)])}`);
+    terminal.line(`  ${quoteAll(["ladder", "run", "-i", nearby(path), "--out", nearby(out)])}`);
     terminal.line(
       `  ${quoteAll(["ladder", "init", toHostlist(nodeNames(size)), "--ssh-config", nearby(join(out, "ssh_config"))])}`,
     );

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { runUnderWay } from "../ladder/record/live.ts";
 import { quote } from "../ladder/remote/shell.ts";
-import { nearby } from "./summary.ts";
+import { nearby } from "../reports/commands.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
 const PROGRAM = join(import.meta.dirname, "../bin/ladder.js");

@@ -2,12 +2,12 @@ import { InputError } from "../ladder/input-error.ts";
 import { readText } from "../ladder/inventory/read-text.ts";
 import { plainSpec } from "../ladder/inventory/specs.ts";
 import { suggest } from "../ladder/inventory/yaml-file.ts";
-import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
 import { judgeSaved } from "../ladder/judge/saved/judge-saved.ts";
 import { SAVED_TOOLS } from "../ladder/judge/saved/tools.ts";
 import { count } from "../ladder/wording.ts";
 import { findingJson } from "../reports/exports/json.ts";
-import { printFindings } from "./summary.ts";
+import { printFindings } from "./findings.ts";
+import { verdictWord } from "./summary.ts";
 import { exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
 
 const MOST_MB = 500;
@@ -24,7 +24,7 @@ export function judge(io: Io, tool: string, file: string, flags: { profile?: str
     const basis = spec ? `against ${spec.profile}` : "by the rules that need no profile";
     terminal.line(
       `${file}: `,
-      [verdict, VERDICT_WORDS[verdict].toUpperCase()],
+      verdictWord(verdict),
       `. ${hosts.length > 1 ? `${hosts.length} hosts, ` : ""}${count(measurements.length, "measurement")}, ${count(checks.length, "check")} ${basis}.`,
     );
     printFindings(terminal, findings);

@@ -55,16 +55,42 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "status <dir>",
     "the verdict so far, and the command that finishes the job",
     "status acceptance",
+    "status acceptance --nodes gpu017",
     "status acceptance --failed",
     "status acceptance -i inventory.yaml",
   )
     .option("-i, --inventory <file>", "judge by this inventory, without recording it")
+    .option("--nodes <hostlist>", "only these nodes, with their history")
     .addOption(new Option("--failed", "print only the failed nodes, as a hostlist").conflicts(["passed", "json"]))
     .addOption(new Option("--passed", "print only the accepted nodes, as a hostlist").conflicts("json"))
     .option("--follow", "show the run that is under way until it ends, and then its verdict")
     .option("--expand", "with --failed or --passed: one name on each line")
     .option(...json)
     .action(async (folder, flags) => finish(await (await import("./status.ts")).status(io, folder, flags)));
+
+  command(
+    "worklist <dir>",
+    "the open repairs, in the order of a walk through the racks",
+    "worklist acceptance",
+    "worklist acceptance --html > worklist.html",
+  )
+    .option("--nodes <hostlist>", "only these nodes")
+    .addOption(new Option("--csv", "print it as CSV").conflicts(["html", "json"]))
+    .addOption(new Option("--html", "print it as a page for paper").conflicts("json"))
+    .option(...json)
+    .action(async (folder, flags) => finish(await (await import("./worklist.ts")).worklist(io, folder, flags)));
+
+  command(
+    "bundle <dir>",
+    "one archive about some nodes, for a vendor's case",
+    "bundle acceptance --nodes gpu017 --out gpu017.tar.gz --collect",
+  )
+    .requiredOption("--nodes <hostlist>", "the nodes that the case is about")
+    .requiredOption("--out <file>", "the archive to write, as .tar.gz")
+    .option("--collect", "add nvidia-bug-report.sh, the whole kernel log and the BMC's event log from the nodes")
+    .option("-i, --inventory <file>", "with --collect: reach the nodes by this inventory (default: the last recorded)")
+    .option(...json)
+    .action(async (folder, flags) => finish(await (await import("./bundle.ts")).bundle(io, folder, flags)));
 
   command("stop <dir>", "end the run that is under way there, with a report", "stop acceptance").action(
     async (folder) => finish(await (await import("./stop.ts")).stop(io, folder)),
@@ -103,7 +129,21 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option(...json)
     .action(async (before, after, flags) => finish((await import("./compare.ts")).compare(io, before, after, flags)));
 
-  command("verify <dir>", "check evidence and reports against their hashes", "verify acceptance")
+  command("sign <dir>", "sign the latest revision's digest with an SSH key", "sign acceptance --key ~/.ssh/id_ed25519")
+    .requiredOption("--key <file>", "the private key, or the public one of a key in your agent")
+    .option(...json)
+    .action(async (folder, flags) => finish((await import("./sign.ts")).sign(io, folder, flags)));
+
+  command(
+    "verify <dir>",
+    "check evidence and reports against their hashes",
+    "verify acceptance",
+    "verify acceptance --signers allowed_signers",
+  )
+    .option(
+      "--signers <file>",
+      "all who must have signed, each as a name and a public key (ssh-keygen's allowed signers)",
+    )
     .option(...json)
     .action(async (folder, flags) => finish((await import("./verify.ts")).verify(io, folder, flags)));
 

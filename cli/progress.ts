@@ -6,7 +6,8 @@ import type { Live } from "../ladder/record/live.ts";
 import type { Progress, TimeLeft } from "../ladder/run/progress.ts";
 import { count, elapsed } from "../ladder/wording.ts";
 import { shortened } from "../reports/view/marks.ts";
-import { gateLine, printFindings } from "./summary.ts";
+import { printFindings } from "./findings.ts";
+import { gateLine } from "./summary.ts";
 import { plainText, type Span, type Terminal } from "./terminal.ts";
 
 /** A log gets a line at least every 30 s, with room for a busy moment. */

@@ -3,8 +3,8 @@ import type { ReportPaths } from "../ladder/record/revisions.ts";
 import { quote } from "../ladder/remote/shell.ts";
 import { count } from "../ladder/wording.ts";
 import { GET_A_BROWSER } from "../reports/browser.ts";
+import { nearby } from "../reports/commands.ts";
 import { writeRevision } from "../reports/revision.ts";
-import { nearby } from "./summary.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Writes the next revision of the reports, and says where it is. */

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
-import { describeTally, tallyNodes, VERDICT_WORDS } from "../ladder/judge/outlook.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
+import { nearby } from "../reports/commands.ts";
 import { inventoryFor, wasEdited } from "./edited-inventory.ts";
 import { publish } from "./publish.ts";
-import { nearby } from "./summary.ts";
+import { printVerdict } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
 export function report(
@@ -24,11 +24,7 @@ export function report(
       terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to record the edit.`]);
     const acceptance = judgeRecord(record);
     const { verdict } = acceptance;
-    terminal.line(
-      `Acceptance of ${plan.cluster}: `,
-      [verdict, VERDICT_WORDS[verdict].toUpperCase()],
-      `. ${describeTally(tallyNodes(acceptance))}.`,
-    );
+    printVerdict(terminal, acceptance);
     const reports = await publish(terminal, acceptance, flags.pdf);
     if (flags.json) printJson(io, { verdict, reports });
     return flags.pdf && !reports.pdf ? EXIT.incomplete : EXIT.passed;

@@ -1,7 +1,6 @@
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
 import { readSources } from "../ladder/inventory/private-text.ts";
-import { VERDICT_WORDS } from "../ladder/judge/outlook.ts";
 import { isAskedToStop, tell } from "../ladder/record/live.ts";
 import { latestPlan } from "../ladder/record/read.ts";
 import { withRecord } from "../ladder/record/write.ts";
@@ -10,7 +9,8 @@ import { planRun } from "../ladder/run/dry-run.ts";
 import { loadInventory, withSoak } from "../ladder/run/load-inventory.ts";
 import { type Request, type RunOptions, resolveRequest } from "../ladder/run/request.ts";
 import { acceptanceJson } from "../reports/exports/json.ts";
-import { nextCommand, printStanding, runWords } from "./summary.ts";
+import { printAnswer } from "./answer.ts";
+import { nextCommand, printNext } from "./next.ts";
 import { EXIT, exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
 
 export interface RunFlags extends RunOptions {
@@ -36,8 +36,7 @@ function dryRun(io: Io, plan: Plan, request: Request, json: boolean | undefined)
   return EXIT.passed;
 }
 
-/** `again` is the command that would continue this acceptance, where that is not `ladder run`. */
-export async function run(io: Io, flags: RunFlags, again = runWords(flags.inventory, flags.out)): Promise<number> {
+export async function run(io: Io, flags: RunFlags): Promise<number> {
   const inventory = withSoak(loadInventory(flags.inventory), flags.soak ?? latestPlan(flags.out)?.soak?.asked);
   const { plan } = inventory;
   const request = resolveRequest(plan, flags);
@@ -62,21 +61,16 @@ export async function run(io: Io, flags: RunFlags, again = runWords(flags.invent
     });
     const interrupt = AbortSignal.any([io.interrupt, stopped.signal]);
     const attempt = runAttempt(record, inventory, request, { progress, interrupt });
-    const { acceptance, asked, measured, interrupted } = await attempt.finally(() => progress.close());
-    const next = nextCommand(acceptance, again);
+    const attempted = await attempt.finally(() => progress.close());
+    const { acceptance, asked, measured, interrupted } = attempted;
     if (interrupted) terminal.line(["warn", "\nInterrupted. What had finished is kept."]);
     else if (!measured.length && asked !== "incomplete")
       terminal.line("\nNothing was outstanding. --all measures everything again.");
-    printStanding(terminal, acceptance);
-    if (asked !== acceptance.verdict)
-      terminal.line(
-        `What this run was asked for: `,
-        [asked, VERDICT_WORDS[asked].toLowerCase()],
-        ". That is not the verdict on the acceptance.",
-      );
+    const answered = printAnswer(terminal, request, attempted);
     const reports = await publish(terminal, acceptance, flags.pdf);
-    if (next) terminal.line(`Next${acceptance.verdict === "fail" ? ", after the repair" : ""}: ${next}`);
-    if (flags.json) printJson(io, { ...acceptanceJson(acceptance), asked, measured, next, reports });
+    printNext(terminal, acceptance, answered);
+    if (flags.json)
+      printJson(io, { ...acceptanceJson(acceptance), asked, measured, next: nextCommand(acceptance), reports });
     return exitCodeOf(asked);
   });
 }

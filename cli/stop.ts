@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { askToStop, runUnderWay } from "../ladder/record/live.ts";
 import { headerText } from "../ladder/record/read.ts";
 import { latestReports } from "../ladder/record/revisions.ts";
-import { nearby } from "./summary.ts";
+import { nearby } from "../reports/commands.ts";
 import { EXIT, type Io, Terminal } from "./terminal.ts";
 
 export async function stop(io: Io, folder: string): Promise<number> {

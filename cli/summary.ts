@@ -1,44 +1,35 @@
-import { relative } from "node:path";
 import { groupBy } from "../ladder/collections.ts";
-import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import { expandHostlist, toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import { causesOf } from "../ladder/judge/causes.ts";
 import type { Standing } from "../ladder/judge/cells.ts";
-import type { Check } from "../ladder/judge/check.ts";
 import type { Comparison } from "../ladder/judge/compare.ts";
 import { comparisonOf } from "../ladder/judge/compare.ts";
-import { noteWords } from "../ladder/judge/explanations.ts";
-import {
-  describeTally,
-  nextStep,
-  outstanding,
-  tallyNodes,
-  VERDICT_WORDS,
-  waiverStandings,
-} from "../ladder/judge/outlook.ts";
+import { describeTally, hasPassedSoFar, outstanding, VERDICT_WORDS, waiverStandings } from "../ladder/judge/outlook.ts";
 import { suggestedLines } from "../ladder/judge/suggestions.ts";
+import type { Verdict } from "../ladder/model/outcome.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import type { Problem } from "../ladder/setup/doctor.ts";
-import { findingLine, groupFindings } from "../reports/finding-groups.ts";
+import { some } from "../ladder/wording.ts";
+import { nearby } from "../reports/commands.ts";
+import type { Repair } from "../reports/history.ts";
+import { isNew } from "../reports/history.ts";
+import { shortened } from "../reports/view/marks.ts";
+import { waiverLines } from "../reports/work/waivers.ts";
+import { MOST_GROUPS, printCauses } from "./findings.ts";
 import type { Span, Terminal } from "./terminal.ts";
 
-const MOST_GROUPS = 20;
-const MOST_LINES_EACH = 5;
-
-/** A path as one would type it from here. */
-export function nearby(path: string): string {
-  const short = relative(".", path) || ".";
-  return short.startsWith("..") ? path : short;
-}
-
-export function gateLine({ gate, status, cells }: Standing): Span[] {
+export function gateLine(standing: Standing): Span[] {
+  const { gate, status, cells } = standing;
   const byStatus = groupBy(cells.values(), (cell) => (cell.status === "warn" ? "pass" : cell.status));
   const others = [...byStatus]
     .filter(([kind]) => kind !== "pass")
     .map(([kind, same]) => `, ${same.length} ${kind === "fail" ? "failed" : kind}`);
+  const isSoFar = hasPassedSoFar(standing);
   return [
     `  ${gate.id.padEnd(13)} `,
-    [status, status.padEnd(15)],
-    `${byStatus.get("pass")?.length ?? 0} of ${cells.size} passed${others.join("")}`,
+    isSoFar ? ["pass", "pass so far".padEnd(15)] : [status, status.padEnd(15)],
+    `${byStatus.get("pass")?.length ?? 0} of ${cells.size} passed${isSoFar ? " (all that reached it)" : ""}${others.join("")}`,
   ];
 }
 
@@ -47,25 +38,6 @@ export function printProblems(terminal: Terminal, problems: Problem[]): void {
     terminal.line(["error", topic.toUpperCase()], " ", ["heading", nodes && `${nodes}: `], what);
     terminal.line(fix.replace(/^/gm, "  "), "\n");
   }
-}
-
-export function printFindings(terminal: Pick<Terminal, "line">, findings: Check[]): void {
-  const groups = groupFindings(findings);
-  for (const { status, gate, check, heading, members, remedy } of groups.slice(0, MOST_GROUPS)) {
-    const shown = status === "unjudged" && !members[0]?.needsNoteOn ? 1 : MOST_LINES_EACH;
-    terminal.line();
-    const word = members[0]?.edits ? "EXCEPTION" : status.toUpperCase();
-    terminal.line([status, word], " ", ["heading", heading], ["quiet", `  (${gate}, ${check})`]);
-    for (const member of members.slice(0, shown)) terminal.line(`  ${findingLine(member)}`);
-    if (members.length > shown) terminal.line(["quiet", `  and ${members.length - shown} more`]);
-    const { waiver } = members[0] ?? {};
-    terminal.line(`  ${waiver ? `Waived by ${waiver.approver} until ${waiver.expires}: ${waiver.reason}` : remedy}`);
-  }
-  if (groups.length > MOST_GROUPS)
-    terminal.line([
-      "quiet",
-      `\nAnd ${groups.length - MOST_GROUPS} more kinds of finding, in the report and in --json.`,
-    ]);
 }
 
 export function printComparison(terminal: Terminal, { before, cohorts, notComparable }: Comparison): void {
@@ -84,44 +56,77 @@ export function printComparison(terminal: Terminal, { before, cohorts, notCompar
   }
 }
 
-/** The command that finishes the job, or null. `again` is how this acceptance is run. */
-export function nextCommand(acceptance: Acceptance, again: string[]): string | null {
-  const step = nextStep(acceptance);
-  if (!step) return null;
-  const words =
-    step.command === "run" ? [...again, ...step.options] : noteWords(nearby(acceptance.record.folder), step.nodes);
-  return quoteAll(["ladder", ...words]);
-}
+const MOST_REPAIRS = 10;
 
-export function runWords(inventoryPath: string, folder: string): string[] {
-  return ["run", "-i", nearby(inventoryPath), "--out", nearby(folder)];
-}
-
-/** Findings, what is outstanding and why, and the verdict on the whole acceptance. */
-export function printStanding(terminal: Terminal, acceptance: Acceptance): void {
-  const { findings, verdict, plan } = acceptance;
-  const comparison = comparisonOf(acceptance);
-  printFindings(terminal, findings);
-  if (comparison) printComparison(terminal, comparison);
-  const open = outstanding(acceptance);
-  const idle = waiverStandings(acceptance).filter(({ state }) => state !== "in use");
-  if (open.length || idle.length) terminal.line();
-  for (const { status, gates, nodes, reason } of open.slice(0, MOST_GROUPS)) {
-    terminal.line(["stale", status.toUpperCase()], ` ${gates.join(", ")} on ${nodes}: ${reason}`);
+export function printRepairs(terminal: Terminal, repairs: Repair[]): void {
+  if (repairs.length) terminal.line();
+  for (const { node, gate, now, failures, notes, changes } of repairs.slice(0, MOST_REPAIRS)) {
+    const last = failures.at(-1);
+    terminal.line([`${node} ${gate}: ${now}`, ...notes, ...changes.slice(0, 2)].join("; "));
+    terminal.line([
+      "quiet",
+      `  Before: ${shortened(last?.finding ?? "", 200)}.${last?.now ? ` Now: ${last.now}.` : ""}`,
+    ]);
   }
+  if (repairs.length > MOST_REPAIRS)
+    terminal.line(["quiet", `And ${repairs.length - MOST_REPAIRS} more, in the report and in --json.`]);
+}
+
+function printOutstanding(terminal: Terminal, acceptance: Acceptance): void {
+  const all = outstanding(acceptance);
+  const [own, open] = [all.filter(({ isOwn }) => isOwn), all.filter(({ isOwn }) => !isOwn)];
+  const idle = waiverStandings(acceptance).filter(({ state }) => state !== "in use");
+  if (all.length || idle.length) terminal.line();
+  if (own.length) {
+    const nodes = toHostlist(own.flatMap((one) => expandHostlist(one.nodes)));
+    terminal.line(["stale", "BLOCKED"], ` later gates on ${nodes}: a finding of their own, above, comes first`);
+  }
+  for (const { status, gates, nodes, reason } of open.slice(0, MOST_GROUPS))
+    terminal.line(["stale", status.toUpperCase()], ` ${some(gates, 5)} on ${nodes}: ${reason}`);
   if (open.length > MOST_GROUPS)
     terminal.line(["quiet", `And ${open.length - MOST_GROUPS} more, in the report and in --json.`]);
   for (const { state, check, node, part, expires } of idle)
     terminal.line(["warn", `${state.toUpperCase()} WAIVER`], ` ${check} on ${node ?? part}, until ${expires}`);
-  const lines = suggestedLines(acceptance);
-  if (lines.length)
-    terminal.line(
-      "\nThese inventory lines would settle what is unjudged. Review them first:\n\n",
-      lines.map((line) => `  ${line}`).join("\n"),
-    );
-  terminal.line(
-    `\nAcceptance of ${plan.cluster}: `,
-    [verdict, VERDICT_WORDS[verdict].toUpperCase()],
-    `. ${describeTally(tallyNodes(acceptance))}.`,
+}
+
+function printInventoryLines(terminal: Terminal, why: string, lines: string[]): void {
+  if (lines.length) terminal.line(`\n${why}\n\n`, lines.map((line) => `  ${line}`).join("\n"));
+}
+
+/** Findings, what is outstanding and why, and the inventory's lines that would settle either. */
+export function printStanding(terminal: Terminal, acceptance: Acceptance, comparison = comparisonOf(acceptance)): void {
+  printCauses(terminal, causesOf(acceptance), (check) => isNew(check, acceptance));
+  if (comparison) printComparison(terminal, comparison);
+  printOutstanding(terminal, acceptance);
+  const settling = suggestedLines(acceptance);
+  printInventoryLines(terminal, "These inventory lines would settle what is unjudged. Review them first:", settling);
+  const waivers = waiverLines(acceptance);
+  const more = waivers.length > MOST_GROUPS ? [`  # and ${waivers.length - MOST_GROUPS} more in --json`] : [];
+  printInventoryLines(
+    terminal,
+    "To accept a fault without its repair, put its line into the inventory, with the reason and the approver:",
+    waivers.length ? ["waivers:", ...waivers.slice(0, MOST_GROUPS), ...more] : [],
   );
+}
+
+export function verdictWord(verdict: Verdict): Span {
+  return [verdict, VERDICT_WORDS[verdict].toUpperCase()];
+}
+
+export function printVerdict(terminal: Terminal, acceptance: Acceptance): void {
+  terminal.line(
+    `Acceptance of ${acceptance.plan.cluster}: `,
+    verdictWord(acceptance.verdict),
+    `. ${describeTally(acceptance)}.`,
+  );
+}
+
+/** One line, below the answer to a narrower question. */
+export function printTheRest(terminal: Terminal, acceptance: Acceptance): void {
+  const { verdict, record } = acceptance;
+  const word = verdict.startsWith("pass") ? `has ${VERDICT_WORDS[verdict].toLowerCase()}` : "is still open";
+  terminal.line([
+    "quiet",
+    `The whole acceptance ${word}: ${describeTally(acceptance)}. See: ${quoteAll(["ladder", "status", nearby(record.folder)])}`,
+  ]);
 }

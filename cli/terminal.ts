@@ -24,7 +24,7 @@ type Style = Parameters<typeof styleText>[0];
 
 const STYLES: Partial<Record<Status | Verdict | "heading" | "quiet", Style>> = {
   pass: "green",
-  "pass-with-exceptions": "green",
+  "pass-with-exceptions": "yellow",
   fail: ["red", "bold"],
   error: "red",
   warn: "yellow",

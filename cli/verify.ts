@@ -1,13 +1,20 @@
+import { checkSignatures, signatureFiles } from "../ladder/record/signatures.ts";
 import { verifyFolder } from "../ladder/record/verify.ts";
 import { count } from "../ladder/wording.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
-export function verify(io: Io, folder: string, flags: { json?: boolean }): number {
+export function verify(io: Io, folder: string, flags: { signers?: string; json?: boolean }): number {
   const verification = verifyFolder(folder);
   const { files, altered, unsealed, revisions } = verification;
-  const code = altered.length ? EXIT.failed : unsealed.length || !files ? EXIT.incomplete : EXIT.passed;
+  const signatures = flags.signers === undefined ? undefined : checkSignatures(folder, verification, flags.signers);
+  const code =
+    altered.length || signatures?.problems.length
+      ? EXIT.failed
+      : unsealed.length || !files
+        ? EXIT.incomplete
+        : EXIT.passed;
   if (flags.json) {
-    printJson(io, verification);
+    printJson(io, { ...verification, signatures });
     return code;
   }
   const terminal = new Terminal(io.stdout);
@@ -24,5 +31,11 @@ export function verify(io: Io, folder: string, flags: { json?: boolean }): numbe
       revisions.length ? " The digest in a report must be that of its revision:" : "",
     );
   for (const { revision, digest } of altered.length ? [] : revisions) terminal.line(`  r${revision} ${digest}`);
+  for (const { signer, key } of signatures?.good ?? [])
+    terminal.line(["pass", `Revision ${signatures?.revision} is signed by ${signer}`], ` with ${key}`);
+  for (const problem of signatures?.problems ?? []) terminal.line(["fail", problem]);
+  const unchecked = signatures ? 0 : signatureFiles(folder).length;
+  if (unchecked)
+    terminal.line(["warn", `The latest revision has ${count(unchecked, "signature")}. --signers checks them.`]);
   return code;
 }

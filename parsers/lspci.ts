@@ -17,3 +17,20 @@ export function parseAcsRedirects(text: string): Map<string, boolean> {
       .map(({ head, body }) => [head[1] ?? "", /(ReqRedir|CmpltRedir)\+/.test(capture(body, /^ACSCtl:(.*)/) ?? "")]),
   );
 }
+/** What is printed on a card, and the slot that it is in. */
+export interface AdapterLabel {
+  pci: string;
+  slot: string | null;
+  partNumber: string | null;
+  serial: string | null;
+}
+
+/** From `lspci -D -vv`. The numbers are in a card's Vital Product Data, which only root can read. */
+export function parseAdapterLabels(text: string): AdapterLabel[] {
+  return sections(lines(text), /^([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) /).map(({ head, body }) => ({
+    pci: head[1] ?? "",
+    slot: capture(body, /^Physical Slot: (.+)/),
+    partNumber: capture(body, /^\[PN\] Part number: (.+)/),
+    serial: capture(body, /^\[SN\] Serial number: (.+)/),
+  }));
+}

@@ -9,6 +9,9 @@ export interface SmiGpu {
   name: string | null;
   uuid: string | null;
   serial: string | null;
+  partNumber: string | null;
+  /** Its socket on an HGX baseboard or a tray. */
+  moduleId: number | null;
   vbios: string | null;
   inforom: string | null;
   gsp: string | null;
@@ -142,6 +145,8 @@ function readGpu(gpu: Json): SmiGpu {
     name: text("product_name"),
     uuid: text("uuid"),
     serial: text("serial"),
+    partNumber: text("board_part_number"),
+    moduleId: number("platformInfo/module_id", "gpu_module_id"),
     vbios: text("vbios_version"),
     inforom: text("inforom_version/img_version"),
     gsp: text("gsp_firmware_version"),

@@ -1,28 +1,50 @@
 import { distinct, groupBy } from "../ladder/collections.ts";
+import { REGRESSION } from "../ladder/gates/baseline.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import type { Cause } from "../ladder/judge/causes.ts";
 import { type Check, statusOf } from "../ladder/judge/check.ts";
 import { STATUSES, type Status } from "../ladder/model/outcome.ts";
 import { withUnit } from "../ladder/wording.ts";
 
 /** Findings with one cause and one next step. */
-export interface FindingGroup {
+export interface FindingGroup<Member extends Check = Check> {
   status: Status;
   gate: string;
   check: string;
   /** "VBIOS differs on gpu[017,022]" */
   heading: string;
   remedy: string;
-  members: Check[];
+  members: Member[];
 }
 
 export function observedText({ observed, unit }: Pick<Check, "observed" | "unit">): string {
   return observed === null ? "not read" : withUnit(observed, unit);
 }
 
+/** The time of a fault in a long load, or the two speeds of a drop from the baseline. */
+export function whenOrWhence({ check, quote, when }: Check): string | undefined {
+  return check === REGRESSION ? quote : when;
+}
+
 /** `gpu017 mlx5_4 (0000:5e:00.0): 200 Gb/s, expected at least 400 Gb/s` */
 export function findingLine(check: Check): string {
   const place = [check.node, check.part].filter(Boolean).join(" ");
-  return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}${check.when ? ` (${check.when})` : ""}`;
+  const aside = whenOrWhence(check);
+  return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}${aside ? ` (${aside})` : ""}`;
+}
+
+/** The other checks of a cause, a line for each kind. */
+export function alsoLines({ also }: Cause): string[] {
+  const [unread, failed] = [
+    also.filter(({ observed }) => observed === null),
+    also.filter(({ observed }) => observed !== null),
+  ];
+  return [
+    ...[...groupBy(failed, ({ title }) => title)].map(
+      ([title, same]) => `${title}, ${same.map((check) => findingLine({ ...check, node: null })).join("; ")}`,
+    ),
+    ...(unread.length ? [`Not read: ${distinct(unread.map(({ title }) => title)).join(", ")}`] : []),
+  ];
 }
 
 function expectation({ rule, limit, observed, outcome }: Check): string {
@@ -44,21 +66,21 @@ function remedyOf(members: [Check, ...Check[]]): string {
 }
 
 /** Worst first, and within that in the ladder's order. */
-export function groupFindings(findings: Check[]): FindingGroup[] {
+export function groupFindings<Member extends Check>(findings: Member[]): FindingGroup<Member>[] {
   const groups = groupBy(
     findings,
     (check) =>
-      `${check.gate} ${check.check} ${check.edits && check.title} ${statusOf(check)} ${check.needsNoteOn ? "" : check.remedy} ${!check.node}`,
+      `${check.gate} ${check.check} ${check.edits && check.title} ${statusOf(check)} ${check.needsNoteOn ? "" : check.remedy} ${!check.node} ${JSON.stringify(check.waiver)}`,
   );
   return [...groups.values()]
     .map((members) => {
-      const [first] = members as [Check];
+      const [first] = members as [Member];
       return {
         status: statusOf(first),
         gate: first.gate,
         check: first.check,
-        heading: heading(members as [Check]),
-        remedy: remedyOf(members as [Check]),
+        heading: heading(members as [Member]),
+        remedy: remedyOf(members as [Member]),
         members,
       };
     })

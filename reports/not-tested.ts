@@ -2,12 +2,13 @@ import { distinct, groupBy, without } from "../ladder/collections.ts";
 import { ladderOf } from "../ladder/gates/catalogue.ts";
 import { whyNoFabric } from "../ladder/gates/fabric.ts";
 import { host } from "../ladder/gates/host.ts";
+import { REDUCED_UNIT } from "../ladder/gates/nccl-unit.ts";
 import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import { isFault } from "../ladder/judge/check.ts";
+import { involvedIn, isFault } from "../ladder/judge/check.ts";
 import { withUntriedUplinks } from "../ladder/judge/rails/owed-uplinks.ts";
 import { byNetwork, unitsOf } from "../ladder/judge/units.ts";
 import { isToolTrouble } from "../ladder/model/events.ts";
@@ -28,7 +29,8 @@ function betweenUnits(plan: Plan): string[] {
     members: nodes.map((node) => node.name),
   }));
   const networks = byNetwork(plan, units);
-  if (!plan.nccl.acrossUnits && networks.flat().length > 1) return ["Traffic between units: nccl.acrossUnits is off."];
+  if (!plan.nccl.acrossUnits && networks.flat().length > 1)
+    return ["Traffic between units: the inventory turns that off."];
   const names = networks.map((same) => same.map(({ name }) => name).join(" + "));
   return names.length > 1 ? [`Traffic between units of different platforms or link layers: ${some(names, 4)}.`] : [];
 }
@@ -40,8 +42,8 @@ const WHEN_OFF: Record<NetworkRung | "soak", string> = {
   soak: "endurance under hours of load",
 };
 
-/** The gates that the inventory has not turned on, of those that apply. Page 1 always has room for this. */
-export function gatesOff({ plan, targets }: Acceptance): string | undefined {
+/** The gates that the inventory has not turned on, of those that apply. */
+function gatesOff({ plan, targets }: Acceptance): string | undefined {
   const nodes = [...targets.values()];
   const applies = (rung: NetworkRung): boolean =>
     nodes.some((node) => (rung === "fabric" ? !whyNoFabric(node) : hasRails(node)));
@@ -92,25 +94,45 @@ function withoutOptionalPrograms({ targets }: Acceptance, on: (nodes: string[]) 
   });
 }
 
-/** What the verdict does not rest on, in sentences. Page 1 has room for the first few. */
-export function notTested(acceptance: Acceptance): string[] {
+/** Nodes that lack the same share a sentence. `of` gives what each lacks. */
+function nodeByNode(
+  { targets }: Acceptance,
+  of: (node: string) => string,
+  wording: (nodes: string, what: string) => string,
+): string[] {
+  return [...groupBy(targets.keys(), of)].flatMap(([what, nodes]) =>
+    what ? wording(nodes.length < targets.size ? toHostlist(nodes) : "any node", what) : [],
+  );
+}
+
+/** What the verdict does not rest on, in sentences, the gravest first. `naming` words a list of gates. */
+export function notTested(acceptance: Acceptance, naming = (ids: string[]): string => ids.join(", ")): string[] {
   const { plan, gates, findings, targets, record, history } = acceptance;
   const on = (nodes: string[]): string => (nodes.length >= targets.size ? "" : ` on ${toHostlist(nodes)}`);
   const where = (fits: (target: NonNullable<ReturnType<typeof targets.get>>) => boolean): string[] =>
     [...targets.values()].filter(fits).map(({ name }) => name);
   const sentence = (nodes: string[], text: (place: string) => string): string[] =>
     nodes.length ? [text(on(nodes))] : [];
-  const waits = gates.flatMap(({ gate, cells }) =>
-    [...cells].flatMap(([node, { status, findings: own }]) =>
-      isWaiting(status) && !own.some(isFault) ? { gate: gate.id, node } : [],
-    ),
-  );
+  const unmeasured = (node: string): string => {
+    const ids = gates.flatMap(({ gate, cells }) => {
+      const { status = "pending", findings: own = [] } = cells.get(node) ?? {};
+      return (isWaiting(status) || status === "error") && !own.some(isFault) ? gate.id : [];
+    });
+    return ids.length ? naming(ids) : "";
+  };
   const measured = distinct(entriesOf(record.attempts, "result").map(({ gate }) => gate));
   const dropped = without(
     measured,
     ladderOf(plan).map(({ id }) => id),
   );
-  const unjudged = distinct(findings.filter(({ outcome }) => outcome === "unjudged").map(({ check }) => check));
+  const open = findings.filter(({ outcome }) => outcome === "unjudged");
+  const reduced = open.filter(({ check }) => check === REDUCED_UNIT).map(({ observed }) => observed);
+  const unjudged = groupBy(
+    open.flatMap((check) =>
+      check.check === REDUCED_UNIT ? [] : involvedIn(check).map((node) => ({ node, id: check.check })),
+    ),
+    ({ node }) => node,
+  );
   const alone = gates.flatMap(({ gate, cells }) =>
     gate.kind === "group" && !gate.byRail
       ? [...cells].filter(([, { status }]) => status === "not-applicable").map(([node]) => node)
@@ -124,13 +146,10 @@ export function notTested(acceptance: Acceptance): string[] {
     return gate.leftUntested?.([...latest.values()].flatMap(({ measurements }) => measurements)) ?? [];
   });
   return [
-    ...betweenUnits(plan),
     ...[gatesOff(acceptance) ?? []].flat(),
-    ...sentence(
-      distinct(waits.map(({ node }) => node)),
-      (place) =>
-        `Gates without a current result${place || " on some or all nodes"}: ${distinct(waits.map(({ gate }) => gate)).join(", ")}.`,
-    ),
+    ...betweenUnits(plan),
+    ...nodeByNode(acceptance, unmeasured, (nodes, what) => `No current result on ${nodes}: ${what}.`),
+    ...distinct(reduced).map((nodes) => `The whole unit: its jobs ran without ${nodes}.`),
     ...(dropped.length ? [`Measured earlier, and since taken out of the inventory: ${dropped.join(", ")}.`] : []),
     ...[
       ...groupBy(
@@ -141,7 +160,11 @@ export function notTested(acceptance: Acceptance): string[] {
     ...plan.skip.map(
       ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
     ),
-    ...(unjudged.length ? [`Not judged: ${unjudged.join(", ")}.`] : []),
+    ...nodeByNode(
+      acceptance,
+      (node) => distinct(unjudged.get(node)?.map(({ id }) => id) ?? []).join(", "),
+      (nodes, what) => `Not judged on ${nodes}: ${what}.`,
+    ),
     ...sentence(distinct(alone), (place) => `Multi-node NCCL${place}: no second node in the unit, or no rails.`),
     ...sentence(
       where(({ spec }) => spec.virtual),

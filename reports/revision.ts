@@ -19,6 +19,7 @@ import { junitXml } from "./exports/junit.ts";
 import { markdownSummary } from "./exports/markdown.ts";
 import { renderPages } from "./html.ts";
 import { printPdf } from "./pdf.ts";
+import { watermarkOf } from "./view/identity.ts";
 
 /** Renders the next revision beside the earlier ones. If the PDF cannot be made, all else still is. The caller holds the lock. */
 export async function writeRevision(
@@ -26,14 +27,14 @@ export async function writeRevision(
   withPdf: boolean,
 ): Promise<{ paths: ReportPaths; pdfProblem?: string; missingEvidence: number }> {
   const { record, plan, verdict } = acceptance;
-  const { folder, header, attempts } = record;
+  const { folder, header } = record;
   const manifest = manifestText(folder, EVIDENCE_MANIFEST);
   const stamp: Revision = {
     revision: lastRevision(folder) + 1,
     digest: sha256(manifest),
     manifestLength: manifest.length,
   };
-  const watermark = attempts.find((attempt) => attempt.plan.watermark)?.plan.watermark;
+  const watermark = watermarkOf(record);
   const listed = [...readManifest(folder, EVIDENCE_MANIFEST).keys()];
   const missingEvidence = listed.filter((path) => !existsSync(join(folder, path))).length;
   const identity = { ...stamp, reportId: `${header.id}-r${stamp.revision}`, watermark, missingEvidence };

@@ -17,8 +17,10 @@ interface Reported {
   report: string;
   verdict: Verdict;
   attempts: number;
-  findings: Pick<Check, "gate" | "check" | "node" | "outcome">[];
+  findings: (ReportedCheck & { also?: ReportedCheck[] })[];
 }
+
+type ReportedCheck = Pick<Check, "gate" | "check" | "node" | "outcome">;
 
 /** Why the verdict is no longer that of the latest report, if it is not. A report stays as it was issued. */
 export function sinceTheReport(acceptance: Acceptance, { json, html }: ReportPaths): string | undefined {
@@ -27,9 +29,8 @@ export function sinceTheReport(acceptance: Acceptance, { json, html }: ReportPat
   if (!json || html?.endsWith(`_${verdict}${ENDINGS.html}`)) return undefined;
   const then = reportedIn(json);
   if (!then || then.verdict === verdict) return undefined;
-  const keyOf = ({ gate, check, node, outcome }: Reported["findings"][number]): string =>
-    `${gate} ${check} ${node} ${outcome}`;
-  const reported = new Set(then.findings.map(keyOf));
+  const keyOf = ({ gate, check, node, outcome }: ReportedCheck): string => `${gate} ${check} ${node} ${outcome}`;
+  const reported = new Set(then.findings.flatMap((one) => [one, ...(one.also ?? [])]).map(keyOf));
   const reasons = [
     ...groupFindings(findings.filter((check) => !reported.has(keyOf(check)))).map(({ heading }) => heading),
     ...distinct(outstanding(acceptance).map(({ reason }) => `a result does not count: ${reason}`)),

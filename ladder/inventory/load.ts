@@ -5,6 +5,7 @@ import { readCablePlan } from "./cable-plan.ts";
 import { durationSeconds } from "./duration.ts";
 import { listNodes, placeNodes, seatSpares, selectNodes } from "./nodes.ts";
 import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, soakOf, specOf } from "./plan.ts";
+import { placeInRacks } from "./racks.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
@@ -47,6 +48,7 @@ export function resolveInventory(
     fabric,
     rdma,
     soak,
+    racks,
     ...settings
   } = file.data;
   const { ssh, cabling, deadlines, maxAge } = settings;
@@ -72,6 +74,7 @@ export function resolveInventory(
   const { duration, segment, load, command } = soakOf(soak) ?? {};
   for (const value of [duration, segment]) if (value) file.at(["soak"], () => durationSeconds(value));
   if (load && command) file.complain(["soak"], "expected either load or command");
+  if (racks) file.at(["racks"], () => placeInRacks(local(racks), nodes));
   const names = listed.map(({ name }) => name);
   const planned = file.at(["cabling", "plan"], () =>
     cabling.plan ? readCablePlan(local(cabling.plan), names) : undefined,

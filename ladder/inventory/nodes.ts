@@ -96,8 +96,9 @@ export function placeNodes(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
   if (unplaced.length && Object.keys(units).length) {
     file.complain(["units"], `${toHostlist(unplaced.map(({ name }) => name))} is in no unit`);
   }
-  for (const [index, { nodes: hostlist, reason }] of file.wellFormed("exclude") ? exclude.entries() : []) {
-    for (const node of file.at(["exclude", index], () => selectNodes(hostlist, nodes)) ?? []) node.excluded = reason;
+  for (const [index, { nodes: hostlist, reason, approver }] of file.wellFormed("exclude") ? exclude.entries() : []) {
+    for (const node of file.at(["exclude", index], () => selectNodes(hostlist, nodes)) ?? [])
+      Object.assign(node, { excluded: reason, excludedBy: approver });
   }
   const replaced = new Set(nodes.map(({ replaces }) => replaces));
   const staying = nodes.filter(({ name }) => !replaced.has(name));

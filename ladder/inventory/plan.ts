@@ -30,6 +30,7 @@ export interface PlanNode extends NodeEntry {
   unit: string;
   /** The reason, for a node that is not contacted. */
   excluded?: string;
+  excludedBy?: string;
 }
 
 export interface Skip {
@@ -38,6 +39,7 @@ export interface Skip {
   /** Absent for all nodes. */
   nodes?: string[];
   reason: string;
+  approver?: string;
 }
 
 export interface Cable {
@@ -57,6 +59,7 @@ type Resolved =
   | "rdma"
   | "soak"
   | "nodes"
+  | "racks"
   | "groups"
   | "units"
   | "profiles"
@@ -101,6 +104,12 @@ export function specOf(plan: Plan, node: { group: string }): Spec {
   const spec = plan.specs[node.group];
   if (!spec) throw new Error(`the plan has no group ${node.group}`);
   return spec;
+}
+
+/** A node's rack and its position there. One text may hold both, as `R07 U12` does. */
+export function placeOf({ rack, position }: Pick<PlanNode, "rack" | "position">): { rack?: string; position?: string } {
+  const [, own = rack, within] = /^(.+?)[\s,/-]+(R?U ?\d+(?:-U?\d+)?)$/i.exec(rack ?? "") ?? [];
+  return position ? { rack, position: position.replace(/^(?=\d+$)/, "U") } : { rack: own, position: within };
 }
 
 export function activeNodes(plan: Plan): PlanNode[] {

@@ -263,6 +263,7 @@ const NodeEntry = section({
   launchAs: Optional(text("The name that the launcher knows it by; a hostlist if the name is one")),
   replaces: Optional(text("For a spare: the node whose place it takes; a hostlist if the name is one")),
   rack: Optional(text("Where a technician finds it")),
+  position: Optional(text("Its place in the rack, such as U22")),
   bmc: Optional(section(bmc)),
 });
 export type NodeEntry = Static<typeof NodeEntry>;
@@ -289,12 +290,13 @@ const SiteCheck = section({
 });
 export type SiteCheck = Static<typeof SiteCheck>;
 
+const approver = text("Who agreed to it");
 const Waiver = section({
-  node: Optional(text("One node; left out for a switch or a link, which `part` then names")),
+  node: Optional(text("A node or a hostlist; left out for a switch or a link, which `part` then names")),
   check: text("The check's id"),
   part: Optional(text("A PCI address, an adapter or a switch; without it, the whole node")),
   reason,
-  approver: text("Who agreed to it"),
+  approver,
   expires: text("The last day that it holds, as YYYY-MM-DD", { pattern: "^\\d{4}-\\d\\d-\\d\\d$" }),
   worst: Optional(Type.Number({ description: "The worst value that it covers" })),
 });
@@ -466,17 +468,19 @@ export const Inventory = section(
       default: 5,
       description: "The drop from a baseline, in percent, that is no regression yet",
     }),
+    racks: Optional(text("A CSV file with the columns node and rack, and position if it is known")),
     skip: List(
       section({
         gate: Optional(text("A gate's id")),
         check: Optional(text("A check's id")),
         nodes: Optional(hostlist),
         reason,
+        approver: Optional(approver),
       }),
       { default: [], description: "Gates and checks left out, as exceptions" },
     ),
     waivers: List(Waiver, { default: [], description: "Failures that were accepted" }),
-    exclude: List(section({ nodes: hostlist, reason }), {
+    exclude: List(section({ nodes: hostlist, reason, approver: Optional(approver) }), {
       default: [],
       description: "Nodes that are not contacted, and stay in the count",
     }),

@@ -3,12 +3,13 @@ import { distinct, withFreshKeys } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { ladderOf, recheck } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
+import { expandHostlist } from "../inventory/hostlist.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type Status, type Verdict, verdictOf } from "../model/outcome.ts";
 import type { Setup, Target } from "../probes/target.ts";
 import { setupsOf, targetsOf } from "../probes/targets.ts";
 import { type AcceptanceRecord, type Entry, latestAttempt } from "../record/entries.ts";
-import { type Grounds, type Standing, standingAt } from "./cells.ts";
+import { type Grounds, type Standing, standingAt, standingOn } from "./cells.ts";
 import { type Check, type Judged, statusOf } from "./check.ts";
 import { suspicions } from "./corruption.ts";
 import { History } from "./history.ts";
@@ -34,6 +35,24 @@ export function verdictOn({ history }: Pick<Acceptance, "history">, gates: Stand
   const cells = gates.flatMap((standing) => nodes.flatMap((node) => standing.cells.get(node) ?? []));
   const skipped: Status[] = nodes.some((node) => history.terms.exceptions.skipsAnyCheckOn(node)) ? ["skipped"] : [];
   return verdictOf([...cells.flatMap(({ status, findings }) => [status, ...findings.map(statusOf)]), ...skipped]);
+}
+
+/** The same acceptance, as far as it is about these nodes. The verdict is theirs. */
+export function narrowed(acceptance: Acceptance, nodes: string[]): Acceptance {
+  const [{ plan }, chosen] = [acceptance, new Set(nodes)];
+  const gates = acceptance.gates.map((standing) => standingOn(standing, nodes));
+  return {
+    ...acceptance,
+    plan: {
+      ...plan,
+      nodes: plan.nodes.filter(({ name }) => chosen.has(name)),
+      waivers: plan.waivers.filter(({ node }) => node && expandHostlist(node).some((one) => chosen.has(one))),
+    },
+    gates,
+    findings: gates.flatMap(({ findings }) => findings),
+    targets: new Map([...acceptance.targets].filter(([name]) => chosen.has(name))),
+    verdict: verdictOn(acceptance, gates, nodes),
+  };
 }
 
 /** Judges a record under a plan, as often as the record grows. It reads no file and contacts no node. */

@@ -27,11 +27,12 @@ interface Ruled {
   origin: string;
   remedy?: string;
   part?: string;
+  bound?: number;
   typed?: true;
 }
 
 const MEASURE_AGAIN = "Read the evidence for why it is missing, and run the gate again.";
-const MAKE_READABLE = "Make it readable (`ladder doctor` says how), or skip this check in the inventory.";
+const MAKE_READABLE = "`ladder doctor` says what is in the way.";
 const LOAD_AGAIN = "The next run applies the load again.";
 const NO_SUCH_PART =
   "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
@@ -43,7 +44,7 @@ function toCheck(
   rule: Rule,
   context: Context,
   measurement: Measurement,
-  { outcome, limit, origin, part, typed }: Ruled,
+  { outcome, limit, origin, part, bound, typed }: Ruled,
   remedy: string,
 ): Check {
   const { mask = String } = context;
@@ -67,6 +68,7 @@ function toCheck(
     origin,
     remedy: mask(adviceFor(remedy, rule.absentParts)),
     sense: rule.limit?.sense,
+    bound: bound ?? rule.limit?.bound,
     like: measurement.like,
     typed,
     mishap: measurement.mishap,
@@ -153,10 +155,11 @@ function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers
         outcome: rule.peers.outcome,
         limit: `within ${percent}% of the fleet's median, ${withUnit(median, rule.unit)}`,
         origin: "the median of like parts",
+        bound: median * (1 + (limit.sense === "max" ? percent : -percent) / 100),
       };
     }
   }
   if (typeof ruling === "boolean") return { outcome, limit: limit.text, origin: limit.origin };
-  const { text = limit.text, origin = limit.origin, remedy, part, typed } = ruling;
-  return { outcome, limit: text, origin, remedy, part, typed };
+  const { text = limit.text, origin = limit.origin, remedy, part, bound, typed } = ruling;
+  return { outcome, limit: text, origin, remedy, part, bound, typed };
 }

@@ -10,11 +10,12 @@ import type { PlanNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
 import { STATUSES, type Status, verdictOf, worstStatus } from "../model/outcome.ts";
 import type { Target } from "../probes/target.ts";
+import { type Attempt, optionsOf } from "../record/entries.ts";
 import { earlierOf } from "../record/snapshot.ts";
-import { elapsed } from "../wording.ts";
+import { elapsed, some } from "../wording.ts";
 import { Aftermath } from "./aftermath.ts";
 import { applyRules } from "./apply-rules.ts";
-import { type Check, isComplete, isFault, isUnread, type Judged, statusOf, stops } from "./check.ts";
+import { type Check, involvedIn, isComplete, isFault, isUnread, type Judged, statusOf, stops } from "./check.ts";
 import type { Suspicion } from "./corruption.ts";
 import { lacksLimit } from "./findings.ts";
 import { NO_PEERS } from "./fleet.ts";
@@ -37,6 +38,8 @@ export interface Cell {
   due: boolean;
   /** It has passed since a repair of corruption, and must do so again. */
   repeats?: boolean;
+  /** It is blocked by a fault of its own. */
+  isOwn?: true;
   /** The inventory does not ask for this gate here. */
   isLeftOut?: true;
   /** The latest result, also where it no longer counts. */
@@ -60,6 +63,10 @@ function standingOf(gate: Gate, cells: Map<string, Cell>): Standing {
     findings,
     status: worstStatus([...all.map(({ status }) => status), ...findings.map(statusOf)]),
   };
+}
+
+export function standingOn({ gate, cells }: Standing, nodes: string[]): Standing {
+  return standingOf(gate, new Map(nodes.flatMap((node) => (cells.has(node) ? [[node, cells.get(node) as Cell]] : []))));
 }
 
 /** Whether a cell shows its result. */
@@ -100,6 +107,7 @@ class Cells {
   private readonly aftermath: Aftermath;
   private readonly unitOf: Map<string, Unit>;
   private readonly stopping: Standing[];
+  private readonly stoppedIn = new Map<Attempt, Present | undefined>();
   private readonly soak?: SoakFindings;
   private readonly reduced = new Map<unknown, Map<unknown, Check[]>>();
 
@@ -211,11 +219,31 @@ class Cells {
   }
 
   private notRun(node: string): Present {
-    const { stopping } = this;
-    const stopper = stopping.find(({ cells }) => cells.get(node)?.findings.some(stops)) ?? stopping[0];
-    return stopper
-      ? waiting("blocked", `${stopper.gate.id} has not passed`)
-      : waiting("pending", "it has not been run");
+    const { stopping, gate, grounds } = this;
+    const { timeline, record } = grounds.history;
+    const own = stopping.find(({ cells }) => cells.get(node)?.findings.some(stops));
+    if (own) return this.blockedAt(own, own.cells.get(node)?.findings.filter(stops) ?? [], node);
+    // Others' faults stop a node only in a run that it shared with them, and with --keep-going only at their joint jobs.
+    const attempt = record.attempts[(timeline.of(node).readings.at(-1)?.attempt ?? 0) - 1];
+    const blocked =
+      attempt &&
+      cached(this.stoppedIn, attempt, () => {
+        if (optionsOf(attempt).keepGoing && gate.kind !== "group") return undefined;
+        const ran = new Set(attempt.entries.flatMap((entry) => ("node" in entry ? entry.node : [])));
+        const stoppersAt = ({ findings }: Standing): Check[] =>
+          findings.filter((check) => stops(check) && involvedIn(check).some((one) => ran.has(one)));
+        const first = stopping.find((standing) => stoppersAt(standing).length);
+        return first && this.blockedAt(first, stoppersAt(first));
+      });
+    return blocked ?? waiting("pending", "it has not been run");
+  }
+
+  private blockedAt({ gate }: Standing, stoppers: Check[], node?: string): Present {
+    const nodes = distinct(stoppers.flatMap((check) => check.node ?? []));
+    const parts = distinct(stoppers.map(({ part, title }) => part ?? title));
+    const who = nodes.length ? toHostlist(nodes) : some(parts, 2);
+    const isOwn = node !== undefined && nodes.includes(node);
+    return { ...waiting("blocked", `${isOwn ? "it" : who} has not passed ${gate.id}`), ...(isOwn && { isOwn }) };
   }
 
   /** It shows the node's last windows, and what could not be judged in any other that a counting result rests on. */

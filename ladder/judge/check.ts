@@ -24,6 +24,8 @@ export interface Check {
   remedy: string;
   /** Which way a number is worse. */
   sense?: "min" | "max";
+  /** The number that it was held to. */
+  bound?: number;
   like?: string;
   /** The limit is a value that someone copied into the inventory, and may have mistyped. */
   typed?: true;
@@ -46,6 +48,11 @@ export interface Check {
   evidence?: string;
   command?: string;
   quote?: string;
+}
+
+/** The node that it blames, or else all that took part. */
+export function involvedIn({ node, hosts }: Check): string[] {
+  return node ? [node] : (hosts ?? []);
 }
 
 export function stops({ outcome, waiver }: Check): boolean {

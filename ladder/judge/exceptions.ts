@@ -1,12 +1,14 @@
 import { pciAddress } from "../../parsers/pci.ts";
-import { groupBy } from "../collections.ts";
+import { cached } from "../collections.ts";
 import { UNWAIVABLE } from "../gates/catalogue.ts";
+import { expandHostlist } from "../inventory/hostlist.ts";
 import type { Plan, Skip } from "../inventory/plan.ts";
 import type { Waiver } from "../inventory/schema.ts";
 import { changedId } from "../model/measurement.ts";
 import { isFabricPart } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Check } from "./check.ts";
+import { type Build, isWaivedWith, mayBeWaivedWith } from "./consequences.ts";
 
 export function hasExpired({ expires }: Waiver, now: Date): boolean {
   return expires < now.toISOString().slice(0, 10);
@@ -24,14 +26,29 @@ function namesPart(written: string, part: string | null): boolean {
   return (part ?? "").split(", ").every((one) => spaced(one).includes(wanted)) || spaced(part ?? "") === wanted;
 }
 
-function covers({ check: id, part, worst }: Waiver, check: Check): boolean {
+function isNoWorseThan({ worst }: Waiver, { observed, sense }: Check): boolean {
+  return (
+    worst === undefined || (typeof observed === "number" && (sense === "max" ? observed <= worst : observed >= worst))
+  );
+}
+
+function covers(waiver: Waiver, check: Check): boolean {
+  const { check: id, part } = waiver;
   // A value that drifts is another one after the load, and is the same fault.
   const isOfTheCheck = id === check.check || (changedId(id) === check.check && !!DECLARED.get(id)?.drifts);
-  if (!isOfTheCheck || (part !== undefined && !namesPart(part, check.part))) return false;
-  if (worst === undefined) return true;
-  return (
-    typeof check.observed === "number" && (check.sense === "max" ? check.observed <= worst : check.observed >= worst)
-  );
+  return isOfTheCheck && (part === undefined || namesPart(part, check.part)) && isNoWorseThan(waiver, check);
+}
+
+/** Only a failure can be waived: what was not measured stays so. */
+export function isWaivable(check: Check): boolean {
+  return check.outcome === "fail" && !UNWAIVABLE.includes(check.check) && !!(check.node || isFabricPart(check.subject));
+}
+
+/** A node as it was when a result was measured. */
+export interface Before {
+  build: Build;
+  /** The failures of this check at an earlier gate. */
+  failuresOf(check: string): Check[];
 }
 
 /** The inventory's skips and waivers, as they stand on a given day. */
@@ -43,7 +60,10 @@ export class Exceptions {
 
   constructor({ waivers, skip }: Pick<Plan, "waivers" | "skip">, now: Date) {
     const unexpired = waivers.filter((waiver) => !hasExpired(waiver, now));
-    this.waivers = groupBy(unexpired, ({ node = "" }) => node);
+    this.waivers = new Map();
+    for (const waiver of unexpired)
+      for (const node of waiver.node ? expandHostlist(waiver.node) : [""])
+        cached(this.waivers, node, () => []).push(waiver);
     this.inForce = unexpired.length;
     this.skips = skip.map((one) => ({ ...one, only: one.nodes && new Set(one.nodes) }));
   }
@@ -66,11 +86,33 @@ export class Exceptions {
     return this.skips.some(({ check, only }) => check && (only?.has(node) ?? true));
   }
 
-  /** Only a failure can be waived: what was not measured stays so. */
+  /** By a waiver of the check itself. */
   waive(check: Check): Check {
-    if (check.outcome !== "fail" || UNWAIVABLE.includes(check.check) || !(check.node || isFabricPart(check.subject)))
-      return check;
-    const waiver = this.waivers.get(check.node ?? "")?.find((candidate) => covers(candidate, check));
+    const waiver = isWaivable(check) && this.waivers.get(check.node ?? "")?.find((one) => covers(one, check));
     return waiver ? { ...check, waiver } : check;
   }
+
+  /** The checks of one result. A failure is also waived with its cause, among these or at an earlier gate, while that fails. */
+  waiveAll(checks: Check[], before: (node: string) => Before | undefined): Check[] {
+    const own = checks.map((check) => this.waive(check));
+    return own.map((effect) => {
+      const waivers = effect.node && !effect.waiver && isWaivable(effect) ? this.waivers.get(effect.node) : undefined;
+      const waiver = waivers?.find((one) => {
+        const then = mayBeWaivedWith(one.check, effect) && before(effect.node as string);
+        if (!then) return false;
+        const causes = [...own, ...then.failuresOf(one.check)].filter(
+          (cause) => cause.node === effect.node && cause.outcome === "fail" && covers(one, cause),
+        );
+        return causes.some(
+          (cause) => isWaivedWith(cause, effect, then.build) && (!isAlike(cause, effect) || isNoWorseThan(one, effect)),
+        );
+      });
+      return waiver ? { ...effect, waiver } : effect;
+    });
+  }
+}
+
+/** Whether one `worst` speaks of both, as of a copy's two directions. */
+export function isAlike(cause: Check, effect: Check): boolean {
+  return cause.gate === effect.gate && !!cause.unit && cause.unit === effect.unit;
 }

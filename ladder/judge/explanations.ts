@@ -26,10 +26,10 @@ export function recordRule(id: string, title: string): Rule {
 
 const UNEXPLAINED = recordRule(INTERMITTENT, "Failure with no explanation");
 
-const NOTE_TEXT = "what was found and done";
+export const NOTE_TEXT = "what was found and done";
 
-export function noteWords(folder: string, nodes: string[]): string[] {
-  return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), NOTE_TEXT];
+export function noteWords(folder: string, nodes: string[], text = NOTE_TEXT): string[] {
+  return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), text];
 }
 
 /** The first attempt after a failure whose note is about it. `names` are those of the node that was blamed, and `hosts` those of its job. */

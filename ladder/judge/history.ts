@@ -1,14 +1,15 @@
 import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
-import { ladderOf, recheck } from "../gates/catalogue.ts";
+import { ladderOf, recheck, rulesOf } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
 import { type Gate, type GroupGate, measuresSpeeds } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
+import { specOf } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
 import { isDeliberate } from "../model/kind.ts";
 import { worstStatus } from "../model/outcome.ts";
 import type { AcceptanceRecord, Attempt, Entry } from "../record/entries.ts";
 import { type Judged, statusOf, stops } from "./check.ts";
-import { Exceptions } from "./exceptions.ts";
+import { type Before, Exceptions } from "./exceptions.ts";
 import { judgeScan } from "./fabric/judge-scan.ts";
 import { type Scan, Scans } from "./fabric/scans.ts";
 import { type ByNode, judgeResults, merged } from "./judge-results.ts";
@@ -77,6 +78,30 @@ export class History {
       baseline: attempts.at(-1)?.baseline,
       mask: reportMask(distinct([plan, ...attempts.map((attempt) => attempt.plan)])),
       existed: (number, gate, check) => existedIn(attempts[number - 1] as Attempt, gate, check),
+      before: (...given) => this.before(...given),
+    };
+  }
+
+  private before(terms: Terms, gate: string, node: string, seq: number): Before | undefined {
+    const { plan } = terms;
+    const planned = activeNode(plan, node);
+    const facts = this.timeline.of(node).readings.findLast((reading) => reading.seq <= seq)?.facts;
+    if (!planned || !facts) return undefined;
+    const [spec, ladder] = [specOf(plan, planned), ladderOf(plan)];
+    const earlier = ladder.slice(
+      0,
+      Math.max(
+        0,
+        ladder.findIndex(({ id }) => id === gate),
+      ),
+    );
+    return {
+      build: { spec, facts },
+      failuresOf: (id) =>
+        earlier
+          .filter((one) => rulesOf(one, spec, plan).some((rule) => rule.id === id))
+          .flatMap((one) => this.judged(one, terms, seq)(node)?.failures ?? [])
+          .map(({ check }) => check),
     };
   }
 

@@ -11,7 +11,7 @@ import { type Check, failuresAmong, type Judged, statusOf } from "./check.ts";
 import { toFindings, withoutEchoes } from "./findings.ts";
 import { Fleet } from "./fleet.ts";
 import type { Result } from "./results.ts";
-import { activeNode, type Terms } from "./terms.ts";
+import { activeNode, type Terms, waived } from "./terms.ts";
 
 /** Gives a node's result, judged. Each is worked out when it is first asked for. */
 export type ByNode = (node: string) => Judged | undefined;
@@ -82,7 +82,7 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
       isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
     };
     const checks = (findingsOnly = false): Check[] =>
-      withoutEchoes(applyRules(measurements, rules, context, findingsOnly).map((check) => exceptions.waive(check)));
+      withoutEchoes(waived(applyRules(measurements, rules, context, findingsOnly), terms, seq));
     const found = checks(true);
     const findings = toFindings(found);
     const applies = rules.some(({ limit, parts }) => limit && parts !== 0);

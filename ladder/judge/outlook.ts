@@ -1,16 +1,13 @@
-import { distinct, groupBy } from "../collections.ts";
-import { REGRESSION } from "../gates/baseline.ts";
-import { UNFINISHED_WATCH } from "../gates/recheck.ts";
-import { soak } from "../gates/soak.ts";
+import { groupBy } from "../collections.ts";
+import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { Waiver } from "../inventory/schema.ts";
-import { isWaiting, type Status, type Verdict } from "../model/outcome.ts";
+import { hasPassed, isWaiting, type Status, type Verdict } from "../model/outcome.ts";
 import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
+import type { Standing } from "./cells.ts";
 import { type Check, isFault, statusOf } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
-import { lacksLimit } from "./findings.ts";
-import { watchOwed } from "./windows.ts";
 
 export const VERDICT_WORDS: Record<Verdict, string> = {
   pass: "Passed",
@@ -43,13 +40,41 @@ export function tallyNodes(acceptance: Acceptance): Tally {
   return tally;
 }
 
+/** Of the nodes that are incomplete, those that passed every gate that they reached, and reached one. */
+export function healthySoFar({ gates }: Acceptance, { incomplete }: Tally): string[] {
+  const isInDoubt = (check: Check): boolean =>
+    !["warn", "waived"].includes(statusOf(check)) && check.check !== REDUCED_UNIT;
+  return incomplete.filter((node) => {
+    const cells = gates.flatMap(({ gate, cells: all }) => (gate.kind !== "baseline" && all.get(node)) || []);
+    return cells.some(({ status }) => hasPassed(status)) && !cells.some(({ findings }) => findings.some(isInDoubt));
+  });
+}
+
 /** "62 of 64 nodes passed, 2 excluded" */
-export function describeTally({ passed, ...others }: Tally): string {
-  const total = Object.values(others).reduce((sum, nodes) => sum + nodes.length, passed.length);
-  const rest = Object.entries(others).flatMap(([kind, nodes]) =>
-    nodes.length ? `${nodes.length} ${kind === "waived" ? "passed with an exception" : kind}` : [],
+export function describeTally(acceptance: Acceptance): string {
+  const tally = tallyNodes(acceptance);
+  const healthy = healthySoFar(acceptance, tally).length;
+  const rest = Object.entries({
+    "passed with an exception": tally.waived.length,
+    "healthy as far as tested": healthy,
+    failed: tally.failed.length,
+    incomplete: tally.incomplete.length - healthy,
+    excluded: tally.excluded.length,
+  }).flatMap(([kind, nodes]) => (nodes ? `${withCommas(nodes)} ${kind}` : []));
+  return [`${withCommas(tally.passed.length)} of ${count(acceptance.plan.nodes.length, "node")} passed`, ...rest].join(
+    ", ",
   );
-  return [`${withCommas(passed.length)} of ${count(total, "node")} passed`, ...rest].join(", ");
+}
+
+/** Whether every node that reached a gate passed it, while others have yet to. */
+export function hasPassedSoFar({ status, cells, findings }: Standing): boolean {
+  const statuses = [...cells.values()].map((cell) => cell.status);
+  return (
+    (status === "blocked" || status === "pending") &&
+    statuses.some(hasPassed) &&
+    !statuses.includes("unjudged") &&
+    findings.every((check) => hasPassed(statusOf(check)))
+  );
 }
 
 export interface Outstanding {
@@ -58,18 +83,20 @@ export interface Outstanding {
   /** A hostlist. */
   nodes: string;
   reason: string;
+  /** A fault of their own blocks these nodes. */
+  isOwn?: true;
 }
 
 /** The cells that have no verdict, with nodes together that wait at the same gates for the same reason. */
 export function outstanding({ plan, gates }: Acceptance): Outstanding[] {
   const byNode = plan.nodes.flatMap(({ name }) => {
     const open = gates.flatMap(({ gate, cells }) => {
-      const { status = "pending", reason = "" } = cells.get(name) ?? {};
-      return isWaiting(status) ? { id: gate.id, status, reason } : [];
+      const { status = "not-applicable", reason = "", isOwn } = cells.get(name) ?? {};
+      return isWaiting(status) ? { id: gate.id, status, reason, isOwn } : [];
     });
     return [...groupBy(open, ({ status, reason }) => `${status} ${reason}`).values()].map((same) => {
-      const [{ status, reason }] = same as [(typeof open)[number]];
-      return { name, wait: { status, gates: same.map(({ id }) => id), reason } };
+      const [{ status, reason, isOwn }] = same as [(typeof open)[number]];
+      return { name, wait: { status, gates: same.map(({ id }) => id), reason, isOwn } };
     });
   });
   return [...groupBy(byNode, ({ wait }) => JSON.stringify(wait)).values()].map((same) => ({
@@ -89,27 +116,4 @@ export function waiverStandings({ plan, findings, judgedAt }: Acceptance): Waive
     const covers = covered.get(JSON.stringify(waiver)) ?? [];
     return { ...waiver, covers, state: hasExpired(waiver, judgedAt) ? "expired" : covers.length ? "in use" : "unused" };
   });
-}
-
-/** The next command: a run with these options, or a note on these nodes. */
-export type NextStep = { command: "run"; options: string[] } | { command: "note"; nodes: string[] };
-
-/** Undefined if neither would change the verdict. */
-export function nextStep({ gates, findings, verdict, history, record }: Acceptance): NextStep | undefined {
-  const cells = gates.flatMap((standing) => (standing.gate.kind === "baseline" ? [] : [...standing.cells.values()]));
-  const notes = findings.flatMap(({ needsNoteOn }) => (needsNoteOn ? [needsNoteOn] : []));
-  if (notes.length && verdict !== "fail" && !cells.some(({ status }) => isWaiting(status) || status === "error"))
-    return { command: "note", nodes: distinct(notes.flat()) };
-  const watches = findings.flatMap(({ check, node }) =>
-    check === UNFINISHED_WATCH && node ? watchOwed(history.timeline.of(node), record.attempts, undefined) : [],
-  );
-  if (watches.length) return { command: "run", options: ["--watch", `${Math.max(...distinct(watches))}s`] };
-  if (cells.some(({ due }) => due) || findings.some((check) => check.check === REGRESSION && isFault(check)))
-    return { command: "run", options: [] };
-  // No plain run repeats a soak that has had its time.
-  const unjudged = findings.filter(
-    (check) => check.gate === soak.id && check.outcome === "unjudged" && !lacksLimit(check),
-  );
-  const nodes = distinct(unjudged.flatMap(({ node, needsNoteOn }) => (node && !needsNoteOn ? node : [])));
-  return nodes.length ? { command: "run", options: ["--gate", soak.id, "--nodes", toHostlist(nodes)] } : undefined;
 }

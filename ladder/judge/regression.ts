@@ -49,8 +49,7 @@ function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms
 function worstOfEach(checks: Check[]): Check[] {
   return [...groupBy(checks, ({ command, part }) => command ?? part).values()].map((same) => {
     const worst = worstCheck(same) as Check;
-    const parts = same.length > 1 ? `; ${same.length} parts got worse` : "";
-    return worst.quote ? { ...worst, remedy: `${worst.quote}${parts}. ${worst.remedy}` } : worst;
+    return same.length > 1 ? { ...worst, quote: `${worst.quote}; ${same.length} parts got worse` } : worst;
   });
 }
 

@@ -10,7 +10,7 @@ import type { Entry, NodeSet } from "../record/entries.ts";
 import { type Check, stops } from "./check.ts";
 import type { JudgedLaunch, LaunchJudge } from "./launches.ts";
 import { RailReplay } from "./rails/rail-replay.ts";
-import type { Terms } from "./terms.ts";
+import { type Terms, waived } from "./terms.ts";
 import { runsOn } from "./units.ts";
 
 /** What the search for one workload on one set has found so far. */
@@ -67,9 +67,11 @@ export class Replay {
     const named = slow.length > 0 && jobs.some((job) => job?.ok);
     const charges = named ? slow : own(this.launches.find(state.workload, hosts));
     // A job that crashed or hung measured no speed, so there is nothing for a waiver to accept.
-    return charges.map((check) =>
-      check.check === TOOL_FAULT ? { ...check, node } : this.terms.exceptions.waive({ ...check, node }),
-    );
+    return waived(
+      charges.map((check) => ({ ...check, node })),
+      this.terms,
+      this.series.seq,
+    ).map((check) => (check.check === TOOL_FAULT ? { ...check, waiver: undefined } : check));
   }
 
   isExcused(state: SearchState, node: string): boolean {

@@ -1,16 +1,11 @@
 // A soak's results are kept node by node. This makes the findings of a job, or of a rack, read as one.
 
 import { cached, groupBy, withFreshKeys } from "../collections.ts";
-import { activeNodes, type Plan } from "../inventory/plan.ts";
+import { activeNodes, type Plan, placeOf } from "../inventory/plan.ts";
 import { SOAK } from "../jobs/soak/checks.ts";
 import { count } from "../wording.ts";
 import { type Check, type Judged, worstCheck } from "./check.ts";
 import type { ByNode } from "./judge-results.ts";
-
-/** `R07 U12` is in the rack R07. */
-function rackOf(place: string | undefined): string | undefined {
-  return place?.replace(/[\s,/-]+R?U ?\d+(-U?\d+)?$/i, "");
-}
 
 function isHot({ check }: Check): boolean {
   return check === SOAK.temperature;
@@ -27,7 +22,7 @@ export class SoakFindings {
   private readonly rackAdvice = new Map<string, string>();
 
   constructor(plan: Plan, current: ByNode) {
-    for (const [rack, nodes] of groupBy(activeNodes(plan), (node) => rackOf(node.rack))) {
+    for (const [rack, nodes] of groupBy(activeNodes(plan), (node) => placeOf(node).rack)) {
       const hot = nodes.filter(({ name }) => current(name)?.findings.some(isHot));
       const advice = `In rack ${rack}, ${hot.length} of ${count(nodes.length, "node")} run hot. Check that rack's cooling: its inlet temperature, airflow or coolant flow.`;
       for (const { name } of rack && hot.length > 1 ? hot : []) this.rackAdvice.set(name, advice);

@@ -1,8 +1,9 @@
 import { distinct, groupBy, median } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
+import { TOOL_FAULT } from "../model/events.ts";
 import { NCCL_TRANSPORT } from "../rules/nccl-network.ts";
 import type { Acceptance } from "./acceptance.ts";
-import { type Check, isUnread } from "./check.ts";
+import { type Check, involvedIn, isUnread, stops } from "./check.ts";
 import { lacksLimit } from "./findings.ts";
 
 const SHARE_OF_THE_FLEET = 0.9;
@@ -28,8 +29,17 @@ function suggestedLimit(id: string, checks: Check[]): string {
     : `  ${id}: ${least} # as the fleet has it`;
 }
 
+/** A skip would hide the fault for good. A tool's own fault counts even where no gate has judged it yet. */
+function mayBeDueToAFault(check: Check, { gates, history }: Acceptance): boolean {
+  const isFaulty = (node: string): boolean =>
+    gates.some(({ cells }) => cells.get(node)?.findings.some(stops)) ||
+    !!history.timeline.of(node).last?.measurements.some(({ id, mishap }) => id === TOOL_FAULT || mishap);
+  return !!check.absent || involvedIn(check).some(isFaulty);
+}
+
 /** Inventory lines that would settle what is unjudged. They are for review: a floor from the fleet passes a fault that it shares. */
-export function suggestedLines({ findings, gates, targets }: Acceptance): string[] {
+export function suggestedLines(acceptance: Acceptance): string[] {
+  const { findings, gates, targets } = acceptance;
   const unjudged = findings.filter(({ outcome }) => outcome === "unjudged");
   const unlimited = gates.flatMap(({ findings: own, cells }) => {
     const ids = new Set(own.filter(lacksLimit).map(({ check }) => check));
@@ -47,13 +57,21 @@ export function suggestedLines({ findings, gates, targets }: Acceptance): string
     ...(virtual ? ["virtual: true"] : []),
     ...(unlimited.length ? ["thresholds:", ...unlimited] : []),
     ...(plugins.length ? ["nccl:", `  rdmaPlugins: ${JSON.stringify(plugins)} # only if they are RDMA`] : []),
-    ...skipLines(unjudged.filter((check) => isUnread(check) && !check.transient && !(virtual && check.rule.bareMetal))),
+    ...skipLines(
+      unjudged.filter(
+        (check) =>
+          isUnread(check) &&
+          !check.transient &&
+          !(virtual && check.rule.bareMetal) &&
+          !mayBeDueToAFault(check, acceptance),
+      ),
+    ),
   ];
 }
 
 function skipLines(unread: Check[]): string[] {
   const lines = [...groupBy(unread, ({ check }) => check)].map(([id, same]) => {
-    return `  - { check: ${id}, nodes: "${toHostlist(distinct(same.flatMap(({ node, hosts }) => node ?? hosts ?? [])))}", reason: "cannot be read here" }`;
+    return `  - { check: ${id}, nodes: "${toHostlist(distinct(same.flatMap(involvedIn)))}", reason: "cannot be read here" }`;
   });
   return lines.length ? ["skip:", ...lines] : [];
 }

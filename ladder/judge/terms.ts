@@ -8,7 +8,8 @@ import type { Mask } from "../inventory/private-text.ts";
 import { EVENT_RULES } from "../model/events.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
-import type { Exceptions } from "./exceptions.ts";
+import type { Check } from "./check.ts";
+import type { Before, Exceptions } from "./exceptions.ts";
 import type { Roster } from "./roster.ts";
 
 /** What stored measurements are judged by: one inventory, on one day, and the baseline if there is one. */
@@ -20,6 +21,13 @@ export interface Terms {
   mask?: Mask;
   /** Whether a check existed when this attempt measured. One that did not is not due from its results. */
   existed?(attempt: number, gate: Gate, check: string): boolean;
+  /** A node as it was at a place in the record, for a result of this gate, and judged by these terms. */
+  before?(terms: Terms, gate: string, node: string, seq: number): Before | undefined;
+}
+
+/** Applies the waivers to the checks of one result, which is at this place in the record. */
+export function waived(checks: Check[], terms: Terms, seq: number): Check[] {
+  return terms.exceptions.waiveAll(checks, (node) => terms.before?.(terms, checks[0]?.gate ?? "", node, seq));
 }
 
 const KEYS = new WeakMap<Plan, string>();

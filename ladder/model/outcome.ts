@@ -26,6 +26,10 @@ export function isWaiting(status: Status): boolean {
   return status === "stale" || status === "blocked" || status === "pending";
 }
 
+export function hasPassed(status: Status): boolean {
+  return status === "pass" || status === "warn" || status === "waived";
+}
+
 export type Verdict = "pass" | "pass-with-exceptions" | "incomplete" | "fail";
 
 export function verdictOf(statuses: Status[]): Verdict {

@@ -31,6 +31,8 @@ export type Ruling = {
   text?: string;
   origin?: string;
   part?: string;
+  /** The number that it was held to, where that is not the limit's own. */
+  bound?: number;
   /** It was held to a value that someone copied into the inventory, as a pin is, and may have mistyped. */
   typed?: true;
   /** What to do, in place of the rule's remedy. */

@@ -18,8 +18,8 @@ function railsOnLeaf(leaf: Neighbour, rails: Rail[]): Found {
   const sharing = rails.flatMap(({ port }, index) => (port?.leaf?.guid === leaf.guid ? index + 1 : []));
   const about = { like: leaf.guid, farEnd: { rails: sharing.length, isAdapter: !!leaf.isAdapter } };
   return leaf.isAdapter
-    ? { ...about, value: `cabled to another adapter, ${leaf.name}`, quote: leaf.guid }
-    : { ...about, value: `rail ${sharing.join("+")}`, quote: placeOf(leaf) };
+    ? { ...about, value: `cabled to another adapter, ${leaf.name}` }
+    : { ...about, value: `rail ${sharing.join("+")}` };
 }
 
 /** Each rail's leaf, as like those of the nodes whose next rail shares a leaf with this one's. */

@@ -1,6 +1,7 @@
 import { distinct } from "../collections.ts";
 import type { Area } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
+import { adapterLabels } from "./adapter-labels.ts";
 import { adapters } from "./adapters.ts";
 import { addresses } from "./addresses.ts";
 import { bmc } from "./bmc.ts";
@@ -47,6 +48,7 @@ export const PROBES: Probe[] = [
   lldp,
   rocePorts,
   adapters,
+  adapterLabels,
   railStates,
   gpus,
   nvlinks,

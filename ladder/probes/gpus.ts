@@ -1,4 +1,5 @@
 import { parseSmi, type SmiGpu, type SmiReport } from "../../parsers/nvidia-smi.ts";
+import { hasNvlink } from "../inventory/plan.ts";
 import { BUSY, TOOL_FAULT } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { gpuPart } from "./facts.ts";
@@ -87,6 +88,7 @@ function cliqueOf({ nvlinkDomain }: SmiGpu): Found | undefined {
   return clique ? { value: clique, like: rack } : undefined;
 }
 
+const label = { compared: "never", occasional: true } as const;
 const inMs = { unit: "ms", occasional: true } as const;
 
 export const gpus: Probe<SmiReport> = {
@@ -124,6 +126,17 @@ export const gpus: Probe<SmiReport> = {
       "GPU model",
       ofEachGpu((gpu) => gpu.name),
       { compared: "never" },
+    ),
+    "gpu.part-number": identity(
+      "GPU part number",
+      ofEachGpu((gpu) => gpu.partNumber ?? undefined),
+      label,
+    ),
+    // A card in a PCIe slot gives a module id too, which is the same on all.
+    "gpu.slot": identity(
+      "GPU's socket",
+      ofEachGpu(({ moduleId }, { spec }) => (moduleId !== null && hasNvlink(spec) ? `module ${moduleId}` : undefined)),
+      label,
     ),
     "gpu.memory": identity(
       "GPU memory",

@@ -20,7 +20,7 @@ function ofEachRail(get: (listed: IbPort, node: ReadNode) => Found, ifMissing = 
   return (all, node) =>
     node.rails.map((rail) => {
       const listed = all.find(({ ca, port }) => ca === rail.port?.adapter && port === rail.port.number);
-      return { ...(listed ? { quote: `CA '${listed.ca}'`, ...get(listed, node) } : ifMissing), part: railPart(rail) };
+      return { ...(listed ? get(listed, node) : ifMissing), part: railPart(rail) };
     });
 }
 

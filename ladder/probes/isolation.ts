@@ -19,7 +19,7 @@ function acsOf(port: Port, redirects: Map<string, boolean>, devices: PciDevice[]
   const device = devices.find((one) => one.pci === port.pci);
   const bridges = device ? bridgesToGpus(device, devices) : [];
   const redirecting = bridges.filter((bridge) => redirects.get(bridge));
-  if (redirecting.length) return { value: `redirects at ${redirecting.join(", ")}`, quote: redirecting[0] };
+  if (redirecting.length) return { value: `redirects at ${redirecting.join(", ")}` };
   return device && bridges.every((bridge) => redirects.has(bridge))
     ? { value: "off" }
     : { value: null, note: "lspci does not show these bridges' extended capabilities" };

@@ -13,7 +13,10 @@ import { xidsIn } from "./xid.ts";
 
 export const JOURNAL_ARGUMENTS = "-k -b --no-pager -q -o short-monotonic";
 
-/** A storm of corrected errors would pass the limit on output. Of each message, the first few and the latest are kept. */
+/**
+ * The lines that matter, after the log's first line as proof that it can be read. A storm of corrected errors would pass
+ * the limit on output, so of each message the first few and the latest are kept.
+ */
 const FILTER = `/^\\[ *[0-9]/ && !seen++ || /${KERNEL_WORDS}/ {
   key = $0; sub(/^[^]]*]/, "", key); gsub(/0x[0-9a-f]+|pid=[0-9]+|[{][0-9]+[}]|(TSC|ADDR|MISC|TIME) [0-9a-f]+/, "", key)
   if (++times[key] > 20) delete kept[last[key]]
@@ -22,14 +25,16 @@ const FILTER = `/^\\[ *[0-9]/ && !seen++ || /${KERNEL_WORDS}/ {
 END { for (at = 1; at <= count; at++) if (at in kept) print kept[at]; exit !seen }`;
 
 /**
- * The lines that matter since boot, after the log's first line as proof that it can be read. The journal comes first
+ * The log since boot through an awk program, which fails unless it has seen a line of it. The journal comes first
  * because dmesg's buffer wraps; without rights, journalctl prints nothing and exits 0.
  */
-const KERNEL_LOG_SCRIPT = `journal="journalctl ${JOURNAL_ARGUMENTS}"
+export function kernelLogScript(filter: string): string {
+  return `journal="journalctl ${JOURNAL_ARGUMENTS}"
 for reader in "$journal" "$SUDO $journal" dmesg "$SUDO dmesg"; do
-  $reader | awk '${FILTER}' && exit
+  $reader | awk '${filter}' && exit
 done
 exit 1`;
+}
 
 const SOURCES: Record<KernelError["source"], [name: string, repair: string]> = {
   driver: [
@@ -79,7 +84,7 @@ function errorsIn(logged: KernelError[], gpus: Gpu[]): Found[] {
 export const kernelLog: Probe<{ xids: KernelEvent[]; errors: KernelError[] }> = {
   name: "kernel log",
   area: "host",
-  script: () => KERNEL_LOG_SCRIPT,
+  script: () => kernelLogScript(FILTER),
   parse(text, { evidence }) {
     if (evidence.exitCode) throw unreadable("the kernel log", text);
     return { xids: parseKernelLog(evidence.stdout), errors: parseKernelErrors(evidence.stdout) };

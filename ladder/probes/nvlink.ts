@@ -33,7 +33,6 @@ export const nvlinks: Probe<NvlinkGpu[]> = {
           value: activeGBps.length,
           part: smiPart(facts.gpus, index),
           note: inactiveNote(inactiveLinks),
-          quote: `GPU ${index}:`,
         })),
       { unit: "links" },
     ),

@@ -35,7 +35,7 @@ function fromEach(section: "hasModule" | "hasCounters", get: (report: LinkReport
 }
 
 /** The lane that is nearest to an end of the module's range, or furthest beyond one. Of light, the weakest unless one is too strong. */
-function sensor(pick: (report: LinkReport) => Sensor | null, title: string, worst: "low" | "high"): Getter<Reports> {
+function sensor(pick: (report: LinkReport) => Sensor | null, worst: "low" | "high"): Getter<Reports> {
   return fromEach("hasModule", (report) => {
     const { values = [], range } = pick(report) ?? {};
     // An active cable that does not say whether it is optical has no light to judge if it gives none.
@@ -43,12 +43,12 @@ function sensor(pick: (report: LinkReport) => Sensor | null, title: string, wors
       return report.isOptical ? { value: null, note: "the module gives no value, or no range" } : { value: NOT_FITTED };
     if (worst === "low" && report.isOptical === false) return { value: NOT_FITTED };
     const [least, most] = [Math.min(...values), Math.max(...values)];
-    return { value: most > range[1] || (worst === "high" && least >= range[0]) ? most : least, range, quote: title };
+    return { value: most > range[1] || (worst === "high" && least >= range[0]) ? most : least, range };
   });
 }
 
-function errorRate(pick: (report: LinkReport) => number | null, title: string): Getter<Reports> {
-  return fromEach("hasCounters", (report) => ({ value: pick(report), quote: title }));
+function errorRate(pick: (report: LinkReport) => number | null): Getter<Reports> {
+  return fromEach("hasCounters", (report) => ({ value: pick(report) }));
 }
 
 /** From HDR on, InfiniBand repeats what FEC could not repair, and counts a symbol error only for what is still wrong. */
@@ -97,34 +97,30 @@ export const signal: Probe<Reports> = {
     ),
     "module.temperature": state(
       "Module temperature",
-      sensor(({ temperatureC }) => temperatureC, "Temperature [C]", "high"),
+      sensor(({ temperatureC }) => temperatureC, "high"),
       { unit: "C", drifts: true },
     ),
     "module.received-light": state(
       "Received light",
-      sensor(({ receivedDbm }) => receivedDbm, "Rx Power Current", "low"),
+      sensor(({ receivedDbm }) => receivedDbm, "low"),
       { unit: "dBm", drifts: true },
     ),
     "module.sent-light": state(
       "Sent light",
-      sensor(({ sentDbm }) => sentDbm, "Tx Power Current", "low"),
+      sensor(({ sentDbm }) => sentDbm, "low"),
       { unit: "dBm", drifts: true },
     ),
     "link.raw-ber": state(
       "Raw bit error rate",
-      errorRate(({ rawBer }) => rawBer, "Raw Physical BER"),
+      errorRate(({ rawBer }) => rawBer),
       { drifts: true },
     ),
     "link.effective-ber": state(
       "Effective bit error rate",
-      errorRate(({ effectiveBer }) => effectiveBer, "Effective Physical BER"),
+      errorRate(({ effectiveBer }) => effectiveBer),
       average,
     ),
-    "link.symbol-ber": state(
-      "Symbol error rate",
-      ofSymbols(errorRate(({ symbolBer }) => symbolBer, "Symbol BER")),
-      average,
-    ),
+    "link.symbol-ber": state("Symbol error rate", ofSymbols(errorRate(({ symbolBer }) => symbolBer)), average),
     "link.effective-errors": counter(
       "Errors that FEC could not repair",
       fromEach("hasCounters", (report) => ({

@@ -30,6 +30,8 @@ export const AttemptHead = Type.Object({
   catalogue: Type.Record(Text(), List(Text())),
   /** The options that narrowed or widened the run, as they would be typed. */
   request: Text(),
+  /** The command that made a run, if it was not `run`. It needs no inventory to be named. */
+  command: Optional(Text()),
   inventoryPath: Text(),
   plan: Type.Unsafe<Plan>({ type: "object", required: ["nodes", "specs"] }),
 });
@@ -158,6 +160,14 @@ export interface Attempt extends AttemptHead {
   entries: Entry[];
   /** The last one that a run was given. It holds for the later attempts too. */
   baseline?: Snapshot;
+}
+
+/** What an attempt was asked for, from its `request`. */
+export function optionsOf({ request }: Attempt): { gate?: string; nodes?: string; watch?: string; keepGoing: boolean } {
+  const [gate, nodes, watch] = ["gate", "nodes", "watch"].map(
+    (name) => new RegExp(`--${name} (.+?)(?= --|$)`, "s").exec(request)?.[1],
+  );
+  return { gate, nodes, watch, keepGoing: request.includes("--keep-going") };
 }
 
 /** An acceptance folder as read. */

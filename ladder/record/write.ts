@@ -111,7 +111,7 @@ export class AttemptWriter {
   constructor(
     private readonly record: AcceptanceRecord,
     inventory: LoadedInventory,
-    { baseline, ...details }: Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "baseline">,
+    { baseline, ...details }: Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "command" | "baseline">,
     private readonly clock: Clock = systemClock,
   ) {
     const head: AttemptHead = {

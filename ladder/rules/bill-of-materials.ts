@@ -34,9 +34,10 @@ export function amountLimit(spec: Spec, id: NumberLimitId, { unit, ofThePin = 1,
       const lacking = isShort && listedBy ? peers.oddKinds(listedBy, node).lacking : [];
       // Where the parts' places differ from node to node, they name nothing.
       const part = lacking.length === usual - value && isShort ? `lacks ${some(lacking, 8)}` : undefined;
-      if (pin !== undefined && value < pin * ofThePin) return { met: false, text: pinText, part, typed: true };
+      if (pin !== undefined && value < pin * ofThePin)
+        return { met: false, text: pinText, part, bound: pin, typed: true };
       const likeOthers = { text: `${withUnit(usual, unit)}, as on like nodes`, origin: "the node's group" };
-      if (isShort) return { ...likeOthers, met: false, part };
+      if (isShort) return { ...likeOthers, met: false, part, bound: usual };
       if (pin !== undefined) return { met: true, typed: true };
       return value > usual * (1 + slack) ? { ...likeOthers, met: false, remedy: CHECK_THE_ORDER } : true;
     },

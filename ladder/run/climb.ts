@@ -7,6 +7,7 @@ import { durationSeconds } from "../inventory/duration.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { loadsAsHard } from "../jobs/rail-search.ts";
 import type { Cell, Standing } from "../judge/cells.ts";
+import { standingOn } from "../judge/cells.ts";
 import { type Check, type Failure, isFault, stops } from "../judge/check.ts";
 import { PASSES_DUE } from "../judge/corruption.ts";
 import { owesUplinks } from "../judge/rails/owed-uplinks.ts";
@@ -68,6 +69,11 @@ class Climb {
       await this.climbGate(gate);
     }
     await this.closeWindows();
+  }
+
+  /** A run of all nodes keeps those that are excluded in its count. */
+  private shown(standing: Standing, nodes: string[]): Standing {
+    return this.request.options.nodes === undefined ? standing : standingOn(standing, nodes);
   }
 
   private targets(nodes: string[]): Target[] {
@@ -193,7 +199,8 @@ class Climb {
     // Like the nodes, the fabric is read in every run that comes this far.
     if (gate.kind === "scan") await session.scan(without(this.climbing, unfit), true);
     const standing = this.session.standing(gate);
-    if (!stop.aborted) progress.gateDone(standing, due.length);
+    const asked = this.request.askedAt(gate);
+    if (!stop.aborted && asked.length) progress.gateDone(this.shown(standing, asked), due.length);
     const findingsOn = (node: string): Check[] => standing.cells.get(node)?.findings.filter(stops) ?? [];
     const stopped = this.climbing.filter((node) => findingsOn(node).length);
     const mayClimbOn = (node: string): boolean =>
@@ -261,7 +268,7 @@ class Climb {
     const watchedSeconds = finished && request.watchSeconds ? await watch(request.watchSeconds, means) : undefined;
     await this.close(session.unclosed, watchedSeconds);
     await session.scanAgain();
-    progress.gateDone(this.session.standing(recheck), session.opened.size);
+    progress.gateDone(this.shown(session.standing(recheck), request.nodes), session.opened.size);
   }
 
   private async close(nodes: string[], watchedSeconds?: number): Promise<void> {

@@ -70,11 +70,9 @@ function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
     if (node === undefined && !part)
       file.complain(
         ["waivers", index, "node"],
-        "missing; expected one node, or for a switch or a link its name under `part`",
+        "missing; expected a node or a hostlist, or for a switch or a link its name under `part`",
       );
-    if (node !== undefined && nodes.length && !nodes.some(({ name }) => name === node)) {
-      file.complain(["waivers", index, "node"], `expected one of the inventory's nodes, found "${node}"`);
-    }
+    if (node !== undefined && nodes.length) file.at(["waivers", index, "node"], () => selectNodes(node, nodes));
     if (new Date(expires).toJSON()?.slice(0, 10) !== expires)
       file.complain(["waivers", index, "expires"], `${expires} is no date`);
   }

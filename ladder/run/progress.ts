@@ -4,7 +4,7 @@ import { applyRules } from "../judge/apply-rules.ts";
 import type { Standing } from "../judge/cells.ts";
 import { type Check, stops } from "../judge/check.ts";
 import { NO_PEERS } from "../judge/fleet.ts";
-import type { Terms } from "../judge/terms.ts";
+import { type Terms, waived } from "../judge/terms.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Target } from "../probes/target.ts";
 
@@ -36,14 +36,14 @@ export function stoppersAtFirstSight(
   gate: Gate,
   { name, spec, plan }: Target,
   measurements: Measurement[],
-  { exceptions }: Terms,
+  terms: Terms,
 ): Check[] {
-  const isSkipped = (check: string): boolean => exceptions.skipsCheck(gate.id, check, [name]);
+  const isSkipped = (check: string): boolean => terms.exceptions.skipsCheck(gate.id, check, [name]);
   const checks = applyRules(
     measurements,
     rulesOf(gate, spec, plan),
     { gate: gate.id, node: name, peers: NO_PEERS, isSkipped },
     true,
   );
-  return checks.filter((check) => !check.absent && stops(exceptions.waive(check)));
+  return waived(checks, terms, Number.POSITIVE_INFINITY).filter((check) => !check.absent && stops(check));
 }

@@ -23,6 +23,8 @@ export interface RunOptions {
   note?: string;
   watch?: string;
   soak?: string;
+  /** The command that runs it, if that is not `run`. */
+  command?: string;
 }
 
 export interface Request {
@@ -77,10 +79,12 @@ export function resolveRequest(plan: Plan, options: RunOptions): Request {
 }
 
 /** What the record keeps of a request. Its note is about the nodes that it names. */
-export function headOf(request: Request): Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "baseline"> {
+export function headOf(
+  request: Request,
+): Pick<Attempt, "kind" | "note" | "noteNodes" | "request" | "command" | "baseline"> {
   const { note, options, nodes, baseline } = request;
   const noteNodes = note && options.nodes !== undefined ? nodes : undefined;
-  return { kind: "run", note, noteNodes, request: describeRequest(request), baseline };
+  return { kind: "run", note, noteNodes, request: describeRequest(request), command: options.command, baseline };
 }
 
 function describeRequest({ options, baseline }: Request): string {

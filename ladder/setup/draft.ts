@@ -235,6 +235,8 @@ export async function draftInventory(
     ...(seen.every(({ facts }) => facts.hypervisor)
       ? ["# The nodes report a hypervisor, so bare-metal checks do not apply.", "virtual: true\n"]
       : []),
+    "# Where the nodes stand, for the work list: a CSV file with the columns node, rack and position.",
+    "# racks: racks.csv\n",
     ...railLines(spec, seen, remarks),
     ...network.lines,
     ...soakLines(plan, seen),

@@ -2,6 +2,7 @@
 
 import { distinct } from "../collections.ts";
 import type { ToolName } from "../inventory/schema.ts";
+import { LABEL_ARGUMENTS } from "../probes/adapter-labels.ts";
 import { smartArguments } from "../probes/drives.ts";
 import { EVENT_LOG_ARGUMENTS } from "../probes/event-log.ts";
 import { COUNTER_OPTIONS } from "../probes/fabric.ts";
@@ -24,7 +25,7 @@ const ALWAYS: Allowed[] = [
   ["smpquery", "-C * -P * -D nodeinfo 0\\,*"],
   ["smpquery", "-C * -P * -D nodedesc 0\\,*"],
   ["lldpctl", "-f json"],
-  ["lspci", LSPCI_ARGUMENTS.replaceAll(":", "\\:")],
+  ...[LSPCI_ARGUMENTS, LABEL_ARGUMENTS].map((words): Allowed => ["lspci", words.replaceAll(":", "\\:")]),
   ["journalctl", JOURNAL_ARGUMENTS],
   ["dmesg", '""'],
   ["nvidia-imex-ctl", "-N"],

@@ -1,78 +1,12 @@
-import { distinct, groupBy, withFreshKeys } from "../../ladder/collections.ts";
+import { distinct, groupBy } from "../../ladder/collections.ts";
 import { editsBetween } from "../../ladder/inventory/edits.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { type Cell, isCurrent } from "../../ladder/judge/cells.ts";
 import { describeChange } from "../../ladder/judge/changes.ts";
-import { type Check, type Judged, stops } from "../../ladder/judge/check.ts";
 import { leaves } from "../../ladder/probes/leaves.ts";
-import type { Attempt } from "../../ladder/record/entries.ts";
-import { findingLine } from "../finding-groups.ts";
+import { type Repair, repairsOf } from "../history.ts";
 import { utc } from "./identity.ts";
 import { capped, shortened } from "./marks.ts";
-
-export interface Repair {
-  node: string;
-  gate: string;
-  /** "passed on attempt 3" */
-  now: string;
-  failures: { attempt: number; finding: string }[];
-  notes: string[];
-  changes: string[];
-}
-
-function stoppersOf({ findings }: Judged, node: string): Check[] {
-  return findings.filter((check) => stops(check) && (check.node ?? node) === node);
-}
-
-function whatBecameOf(cell: Cell, failed: Judged[]): string {
-  const { status, result, findings } = cell;
-  if (findings.some(({ edits }) => edits?.length)) return "passes only under the edited inventory";
-  if (findings.some(({ needsNoteOn }) => needsNoteOn))
-    return `no failure on attempt ${result?.attempt}, and no explanation`;
-  const word = ["pass", "warn"].includes(status) ? "passed" : status === "fail" ? "failed" : status;
-  if (!result || !isCurrent(cell)) return word;
-  const isRejudged = word === "passed" && failed.some(({ seq }) => seq === result.seq);
-  return isRejudged
-    ? `passes as measured on attempt ${result.attempt}, judged anew`
-    : `${word} on attempt ${result.attempt}`;
-}
-
-/** Every node and gate that once failed, with what became of it and what happened in between. */
-export function repairsOf({ gates, record, history }: Acceptance): Repair[] {
-  return gates.flatMap(({ gate, cells }) =>
-    [...history.past(gate)].flatMap(([node, judgements]) => {
-      const cell = cells.get(node);
-      const result = cell?.result;
-      // The current result is a repair's only if it no longer fails.
-      const isPast = ({ seq }: Judged): boolean => seq !== result?.seq || !result.findings.some(stops);
-      const stopped = judgements.map((one) => one.result).filter((one) => stoppersOf(one, node).length && isPast(one));
-      const failed = withFreshKeys(stopped, ({ seq }) => [String(seq)]);
-      const [first] = failed;
-      if (!cell || !first) return [];
-      const isAbout = ({ noteNodes }: Attempt): boolean => noteNodes?.includes(node) ?? true;
-      return {
-        node,
-        gate: gate.id,
-        now: whatBecameOf(cell, failed),
-        failures: failed.map((one) => {
-          const [check] = stoppersOf(one, node) as [Check];
-          return { attempt: one.attempt, finding: `${check.title}, ${findingLine({ ...check, node: null })}` };
-        }),
-        notes: distinct(
-          record.attempts
-            .slice(first.attempt)
-            .filter(isAbout)
-            .flatMap(({ note }) => note ?? []),
-        ),
-        changes: history.timeline
-          .of(node)
-          .changes.filter(({ seq }) => seq > first.seq && seq <= (result?.seq ?? 0))
-          .map((change) => describeChange(change, history.terms.mask)),
-      };
-    }),
-  );
-}
 
 export function attemptsView(acceptance: Acceptance): object {
   const { attempts } = acceptance.record;
@@ -82,7 +16,7 @@ export function attemptsView(acceptance: Acceptance): object {
     ({ attempt }) => attempt,
   );
   const rows = attempts.map(
-    ({ number, kind, startedAt, operator, note, request, entries, plan, toolVersion }, index) => {
+    ({ number, kind, startedAt, operator, note, noteNodes, request, entries, plan, toolVersion }, index) => {
       const measured = [
         ...groupBy(
           entries
@@ -119,6 +53,8 @@ export function attemptsView(acceptance: Acceptance): object {
         operator,
         toolVersion,
         note,
+        about: noteNodes && toHostlist(noteNodes),
+        nodes: toHostlist([...nodes, ...(noteNodes ?? [])]),
         request,
         what:
           kind !== "run"
@@ -144,8 +80,8 @@ export function attemptsView(acceptance: Acceptance): object {
       const { changes: all, failures, ...repair } = same[0] as Repair;
       return {
         ...repair,
-        node: shortened(toHostlist(same.map(({ node }) => node)), 120),
-        failures: failures.slice(-4).map(({ attempt, finding }) => ({ attempt, finding: shortened(finding, 200) })),
+        nodes: toHostlist(same.map(({ node }) => node)),
+        failures,
         changes: capped(all, 4),
       };
     },

@@ -2,31 +2,60 @@ import { distinct, groupBy } from "../../ladder/collections.ts";
 import { rulesOf, toolsInUse } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import type { Standing } from "../../ladder/judge/cells.ts";
+import { isCurrent, type Standing } from "../../ladder/judge/cells.ts";
 import { EVENT_RULES } from "../../ladder/model/events.ts";
-import { count } from "../../ladder/wording.ts";
+import { NO_EVENT } from "../../ladder/model/measurement.ts";
+import type { Rule } from "../../ladder/model/rule.ts";
+import { DECLARED } from "../../ladder/probes/catalogue.ts";
+import { count, withUnit } from "../../ladder/wording.ts";
+import { type Figures, type Range, widen } from "./checks.ts";
 import { capped, shortened } from "./marks.ts";
 
-/** Each check that applies, with its limit and where that comes from. Groups are named only where they differ. */
-export function criteriaView({ plan, gates }: Acceptance): object[] {
+function rangeText({ low, high, texts }: Range, unit: string | undefined): string {
+  const numbers =
+    low === undefined
+      ? []
+      : [low === high ? withUnit(low, unit) : `${withUnit(low, unit && " ").trim()} to ${withUnit(high ?? low, unit)}`];
+  const words = texts.size > 3 ? ["several values"] : [...texts].map((text) => shortened(text, 48));
+  return [...numbers, ...words].join("; ") || "not read";
+}
+
+/** An event leaves no check where it did not happen. It applied if its source was read for a result that counts. */
+function wasWatchedFor(rule: Rule, { cells }: Standing, { history }: Acceptance): boolean {
+  const { probe, occasional } = DECLARED.get(rule.differenceOf ?? rule.id) ?? {};
+  const wasRead = (node: string): boolean => !!probe && !!history.timeline.of(node).last?.probes.includes(probe.name);
+  return rule.kind === "event" && !!occasional && [...cells].some(([node, cell]) => isCurrent(cell) && wasRead(node));
+}
+
+/** Each check that applied, with what was measured, its limit and where that comes from. Groups are named only where they differ. */
+export function criteriaView(acceptance: Acceptance, figures: Figures): object[] {
+  const { plan, gates } = acceptance;
   const specs = Object.entries(plan.specs);
-  return gates.map(({ gate }) => {
+  return gates.map((standing) => {
+    const { gate } = standing;
     const all = specs.flatMap(([group, spec]) =>
       rulesOf(gate, spec, plan)
         .slice(EVENT_RULES.length)
         .flatMap((rule) => (rule.limit ? { group, rule, limit: rule.limit } : [])),
     );
-    const rows = [...groupBy(all, ({ rule, limit }) => `${rule.id} ${limit.text} ${limit.origin}`).values()].flatMap(
-      (same) =>
-        same.slice(0, 1).map(({ rule, limit }) => ({
-          id: rule.id,
-          title: rule.title,
-          limit: `${limit.text}${rule.peers ? `; within ${rule.peers.percent}% of the median` : ""}${rule.severity === "warn" ? " (warning)" : ""}`,
-          origin: limit.origin,
-          groups: same.length < specs.length ? shortened(same.map(({ group }) => group).join(", "), 80) : undefined,
-        })),
-    );
-    return { gate: gate.id, ...capped(rows, 80) };
+    const alike = groupBy(all, ({ rule, limit }) => `${rule.id} ${rule.title} ${limit.text} ${limit.origin}`);
+    const rows = [...alike.values()].flatMap((same) => {
+      const [{ rule, limit }] = same as [(typeof all)[number]];
+      const ranges = same.flatMap(
+        ({ group }) => figures.get(gate.id)?.get(rule.id)?.ranges.get(`${group} ${rule.title}`) ?? [],
+      );
+      if (!ranges.length && !wasWatchedFor(rule, standing, acceptance)) return [];
+      const range: Range = { texts: new Set(ranges.length ? [] : [NO_EVENT]) };
+      for (const value of ranges.flatMap(({ low, high, texts }) => [low, high, ...texts])) widen(range, value);
+      return {
+        title: rule.title,
+        measured: rangeText(range, rule.unit),
+        limit: `${limit.text}${rule.peers ? `; within ${rule.peers.percent}% of the median` : ""}${rule.severity === "warn" ? " (warning)" : ""}`,
+        origin: limit.origin,
+        groups: same.length < specs.length ? shortened(same.map(({ group }) => group).join(", "), 80) : undefined,
+      };
+    });
+    return { gate: gate.id, title: gate.title, ...capped(rows, 80) };
   });
 }
 
@@ -56,6 +85,7 @@ export function methodView(acceptance: Acceptance): object {
     return {
       name: same[0]?.name,
       sha256: same[0]?.sha256,
+      hosts: toHostlist(nodes),
       nodes: nodes.length === targets.size ? count(nodes.length, "node") : shortened(toHostlist(nodes), 60),
     };
   });

@@ -1,8 +1,9 @@
 // The fabric as leaves below their spines. Sound links are faint, or one band where they are too many to tell apart.
 
 import { distinct, groupBy } from "../../ladder/collections.ts";
+import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { type Check, statusOf } from "../../ladder/judge/check.ts";
+import { type Check, involvedIn, statusOf } from "../../ladder/judge/check.ts";
 import type { Layout, Pod } from "../../ladder/judge/fabric/layout.ts";
 import type { Scan } from "../../ladder/judge/fabric/scans.ts";
 import type { History } from "../../ladder/judge/history.ts";
@@ -182,6 +183,8 @@ export function fabricPicture({ history, plan, findings }: Acceptance): object |
       named.map((check, place) => ({
         number: place + 1,
         status: statusOf(check),
+        gate: check.gate,
+        nodes: toHostlist(involvedIn(check)),
         text: shortened(`${check.title}: ${findingLine(check)}`, 200),
       })),
       24,

@@ -8,8 +8,9 @@ import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
 import { endsOf } from "../../ladder/judge/findings.ts";
 import type { Rule } from "../../ladder/model/rule.ts";
 import { count } from "../../ladder/wording.ts";
+import { observedText } from "../finding-groups.ts";
 import { scale, ticks } from "./axes.ts";
-import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
+import { checksOf, type Figures, worstOf } from "./checks.ts";
 import { spreadOf } from "./spread.ts";
 
 function ruleFor(
@@ -33,7 +34,7 @@ const SWEEPS = [
 ];
 
 /** Busbw against message size: the median and the slowest of the jobs that count, with the floor. */
-export function sweepFigures(acceptance: Acceptance): object[] {
+export function sweepFigures(acceptance: Acceptance, figures: Figures): object[] {
   return SWEEPS.flatMap(({ gate, check, title, tests }) => {
     const standing = acceptance.gates.find((one) => one.gate.id === gate) as Standing;
     const counts = (node: string, attempt: number): boolean =>
@@ -49,12 +50,16 @@ export function sweepFigures(acceptance: Acceptance): object[] {
       return points.length && hosts.some((node) => counts(node, entry.attempt))
         ? {
             hosts,
+            evidence: "evidence" in entry ? entry.evidence : undefined,
             points: points.map(({ part, value }) => [Math.round(Math.log2(Number(part))), Number(value)] as const),
           }
         : [];
     });
-    const [slowest] = jobs.toSorted((a, b) => (a.points.at(-1)?.[1] ?? 0) - (b.points.at(-1)?.[1] ?? 0));
-    if (!slowest) return [];
+    const [lowest] = worstOf(figures, gate, check)
+      .filter(({ observed }) => observed !== null)
+      .sort((a, b) => Number(a.observed) - Number(b.observed));
+    const slowest = jobs.find(({ evidence }) => evidence === lowest?.evidence);
+    if (!lowest || !slowest) return [];
     // The retries around one bad node would drag the median down.
     const firsts = withFreshKeys(jobs, ({ hosts }) => hosts);
     const typical = [
@@ -71,7 +76,8 @@ export function sweepFigures(acceptance: Acceptance): object[] {
       points.map(([size, busbw]) => `${x(size)},${y(busbw)}`).join(" ");
     return {
       title,
-      caption: `${count(jobs.length, "job")}; slowest ${slowest.points.at(-1)?.[1]} GB/s${slowest.hosts.length <= 2 ? ` (${slowest.hosts.join(", ")})` : ""}`,
+      gate,
+      caption: `${count(jobs.length, "job")}; slowest ${observedText(lowest)}${slowest.hosts.length <= 2 ? ` (${slowest.hosts.join(", ")})` : ""}`,
       median: line(typical),
       slowest: line(slowest.points),
       floor: floor && { y: y(floor), label: `floor ${floor}` },
@@ -82,19 +88,19 @@ export function sweepFigures(acceptance: Acceptance): object[] {
 }
 
 /** For each benchmark, how the nodes' worst values spread. */
-export function spreadFigures({ gates }: Acceptance, worst: WorstByNode): object[] {
+export function spreadFigures({ gates }: Acceptance, figures: Figures): object[] {
   const isBenchmark = ([check]: Iterable<Check>): boolean => !!check?.rule.peers && check.rule.limit?.sense === "min";
   return gates
     .filter(({ gate }) => gate.load)
-    .flatMap(({ gate }) => [...(worst.get(gate.id)?.values() ?? [])])
-    .flatMap((byNode) => (isBenchmark(byNode.values()) && spreadOf(byNode)) || []);
+    .flatMap(({ gate }) => [...(figures.get(gate.id)?.values() ?? [])])
+    .flatMap(({ worst }) => (isBenchmark(worst.values()) && spreadOf(worst)) || []);
 }
 
 /** One-way copies between the GPUs of the node with the slowest pair. */
-export function heatMap({ gates }: Acceptance, worst: WorstByNode): object | undefined {
+export function heatMap({ gates }: Acceptance, figures: Figures): object | undefined {
   const node = worstCheck([
-    ...worstOf(worst, "p2p", "p2p.access").filter(isFinding),
-    ...worstOf(worst, "p2p", "p2p.one-way"),
+    ...worstOf(figures, "p2p", "p2p.access").filter(isFinding),
+    ...worstOf(figures, "p2p", "p2p.one-way"),
   ])?.node;
   const cell = gates.find(({ gate }) => gate.id === "p2p")?.cells.get(node ?? "");
   const pairs = (cell ? checksOf(cell) : []).filter(

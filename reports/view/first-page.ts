@@ -1,42 +1,61 @@
-import { cached, distinct, without } from "../../ladder/collections.ts";
-import { ladderOf, rulesOf } from "../../ladder/gates/catalogue.ts";
+// The page that is signed. Its readers have not seen the tool, so it names checks and gates by their titles.
+
+import { cached, distinct, groupBy } from "../../ladder/collections.ts";
+import { rulesOf } from "../../ladder/gates/catalogue.ts";
+import { toHostlist } from "../../ladder/inventory/hostlist.ts";
+import { gpuCount, specOf } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
+import { causesOf } from "../../ladder/judge/causes.ts";
 import type { Standing } from "../../ladder/judge/cells.ts";
 import { type Check, isFinding, statusOf, worstCheck } from "../../ladder/judge/check.ts";
-import { type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
+import { comparisonOf } from "../../ladder/judge/compare.ts";
+import { hasPassedSoFar, healthySoFar, type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
+import type { Status } from "../../ladder/model/outcome.ts";
 import { count, elapsed, withCommas } from "../../ladder/wording.ts";
-import { editLines } from "../edits.ts";
-import { findingLine, groupFindings, observedText } from "../finding-groups.ts";
-import { gatesOff, notTested } from "../not-tested.ts";
-import { type WorstByNode, worstOf } from "./checks.ts";
+import { editsOf } from "../edits.ts";
+import { groupFindings, observedText } from "../finding-groups.ts";
+import { repairsOf } from "../history.ts";
+import { notTested } from "../not-tested.ts";
+import { type Item, worklistOf } from "../work/worklist.ts";
+import { type Figures, worstOf } from "./checks.ts";
+import { exceptionsOf } from "./exceptions.ts";
 import { utc } from "./identity.ts";
-import { capped, shortened } from "./marks.ts";
+import { capped, MARKS, shortened } from "./marks.ts";
 
-function meaning({ verdict, gates, plan, findings }: Acceptance, tally: Tally): string {
+/** No page holds more of one list. */
+const MOST_ROWS = 70;
+
+const PLAIN_WORDS: Partial<Record<Status, string>> = {
+  unjudged: "No verdict",
+  error: "Not measured",
+  stale: "Out of date",
+  blocked: "Not reached",
+};
+
+/** Puts each check's title in place of its id. */
+function wordingFor({ plan, gates, findings }: Acceptance): (text: string) => string {
+  const rules = gates.flatMap(({ gate }) => Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan)));
+  const titles = new Map(
+    [...rules, ...findings.map(({ rule }) => rule)].toReversed().map(({ id, title }) => [id, title]),
+  );
+  return (text) =>
+    text.replaceAll("`", "").replace(/(?<![\w./-])[a-z][\w-]*(\.[\w-]+)+/g, (id) => titles.get(id) ?? id);
+}
+
+function meaning({ verdict, plan }: Acceptance, tally: Tally, exceptions: number): string {
   const ordered = count(plan.nodes.length, "node");
-  const stoppedAt = gates.find(({ status }) => status === "fail")?.gate.id;
-  const waived = distinct(findings.flatMap(({ waiver, node }) => (waiver && node) || []));
-  const inTheFabric = findings.filter(({ waiver, node }) => waiver && !node);
-  const loosened = findings.filter(({ edits }) => edits?.length);
-  const exceptions = [
-    waived.length && `${count(waived.length, "node")} with a waived failure`,
-    inTheFabric.length && `${count(inTheFabric.length, "waived failure")} of the fabric`,
-    loosened.length && `${count(loosened.length, "failure")} removed by an edit of the inventory`,
-    findings.some(({ edits }) => edits?.length === 0) && "corruption on GPUs that were neither replaced nor updated",
-    tally.excluded.length && `${count(tally.excluded.length, "node")} excluded`,
-    plan.skip.length && `${plan.skip.length} of its gates or checks skipped`,
-  ];
   return {
     pass: `The cluster meets the criteria in this report, on ${plan.nodes.length === 1 ? "its one node" : `all ${ordered}`}.`,
-    "pass-with-exceptions": `The cluster meets the criteria in this report, except for: ${exceptions.filter(Boolean).join(", ")}.`,
+    "pass-with-exceptions": `The cluster meets the criteria in this report, apart from ${exceptions === 1 ? "the exception" : `the ${withCommas(exceptions)} exceptions`} below.`,
     incomplete:
       "Nothing that was measured failed, but not everything was measured and judged. The cluster is not accepted yet.",
-    fail: `The cluster does not meet the criteria. ${tally.failed.length ? `${withCommas(tally.failed.length)} of ${ordered} failed` : "A fault that no one node explains was found"}, first at the ${stoppedAt} gate.`,
+    fail: `The cluster does not meet the criteria. ${tally.failed.length ? `${withCommas(tally.failed.length)} of ${ordered} failed` : "A fault that no one node explains was found"}.`,
   }[verdict];
 }
 
 /** A gate's worst finding, or else the worst value of the check that stands for it. */
-function worstAt({ plan }: Acceptance, { gate, findings }: Standing, worst: WorstByNode): Check | undefined {
+function worstAt(acceptance: Acceptance, { gate }: Standing, figures: Figures): Check | undefined {
+  const { plan } = acceptance;
   const headlines = distinct(
     Object.values(plan.specs).flatMap((spec) =>
       rulesOf(gate, spec, plan)
@@ -44,8 +63,10 @@ function worstAt({ plan }: Acceptance, { gate, findings }: Standing, worst: Wors
         .map(({ id }) => id),
     ),
   );
-  const [group] = groupFindings(findings.filter((check) => statusOf(check) !== "warn"));
-  return worstCheck(group?.members ?? headlines.flatMap((id) => worstOf(worst, gate.id, id)));
+  const [group] = groupFindings(
+    causesOf(acceptance).filter((cause) => cause.gate === gate.id && statusOf(cause) !== "warn"),
+  );
+  return worstCheck(group?.members ?? headlines.flatMap((id) => worstOf(figures, gate.id, id)));
 }
 
 /** How long benchmarks ran on each node, in the attempts whose results count. */
@@ -66,67 +87,130 @@ function timeUnderLoad({ gates, history }: Acceptance): string {
   return `${distinct([times[0], times.at(-1)].map((ms) => elapsed(ms ?? 0))).join(" to ")} per node`;
 }
 
-export function firstPage(acceptance: Acceptance, worst: WorstByNode): object {
-  const { plan, record, verdict, gates, findings } = acceptance;
+function rungOf(standing: Standing, acceptance: Acceptance, figures: Figures, plain: (text: string) => string): object {
+  const { gate, status } = standing;
+  const check = worstAt(acceptance, standing, figures);
+  const cells = [...standing.cells.values()];
+  // Where all nodes measure the same, none is the worst.
+  const differs =
+    check && worstOf(figures, check.gate, check.check).some(({ observed }) => observed !== check.observed);
+  const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
+  const isSoFar = hasPassedSoFar(standing);
+  const passed = cells.filter((cell) => cell.status === "pass" || cell.status === "warn").length;
+  return {
+    number: acceptance.gates.indexOf(standing) + 1,
+    title:
+      gate.kind === "soak" && acceptance.plan.soak ? `${gate.title}, ${acceptance.plan.soak.duration}` : gate.title,
+    status,
+    word: isSoFar ? "Passed so far" : (PLAIN_WORDS[status] ?? MARKS[status].word),
+    passed: `${withCommas(passed)} of ${withCommas(cells.length)}`,
+    what: check && shortened(`${check.title}${where ? `, ${where}` : ""}`, 48),
+    observed: check && shortened(plain(observedText(check)), 32),
+    limit: check && shortened(plain(check.limit.replace(/, as (on|in) .*/, "")), 30),
+  };
+}
+
+function countsOf(acceptance: Acceptance, tally: Tally, items: Item[]): object[] {
+  const { plan, targets } = acceptance;
+  const accepted = new Set([...tally.passed, ...tally.waived]);
+  const gpus = plan.nodes.map((node) => {
+    const ordered = gpuCount(specOf(plan, node));
+    // A node may be accepted with a GPU fewer.
+    const fitted = Math.min(ordered, targets.get(node.name)?.facts.gpus.length ?? 0);
+    return { ordered, accepted: accepted.has(node.name) ? fitted : 0 };
+  });
+  const total = (kind: "ordered" | "accepted"): number => gpus.reduce((sum, own) => sum + own[kind], 0);
+  const done = repairsOf(acceptance).flatMap(({ node, gate, now, isBlamed }) =>
+    now.startsWith("passed") ? `${gate} ${isBlamed && node}` : [],
+  );
+  return Object.entries({
+    "nodes ordered": plan.nodes.length,
+    "nodes accepted": accepted.size,
+    "GPUs ordered": total("ordered"),
+    "GPUs accepted": total("accepted"),
+    "repairs open": items.length,
+    "repairs made": distinct(done).length,
+  }).map(([name, number]) => ({ name, number: withCommas(number) }));
+}
+
+function namesOf(acceptance: Acceptance, tally: Tally): object[] {
+  const healthy = new Set(healthySoFar(acceptance, tally));
+  return Object.entries({
+    Failed: tally.failed,
+    "No verdict": tally.incomplete.filter((node) => !healthy.has(node)),
+    "Healthy so far": [...healthy],
+  }).flatMap(([name, nodes]) =>
+    nodes.length
+      ? { name, size: withCommas(nodes.length), nodes: shortened(toHostlist(nodes), name === "Failed" ? 1500 : 240) }
+      : [],
+  );
+}
+
+/** Nodes with the same fault and the same repair share a line. */
+function repairLines(items: Item[]): string[] {
+  return [...groupBy(items, ({ node, title, action }) => `${!node} ${title} ${action}`).values()].map((same) => {
+    const [{ title, found, action }] = same as [Item];
+    const nodes = toHostlist(same.flatMap(({ node }) => node ?? []));
+    const seen =
+      same.length > 1
+        ? ` (${count(same.length, "repair")})`
+        : found.length > 1
+          ? ""
+          : `, ${found[0]?.replace(/, as on .*/, "")}`;
+    return `${nodes ? `${shortened(nodes, 160)}: ` : ""}${shortened(`${title}${seen}`, 130)}. ${shortened(action, 110)}.`;
+  });
+}
+
+/** `3, 5 to 7 and 9`: gates by their numbers in the table. */
+function byNumber(ids: string[], { gates }: Acceptance): string {
+  const runs: number[][] = [];
+  for (const [index, { gate }] of gates.entries()) {
+    if (!ids.includes(gate.id)) continue;
+    if (runs.at(-1)?.at(-1) === index) runs.at(-1)?.push(index + 1);
+    else runs.push([index + 1]);
+  }
+  const spans = runs.map((run) => (run.length > 1 ? `${run[0]} to ${run.at(-1)}` : String(run[0])));
+  return `${ids.length > 1 ? "gates" : "gate"} ${new Intl.ListFormat("en-GB").format(spans)}`;
+}
+
+export function firstPage(acceptance: Acceptance, figures: Figures): object {
+  const { plan, record, verdict, gates } = acceptance;
+  const plain = wordingFor(acceptance);
+  const list = (lines: string[], longest: number): object =>
+    capped(
+      lines.map((line) => shortened(plain(line), longest)),
+      MOST_ROWS,
+    );
   const tally = tallyNodes(acceptance);
   const runs = record.attempts.filter(({ kind }) => kind === "run");
-  const rungs = gates.map((standing, index) => {
-    const check = worstAt(acceptance, standing, worst);
-    const cells = [...standing.cells.values()];
-    // Where all nodes measure the same, none is the worst.
-    const differs =
-      check && worstOf(worst, check.gate, check.check).some(({ observed }) => observed !== check.observed);
-    const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
-    return {
-      number: standing.gate.kind === "window" || !ladderOf(plan).includes(standing.gate) ? "+" : index + 1,
-      id: standing.gate.id,
-      title:
-        standing.gate.kind === "soak" && plan.soak
-          ? `${standing.gate.title}, ${plan.soak.duration}`
-          : standing.gate.title,
-      status: standing.status,
-      passed: `${cells.filter(({ status }) => ["pass", "warn", "waived"].includes(status)).length} / ${cells.length}`,
-      what: check && shortened(`${check.title}${where ? `, ${where}` : ""}`, 52),
-      observed: check && shortened(observedText(check), 44),
-      limit: check && shortened(check.limit.replace(/, as on (\d+) of \1$/, " on all"), 48),
-    };
-  });
-  const faults = groupFindings(findings).filter(({ status }) => status === "fail" || status === "error");
-  const edits = capped(
-    editLines(acceptance).map((edit) => shortened(edit, 125)),
-    3,
-  );
+  const items = worklistOf(acceptance);
+  const exceptions = exceptionsOf(acceptance).map(({ what, reason, ...rest }) => ({
+    ...rest,
+    what: shortened(plain(what), 400),
+    reason: plain(reason),
+  }));
+  const cohorts = comparisonOf(acceptance)?.cohorts ?? [];
+  const regressed = cohorts.filter(({ speeds }) => speeds.some(({ regressedNodes }) => regressedNodes.length));
   return {
     verdict,
     word: VERDICT_WORDS[verdict],
-    meaning: meaning(acceptance, tally),
+    meaning: meaning(acceptance, tally, exceptions.length),
     platforms: shortened(distinct(Object.values(plan.specs).map(({ title }) => title)).join("; "), 120),
     period: runs[0] ? `${utc(runs[0].startedAt)} to ${utc(runs.at(-1)?.entries.at(-1)?.at ?? runs[0].startedAt)}` : "",
     underLoad: timeUnderLoad(acceptance),
-    counts: Object.entries({
-      ordered: plan.nodes,
-      passed: tally.passed,
-      failed: tally.failed,
-      "with exceptions": tally.waived,
-      excluded: tally.excluded,
-      incomplete: tally.incomplete,
-    }).map(([name, nodes]) => ({ name, number: withCommas(nodes.length) })),
-    rungs,
-    dense: rungs.length > 12 || (edits.rows.length > 0 && faults.length > 0),
-    faults: capped(
-      faults.map(({ heading, members }) =>
-        shortened(
-          members.length === 1 && members[0] ? `${members[0].title}: ${findingLine(members[0])}` : heading,
-          125,
-        ),
-      ),
-      3,
+    counts: countsOf(acceptance, tally, items),
+    names: namesOf(acceptance, tally),
+    exceptions: capped(exceptions, MOST_ROWS),
+    regressions: list(
+      regressed.map(({ summary }) => summary),
+      420,
     ),
-    edits,
-    gatesOff: gatesOff(acceptance),
-    notTested: capped(
-      without(notTested(acceptance), [gatesOff(acceptance) ?? ""]).map((sentence) => shortened(sentence, 190)),
-      (faults.length ? 5 : 7) - (gatesOff(acceptance) ? 1 : 0) - (edits.rows.length && 2),
+    repairs: list(repairLines(items), 400),
+    edits: list(editsOf(acceptance).others, 160),
+    notTested: list(
+      notTested(acceptance, (ids) => byNumber(ids, acceptance)),
+      300,
     ),
+    rungs: gates.map((standing) => rungOf(standing, acceptance, figures, plain)),
   };
 }

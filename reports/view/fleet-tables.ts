@@ -9,7 +9,7 @@ import { railPart } from "../../ladder/probes/rails.ts";
 import { count } from "../../ladder/wording.ts";
 import { switchName } from "../../parsers/ibnetdiscover.ts";
 import { observedText } from "../finding-groups.ts";
-import { checksOf, type WorstByNode, worstOf } from "./checks.ts";
+import { checksOf, type Figures, worstOf } from "./checks.ts";
 import { capped, MARKS, shortened } from "./marks.ts";
 
 const MOST_NODES_ONE_BY_ONE = 96;
@@ -69,6 +69,7 @@ export function matrixView({ plan, gates }: Acceptance): object {
             version: shortened(observedText(own[0] ?? { observed: null }), 120),
             status: worstStatus(own.map(statusOf)),
             deviates,
+            hosts: toHostlist(nodes),
             nodes: deviates
               ? shortened(toHostlist(nodes), 200)
               : `${own.length > nodes.length ? `${count(own.length, "part")} of ` : ""}${count(nodes.length, "node")}`,
@@ -76,6 +77,7 @@ export function matrixView({ plan, gates }: Acceptance): object {
         });
         return {
           name,
+          gate: gate.id,
           basis: same.some(({ typed }) => typed) ? "a pin" : same[0]?.rule.limit?.pins ? "agreement" : "a rule",
           versions: capped(shown, 6),
         };
@@ -114,7 +116,7 @@ export function railMapView({ gates, targets }: Acceptance): object | undefined 
     rails: same[0]?.declared,
     ...capped(
       [...groupBy(same, ({ rails }) => JSON.stringify(rails)).values()].map((alike) => ({
-        nodes: shortened(toHostlist(alike.map(({ name }) => name)), 120),
+        nodes: toHostlist(alike.map(({ name }) => name)),
         rails: alike[0]?.rails,
       })),
       80,
@@ -124,12 +126,12 @@ export function railMapView({ gates, targets }: Acceptance): object | undefined 
 }
 
 /** For each multi-node gate: what the hosts' logs prove, with a line that proves it and those that break it. */
-export function rdmaView({ gates }: Acceptance, worst: WorstByNode): object[] {
+export function rdmaView({ gates }: Acceptance, figures: Figures): object[] {
   return gates
     .filter(({ gate }) => gate.kind === "group")
     .flatMap(({ gate }) => {
       const rows = ["nccl.transport", "nccl.gpudirect", "nccl.adapters", "nccl.nvlink-path"].flatMap((id) =>
-        [...groupBy(worstOf(worst, gate.id, id), (check) => `${statusOf(check)} ${observedText(check)}`).values()]
+        [...groupBy(worstOf(figures, gate.id, id), (check) => `${statusOf(check)} ${observedText(check)}`).values()]
           .slice(0, 6)
           .flatMap((same) => {
             const [first] = same;
@@ -140,7 +142,7 @@ export function rdmaView({ gates }: Acceptance, worst: WorstByNode): object[] {
               title: first.title,
               status: statusOf(first),
               observed: observedText(first),
-              nodes: shortened(toHostlist(nodes), 160),
+              nodes: toHostlist(nodes),
               quote,
             };
           }),

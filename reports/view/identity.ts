@@ -1,3 +1,4 @@
+import type { AcceptanceRecord } from "../../ladder/record/entries.ts";
 import { utcSecond } from "../../ladder/wording.ts";
 
 /** What tells one revision of a report from every other. */
@@ -14,4 +15,9 @@ export interface Identity {
 /** `2026-03-01 14:05` */
 export function utc(time: string | Date): string {
   return utcSecond(time).slice(0, 16);
+}
+
+/** Once it was recorded, no edit takes it away. */
+export function watermarkOf({ attempts }: AcceptanceRecord): string | undefined {
+  return attempts.find(({ plan }) => plan.watermark)?.plan.watermark;
 }

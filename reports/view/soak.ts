@@ -6,8 +6,8 @@ import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Measurement } from "../../ladder/model/measurement.ts";
 import type { Status } from "../../ladder/model/outcome.ts";
 import { elapsed } from "../../ladder/wording.ts";
-import type { WorstByNode } from "./checks.ts";
-import { capped, shortened } from "./marks.ts";
+import { type Figures, worstByNode } from "./checks.ts";
+import { capped } from "./marks.ts";
 import { soakPlots } from "./soak-plots.ts";
 import { spreadOf } from "./spread.ts";
 
@@ -38,7 +38,7 @@ export function soakedNodes({ gates, history }: Acceptance): Soaked[] {
   });
 }
 
-export function soakView(acceptance: Acceptance, worst: WorstByNode): object | undefined {
+export function soakView(acceptance: Acceptance, figures: Figures): object | undefined {
   const nodes = soakedNodes(acceptance);
   if (!nodes.length) return undefined;
   const most = (key: "seconds" | "segments"): number => Math.max(1, ...nodes.map((node) => node[key]));
@@ -49,12 +49,12 @@ export function soakView(acceptance: Acceptance, worst: WorstByNode): object | u
   const rows = [...alike.values()].map((same) => ({
     ...same[0],
     time: elapsed((same[0]?.seconds ?? 0) * 1000),
-    nodes: shortened(toHostlist(same.map(({ node }) => node)), 400),
+    nodes: toHostlist(same.map(({ node }) => node)),
   }));
   return {
     duration: acceptance.plan.soak?.duration,
     times: capped(rows, 40),
-    spreads: [SOAK.gemm, SOAK.temperature].flatMap((id) => spreadOf(worst.get(soak.id)?.get(id)) ?? []),
+    spreads: [SOAK.gemm, SOAK.temperature].flatMap((id) => spreadOf(worstByNode(figures, soak.id, id)) ?? []),
     ...soakPlots(
       acceptance.record,
       nodes.map(({ node }) => node),

@@ -45,6 +45,7 @@ export function spreadOf(byNode: Map<string, Check> | undefined): object | undef
     isRate ? withUnit(Number(value.toPrecision(2)), undefined) : String(rounded(value));
   return {
     title: rule.title,
+    gate: checks[0]?.check.gate,
     summary: `median ${shown(middle)}, ${sense === "max" ? "highest" : "lowest"} ${shown(worstFirst[0]?.value)} ${rule.unit ?? ""}`,
     outliers: some(
       outliers.map(({ node, value }) => `${node} (${shown(value)})`),

@@ -105,8 +105,8 @@ function measureRail(sheet: Sheet, test: WriteTest, check: string, rail: number,
     const rates = sent("write").map((text) => parseWriteBandwidth(text).rateGbps);
     if (rates.length < 2) throw new Unreadable("it was not run in both directions");
     const latency = test.withLatency && parseWriteLatency(sent("latency")[0] ?? "");
-    sheet.add(check, Math.min(...rates), { part, like: test.id, quote: `run ${rail} write sent` });
-    if (latency !== false) sheet.add(RDMA_LATENCY, latency, { part, quote: `run ${rail} latency sent` });
+    sheet.add(check, Math.min(...rates), { part, like: test.id });
+    if (latency !== false) sheet.add(RDMA_LATENCY, latency, { part });
   } catch (error) {
     if (!(error instanceof Unreadable)) throw error;
     sheet.add(TOOL_ERROR, error.message, { part });

@@ -9,7 +9,7 @@ import type { Measurement } from "../../model/measurement.ts";
 import type { Subject } from "../../model/subject.ts";
 import { type Check, stops } from "../check.ts";
 import type { JudgedLaunch, SetOutcome } from "../launches.ts";
-import type { Terms } from "../terms.ts";
+import { type Terms, waived } from "../terms.ts";
 import { type Crossing, type RailReplay, railOf } from "./rail-replay.ts";
 
 const WHOLE_LEAF =
@@ -67,7 +67,8 @@ class Outcomes {
 
   /** A job that crashed measured no speed, so there is nothing for a waiver to accept. */
   private add(check: Check, nodes: string[]): void {
-    const finding = check.check === TOOL_FAULT ? check : this.terms.exceptions.waive(check);
+    const finding =
+      check.check === TOOL_FAULT ? check : (waived([check], this.terms, this.replay.layout.seq)[0] as Check);
     for (const node of nodes) {
       const own = cached(this.findings, node, () => []);
       if (!own.some((other) => other.check === check.check && other.part === check.part)) own.push(finding);

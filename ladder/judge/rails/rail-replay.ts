@@ -47,7 +47,7 @@ export class RailReplay {
 
   constructor(
     readonly set: NodeSet,
-    readonly layout: Layout,
+    readonly layout: Layout & { seq: number },
     workloads: Workload[],
     spec: Spec,
     readonly launches: LaunchJudge,

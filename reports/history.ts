@@ -1,0 +1,146 @@
+// What happened to a node, attempt by attempt, and what became of each failure.
+
+import { distinct, groupBy, withFreshKeys } from "../ladder/collections.ts";
+import type { Acceptance } from "../ladder/judge/acceptance.ts";
+import { toCauses } from "../ladder/judge/causes.ts";
+import { type Cell, isCurrent } from "../ladder/judge/cells.ts";
+import { describeChange } from "../ladder/judge/changes.ts";
+import { type Check, involvedIn, isSameMatter, type Judged, stops, worstCheck } from "../ladder/judge/check.ts";
+import type { Attempt } from "../ladder/record/entries.ts";
+import { findingLine, observedText } from "./finding-groups.ts";
+import { utc } from "./view/identity.ts";
+
+export interface Repair {
+  node: string;
+  gate: string;
+  /** False where it only took part in what failed. */
+  isBlamed: boolean;
+  /** "passed on attempt 3" */
+  now: string;
+  /** Every one, oldest first. `now` is the same part's value in the current result. */
+  failures: { attempt: number; finding: string; now?: string }[];
+  notes: string[];
+  changes: string[];
+}
+
+function stoppersOf({ findings }: Judged, node: string, { targets }: Acceptance): Check[] {
+  const own = findings.filter((check) => stops(check) && (check.node ?? node) === node);
+  return own.length > 1 ? toCauses(own, (name) => targets.get(name)) : own;
+}
+
+function failureLine(check: Check): string {
+  return `${check.title}, ${findingLine({ ...check, node: null })}`;
+}
+
+function whatBecameOf(cell: Cell, failed: Judged[]): string {
+  const { status, result, findings } = cell;
+  if (findings.some(({ edits }) => edits?.length)) return "passes only under the edited inventory";
+  if (findings.some(({ needsNoteOn }) => needsNoteOn))
+    return `no failure on attempt ${result?.attempt}, and no explanation`;
+  const word = ["pass", "warn"].includes(status) ? "passed" : status === "fail" ? "failed" : status;
+  if (!result || !isCurrent(cell)) return word;
+  const isRejudged = word === "passed" && failed.some(({ seq }) => seq === result.seq);
+  return isRejudged
+    ? `passes as measured on attempt ${result.attempt}, judged anew`
+    : `${word} on attempt ${result.attempt}`;
+}
+
+function valueIn(result: Judged, failure: Check): string | undefined {
+  const same = result.find?.(failure) ?? worstCheck(result.checks().filter((check) => isSameMatter(check, failure)));
+  return same && observedText(same);
+}
+
+/** Every node and gate that once failed, with what became of it and what happened in between. */
+export function repairsOf(acceptance: Acceptance): Repair[] {
+  const { gates, record, history } = acceptance;
+  return gates.flatMap(({ gate, cells }) =>
+    [...history.past(gate)].flatMap(([node, judgements]) => {
+      const cell = cells.get(node);
+      const result = cell?.result;
+      // The current result is a repair's only if it no longer fails.
+      const isPast = ({ seq }: Judged): boolean => seq !== result?.seq || !result.findings.some(stops);
+      const stopped = judgements
+        .map((one) => one.result)
+        .filter((one) => cell && stoppersOf(one, node, acceptance).length && isPast(one));
+      const failed = withFreshKeys(stopped, ({ seq }) => [String(seq)]);
+      const [first] = failed;
+      if (!cell || !first) return [];
+      const failures = failed.flatMap((one) => stoppersOf(one, node, acceptance).map((check) => ({ one, check })));
+      const isAbout = ({ note, noteNodes }: Attempt): boolean =>
+        !!note && (noteNodes?.includes(node) ?? failures.some(({ check }) => !check.node));
+      const notes = record.attempts.slice(first.attempt).filter(isAbout);
+      // A later note is about later work, unless the pass had none before it.
+      const last = Math.max(result?.attempt ?? 0, notes[0]?.number ?? 0);
+      const shown = result && isCurrent(cell) ? result : undefined;
+      return {
+        node,
+        gate: gate.id,
+        isBlamed: failures.some(({ check }) => check.node),
+        now: whatBecameOf(cell, failed),
+        failures: failures.map(({ one, check }) => ({
+          attempt: one.attempt,
+          finding: failureLine(check),
+          now: shown && shown.seq !== one.seq ? valueIn(shown, check) : undefined,
+        })),
+        notes: distinct(notes.flatMap(({ note = "", number }) => (number <= last ? note : []))),
+        changes: history.timeline
+          .of(node)
+          .changes.filter(({ seq }) => seq > first.seq && seq <= (result?.seq ?? 0))
+          .map((change) => describeChange(change, history.terms.mask)),
+      };
+    }),
+  );
+}
+
+/** One attempt, as far as it concerned a node. */
+export interface Event {
+  attempt: number;
+  /** In UTC. */
+  at: string;
+  lines: string[];
+}
+
+export function historyOf(acceptance: Acceptance, node: string): Event[] {
+  const { gates, record, history } = acceptance;
+  const results = gates.flatMap(({ gate }) =>
+    // Each as it was judged last.
+    [...new Map((history.past(gate).get(node) ?? []).map(({ result }) => [result.seq, result])).values()].map(
+      (result) => ({ gate: gate.id, result }),
+    ),
+  );
+  const byAttempt = groupBy(results, ({ result }) => result.attempt);
+  const changes = groupBy(history.timeline.of(node).changes, ({ attempt }) => attempt);
+  return record.attempts.flatMap(({ number, startedAt, note, noteNodes }) => {
+    const outcomes = groupBy(byAttempt.get(number) ?? [], ({ result }) =>
+      stoppersOf(result, node, acceptance).length ? "" : result.status === "warn" ? "pass" : result.status,
+    );
+    const lines = [
+      ...(note && noteNodes?.includes(node) ? [`Note: ${note}`] : []),
+      ...(changes.get(number) ?? []).map((change) => `Changed: ${describeChange(change, history.terms.mask)}`),
+      ...[...outcomes].flatMap(([status, same]) =>
+        status
+          ? `${status === "pass" ? "Passed" : status.replace(/^./, (first) => first.toUpperCase())}: ${distinct(same.map(({ gate }) => gate)).join(", ")}`
+          : same.flatMap(({ gate, result }) =>
+              stoppersOf(result, node, acceptance).map(
+                (check) => `${check.outcome === "fail" ? "Failed" : "Error at"} ${gate}: ${failureLine(check)}`,
+              ),
+            ),
+      ),
+    ];
+    return lines.length ? { attempt: number, at: utc(startedAt), lines } : [];
+  });
+}
+
+/** Whether the latest run found it, and the node's result before that one did not show it. In a first run nothing is marked. */
+export function isNew(check: Check, { record, history, gates }: Acceptance): boolean {
+  const runs = record.attempts.filter(({ kind }) => kind === "run");
+  const [latest, standing] = [runs.at(-1)?.number ?? 0, gates.find(({ gate }) => gate.id === check.gate)];
+  if (runs.length < 2 || !standing) return false;
+  const shows = ({ findings }: Judged): boolean =>
+    findings.some((one) => one.outcome === check.outcome && isSameMatter(one, check));
+  return involvedIn(check).some((node) => {
+    const own = history.past(standing.gate).get(node) ?? [];
+    const [before, since] = [own.findLast(({ attempt }) => attempt < latest), own.at(-1)];
+    return !!since && since.attempt >= latest && shows(since.result) && !(before && shows(before.result));
+  });
+}
