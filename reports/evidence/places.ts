@@ -3,7 +3,7 @@
 
 import type { Check } from "../../ladder/judge/check.ts";
 import type { Part } from "../../ladder/model/subject.ts";
-import { pciAddressesIn } from "../../parsers/pci.ts";
+import { pciAddress, pciAddressesIn } from "../../parsers/pci.ts";
 
 /** A text must be in the line. */
 type Needle = string | RegExp | ((line: string) => boolean);
@@ -47,7 +47,7 @@ function field(line: Needle, ...within: Stretch[]): Locate {
 function inGpu(line: RegExp, block?: string): Locate {
   return ({ address }) => ({
     within: [
-      [(text) => text.includes("<gpu id=") && pciAddressesIn(text)[0] === address, /<\/gpu>/],
+      [(text) => pciAddress(/<gpu id="(.+?)"/.exec(text)?.[1] ?? "") === address, /<\/gpu>/],
       ...(block ? [[`<${block}>`, new RegExp(`</${block}>`)] as Stretch] : []),
     ],
     line,

@@ -1,7 +1,9 @@
 // Makes page 1 fit its paper, which is `room` pixels high. Exceptions give way last.
 globalThis.fitFirstPage = (room) => {
   const page = document.querySelector(".first");
-  const height = () => page.getBoundingClientRect().height;
+  const others = document.getElementById("filtered");
+  // Browsers differ in whether an element's own size takes in its zoom.
+  const fits = () => others.getBoundingClientRect().top + scrollY <= room;
   const lists = [...page.querySelectorAll("[data-list]")].map((list) => {
     const rest = list.querySelector(".rest");
     const items = [...list.children].filter((item) => item !== rest);
@@ -22,9 +24,9 @@ globalThis.fitFirstPage = (room) => {
     list.rest.querySelector("span").textContent = more;
   }
 
-  /** Takes from the longest list until the page is low enough. */
-  function trim(among, fewest, most) {
-    while (height() > most) {
+  /** Takes from the longest list until the page fits. */
+  function trim(among, fewest) {
+    while (!fits()) {
       const [longest] = among.filter(({ shown }) => shown > fewest).sort((a, b) => b.shown - a.shown);
       if (!longest) return false;
       show(longest, longest.shown - 1);
@@ -32,20 +34,35 @@ globalThis.fitFirstPage = (room) => {
     return true;
   }
 
-  const SMALLEST_ZOOM = 0.8;
-  const others = lists.filter(({ name }) => name !== "exceptions");
-  if (!trim(others, 4, room)) {
-    page.after(page.querySelector(".ladder"));
-    for (const list of others) show(list, list.items.length);
-    if (!trim(others, 2, room)) trim(lists, 2, room / SMALLEST_ZOOM);
+  let zoom = 100;
+  function shrinkTo(percent) {
+    while (zoom > percent && !fits()) page.style.zoom = --zoom / 100;
+    return fits();
   }
-  // Taking from one list may have left room for a short line of another.
+
+  function moveTheGates() {
+    others.prepend(page.querySelector(".ladder"));
+    for (const list of lists) show(list, list.items.length);
+    return fits();
+  }
+
+  const lesser = lists.filter(({ name }) => name !== "exceptions");
+  page.classList.toggle("crowded", !fits());
+  const steps = [
+    () => shrinkTo(90),
+    () => trim(lesser, 8),
+    moveTheGates,
+    () => trim(lesser, 3),
+    () => shrinkTo(75),
+    () => trim(lists, 1),
+    () => shrinkTo(40),
+  ];
+  steps.some((step) => step());
+  // Taking from one list may have left room for the shorter lines of another.
   for (const list of lists) {
-    const [before, most] = [list.shown, Math.max(room, height())];
-    show(list, Math.min(before + 1, list.items.length));
-    if (height() > most) show(list, before);
+    while (list.shown < list.items.length && fits()) show(list, list.shown + 1);
+    if (!fits()) show(list, list.shown - 1);
   }
-  page.style.zoom = Math.min(1, room / height());
   for (const { name, rest } of lists)
     document.querySelector(`[data-rest-of="${name}"]`)?.toggleAttribute("hidden", rest.hidden);
 };

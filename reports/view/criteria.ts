@@ -1,4 +1,4 @@
-import { distinct, groupBy } from "../../ladder/collections.ts";
+import { cached, distinct, groupBy } from "../../ladder/collections.ts";
 import { rulesOf, toolsInUse } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
@@ -28,10 +28,11 @@ function wasWatchedFor(rule: Rule, { cells }: Standing, { history }: Acceptance)
 }
 
 /** Each check that applied, with what was measured, its limit and where that comes from. Groups are named only where they differ. */
-export function criteriaView(acceptance: Acceptance, figures: Figures): object[] {
+export function criteriaView(acceptance: Acceptance, figures: Figures): object {
   const { plan, gates } = acceptance;
   const specs = Object.entries(plan.specs);
-  return gates.map((standing) => {
+  const origins = new Map<string, number>();
+  const byGate = gates.map((standing) => {
     const { gate } = standing;
     const all = specs.flatMap(([group, spec]) =>
       rulesOf(gate, spec, plan)
@@ -51,12 +52,13 @@ export function criteriaView(acceptance: Acceptance, figures: Figures): object[]
         title: rule.title,
         measured: rangeText(range, rule.unit),
         limit: `${limit.text}${rule.peers ? `; within ${rule.peers.percent}% of the median` : ""}${rule.severity === "warn" ? " (warning)" : ""}`,
-        origin: limit.origin,
+        origin: cached(origins, limit.origin, () => origins.size + 1),
         groups: same.length < specs.length ? shortened(same.map(({ group }) => group).join(", "), 80) : undefined,
       };
     });
     return { gate: gate.id, title: gate.title, ...capped(rows, 80) };
   });
+  return { gates: byGate, origins: [...origins.keys()] };
 }
 
 /** The commands that measure, without the shell around them. The evidence holds each in full. */

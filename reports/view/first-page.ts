@@ -169,7 +169,7 @@ function byNumber(ids: string[], { gates }: Acceptance): string {
     if (runs.at(-1)?.at(-1) === index) runs.at(-1)?.push(index + 1);
     else runs.push([index + 1]);
   }
-  const spans = runs.map((run) => (run.length > 1 ? `${run[0]} to ${run.at(-1)}` : String(run[0])));
+  const spans = runs.flatMap((run) => (run.length > 2 ? `${run[0]} to ${run.at(-1)}` : run.map(String)));
   return `${ids.length > 1 ? "gates" : "gate"} ${new Intl.ListFormat("en-GB").format(spans)}`;
 }
 

@@ -12,7 +12,7 @@ import { observedText } from "../finding-groups.ts";
 import { checksOf, type Figures, worstOf } from "./checks.ts";
 import { capped, MARKS, shortened } from "./marks.ts";
 
-const MOST_NODES_ONE_BY_ONE = 96;
+const MOST_NODES_ONE_BY_ONE = 32;
 
 /** A row for each node, in two columns; in a large cluster, a row for each set of nodes that stand alike. */
 export function gridView({ plan, gates }: Acceptance): object {

@@ -14,7 +14,6 @@ const replace = (what: string): Action => ({ kind: "replace", text: `Replace ${w
 const RESET: Action = { kind: "reset", text: "Reset the GPU" };
 const POWER_CYCLE: Action = { kind: "reset", text: "Reset the node with a power cycle" };
 const CABLE = reseat("the cable");
-const OPTIC = replace("the optical module");
 const MOVE: Action = { kind: "move", text: "Move the cable" };
 
 /** An action that is returned here holds whatever the finding's own remedy says. */
@@ -31,7 +30,7 @@ const BY_RULE: [Action, string][] = [
   [CABLE, "link.symbol-ber link.effective-errors link.symbol-errors rail.link-losses rail.receive-errors"],
   [CABLE, "rail.symbol-errors roce.link-losses roce.damaged-frames"],
   [CABLE, "new.switch-link-downs new.switch-symbol-errors new.switch-errors"],
-  [OPTIC, "module.sent-light"],
+  [replace("the optical module"), "module.sent-light"],
   [MOVE, "rail.leaf rail.stray rail.cable roce.leaf roce.stray roce.cable"],
   [reseat("the memory module"), "memory.size"],
   [reseat("the drive"), "nvme.count nvme.state"],
@@ -74,24 +73,30 @@ export function isOfTheModule(check: Check): boolean {
   );
 }
 
-function toAgreedVersion({ rule, title, limit, remedy, check, part }: Check): Action | undefined {
-  const isVersion = rule.limit?.pins && remedy === rule.remedy;
+function toAgreedVersion({ title, limit, remedy, check, part }: Check): Action | undefined {
+  const [, verb] = /^(Flash|Install) the agreed/.exec(remedy) ?? [];
   const version = /^one value throughout/.test(limit) ? "as agreed" : limit.replace(/, as on .*/, "");
-  const what = `${check === "redfish.version" ? part : title} ${version}`;
-  if (!isVersion) return undefined;
-  return /^Install the agreed version/.test(remedy)
-    ? { kind: "install", text: `Install ${what}` }
-    : { kind: "flash", text: `Flash ${what}` };
+  const what = check === "redfish.version" ? part : title.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase());
+  return verb ? { kind: verb === "Flash" ? "flash" : "install", text: `${verb} ${what} ${version}` } : undefined;
 }
 
-const DESCRIBES =
-  /^(A|An|The|This|These|It|Its|Each|Every|Either|Both|No|Nothing|Neither|Two|To|With|For|If|In|On|NCCL|DCGM|GPUDirect|CUDA|Links?|[a-z]\S*)\b/;
+/** By the verb that an instruction begins with. */
+const KINDS: [Action["kind"], RegExp][] = [
+  ["reset", /^(Reset|Reboot|Power-cycle)\b/],
+  ["reseat", /^Reseat\b/],
+  ["replace", /^Replace\b/],
+  ["install", /^(Install|Upgrade|Update|Build|Rebuild)\b/],
+  ["configure", /^(Set|Turn|Enable|Make|Load|Boot|Give|Put|Write|Restore|Start|Stop|List|Correct|Remove|Add|Open)\b/],
+  ["investigate", /^(Check|Read|Find|Run|Compare|Look|See|Drain|Repair|Take|Have|Let|Inspect|Clean|Fit|Move)\b/],
+];
 
-/** The remedy's first sentence that tells someone to do something. */
+/** The remedy, as far as its first instruction. */
 function firstStep({ remedy, rule }: Check): Action {
   const sentences = remedy.split(/(?<=\.) /);
-  const text = (sentences.find((sentence) => !DESCRIBES.test(sentence)) ?? remedy).replace(/\.$/, "");
-  return { kind: rule.kind === "setting" ? "configure" : /^Install/.test(text) ? "install" : "investigate", text };
+  const at = sentences.findIndex((sentence) => KINDS.some(([, verb]) => verb.test(sentence)));
+  const [kind = "investigate"] = KINDS.find(([, verb]) => verb.test(sentences[at] ?? "")) ?? [];
+  const text = (at < 0 ? remedy : sentences.slice(0, at + 1).join(" ")).replace(/\.$/, "");
+  return { kind: rule.kind === "setting" ? "configure" : kind, text };
 }
 
 export function actionFor(check: Check): Action {
@@ -104,7 +109,7 @@ export function actionFor(check: Check): Action {
 
 /** What to do where the action was done and the fault is still there. */
 export function escalated(action: Action, check: Check): Action {
-  if (action.kind === "reseat" && !/uplinks/.test(action.text))
-    return replace(action.text.replace(/^Reseat /, "").replace(/.* and its riser/, "the riser"));
-  return action.kind === "reset" && isGpu(check) ? replace("the GPU") : action;
+  if (action === RESET || (action === POWER_CYCLE && isGpu(check))) return replace("the GPU");
+  const [, part] = /^Reseat the (?:\w+ and its )?(cable|riser|adapter|drive|memory module)$/.exec(action.text) ?? [];
+  return part ? replace(`the ${part}`) : action;
 }

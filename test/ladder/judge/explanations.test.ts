@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nextStep } from "../../../ladder/judge/outlook.ts";
+import { nextStep } from "../../../ladder/judge/next-step.ts";
 import { BURN, findingsOf, gatesOn, Handover } from "../../support/built/handover.ts";
 
 const UNEXPLAINED = ["unjudged history.intermittent n2"];

@@ -1,7 +1,7 @@
 // Random soaks of 8 segments: faults and kills in any burn, partial runs, notes, restarts and new parts.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { nextStep } from "../../../ladder/judge/outlook.ts";
+import { nextStep } from "../../../ladder/judge/next-step.ts";
 import { findingsOf, Handover, Killed } from "../../support/built/handover.ts";
 
 const { SEQUENCES = 150, SEED = 1 } = process.env;

@@ -1,6 +1,6 @@
 // A soak of 10 hours is 40 segments, each a burn of 12 minutes and 3 of all-reduce.
 import { expect, test } from "vitest";
-import { nextStep } from "../../../ladder/judge/outlook.ts";
+import { nextStep } from "../../../ladder/judge/next-step.ts";
 import { findingsOf, gatesOn, Handover, Killed } from "../../support/built/handover.ts";
 
 const SEGMENTS = 40;
@@ -376,5 +376,5 @@ test.for([
 test("a finished soak that cannot be judged names the run that repeats it", async () => {
   const { handover } = soaking();
   handover.node("n2").inBurn = (_, values) => set({ load: "gpu-burn" })(values);
-  expect(nextStep(await handover.run())).toEqual({ command: "run", options: ["--gate", "soak", "--nodes", "n2"] });
+  expect(nextStep(await handover.run())).toEqual({ command: "run", options: { gate: "soak", nodes: "n2" } });
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { compare, snapshotOf } from "../../../ladder/judge/compare.ts";
-import { nextStep } from "../../../ladder/judge/outlook.ts";
+import { nextStep } from "../../../ladder/judge/next-step.ts";
 import { BURN, findingsOf, gatesOn, Handover } from "../../support/built/handover.ts";
 
 const NETWORK = ["ibstat", "topo", "nccl-2node", "nccl-unit"];
@@ -141,7 +141,7 @@ test("a link that has flapped since a restart fails", async () => {
 test("a watch is owed even if its run was killed before any load", async () => {
   const handover = new Handover();
   await handover.run({ watch: "30m", killedAfter: 5 });
-  expect(nextStep(await handover.run())).toEqual({ command: "run", options: ["--watch", "1800s"] });
+  expect(nextStep(await handover.run())).toEqual({ command: "run", options: { watch: "1800s" } });
 });
 
 test("a speed of the baseline that the inventory no longer measures is not comparable, until that check is skipped", async () => {

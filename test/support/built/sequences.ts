@@ -1,7 +1,7 @@
 // Random handovers: faults, repairs, notes, restarts, swaps, edits, partial runs and kills, in any order.
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { nextStep } from "../../../ladder/judge/outlook.ts";
+import { nextStep } from "../../../ladder/judge/next-step.ts";
 import { acceptanceJson } from "../../../reports/exports/json.ts";
 import { BURN, findingsOf, Handover } from "./handover.ts";
 import { FAULTS, RAILS } from "./machines.ts";
