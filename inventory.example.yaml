@@ -11,8 +11,10 @@ paper: A4
 profile: hgx-h100
 nodes:
   - gpu[001-063]
-  - { name: gpu064, address: 192.0.2.64, port: 2222, rack: A16 U32 }
+  - { name: gpu064, address: 192.0.2.64, port: 2222, rack: A16, position: U32 }
   - infer[01-04]
+# Where the other nodes stand: a CSV with the columns node, rack and position.
+# racks: racks.csv
 
 # Nodes that differ from the rest. Versions are compared within a group.
 groups:

@@ -141,7 +141,8 @@ const RELATIONS: Relation[] = [
   {
     causes: ["nvlink.count"],
     effects: [TOOL_FAULT, "topo.p2p"],
-    when: [onItsPart, (cause, effect) => !cause.observed && effect.gate === cause.gate],
+    when: [onItsPart, (cause, effect) => !cause.observed && /^NS$|links are inactive/i.test(String(effect.observed))],
+    isWaivedWith: true,
   },
   inProportionTo(["nvlink.count", "nvlink.rate"], PEER_COPIES, onItsPart),
   inProportionTo(["nvlink.count", "nvlink.rate"], ["nccl.node-busbw"]),
