@@ -1,5 +1,5 @@
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import { stops } from "../ladder/judge/check.ts";
+import { needsRepair } from "../ladder/judge/check.ts";
 import { type NextStep, nextStep } from "../ladder/judge/next-step.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import { commandFor, nearby } from "../reports/commands.ts";
@@ -25,7 +25,7 @@ function goingOn(step: NextStep, { gates }: Acceptance): NextStep | undefined {
 /** `asked` is the part of the acceptance that the command was about. False if nothing is to be run. */
 export function printNext(terminal: Terminal, acceptance: Acceptance, asked: Acceptance, inventory?: string): boolean {
   const step = nextStep(acceptance);
-  if (asked.findings.some(stops))
+  if (asked.findings.some(needsRepair))
     terminal.line(`Repairs, rack by rack: ${quoteAll(["ladder", "worklist", nearby(acceptance.record.folder)])}`);
   if (!step) return false;
   const further = goingOn(step, asked);

@@ -5,7 +5,15 @@ import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { toCauses } from "../ladder/judge/causes.ts";
 import { type Cell, isCurrent } from "../ladder/judge/cells.ts";
 import { describeChange } from "../ladder/judge/changes.ts";
-import { type Check, involvedIn, isSameMatter, type Judged, stops, worstCheck } from "../ladder/judge/check.ts";
+import {
+  type Check,
+  involvedIn,
+  isSameMatter,
+  type Judged,
+  needsRepair,
+  stops,
+  worstCheck,
+} from "../ladder/judge/check.ts";
 import type { Attempt } from "../ladder/record/entries.ts";
 import { findingLine, observedText } from "./finding-groups.ts";
 import { utc } from "./view/identity.ts";
@@ -24,7 +32,7 @@ export interface Repair {
 }
 
 function stoppersOf({ findings }: Judged, node: string, { targets }: Acceptance): Check[] {
-  const own = findings.filter((check) => stops(check) && (check.node ?? node) === node);
+  const own = findings.filter((check) => needsRepair(check) && (check.node ?? node) === node);
   return own.length > 1 ? toCauses(own, (name) => targets.get(name)) : own;
 }
 

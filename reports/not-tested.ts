@@ -146,20 +146,11 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
     return gate.leftUntested?.([...latest.values()].flatMap(({ measurements }) => measurements)) ?? [];
   });
   return [
-    ...[gatesOff(acceptance) ?? []].flat(),
     ...betweenUnits(plan),
+    ...[gatesOff(acceptance) ?? []].flat(),
     ...nodeByNode(acceptance, unmeasured, (nodes, what) => `No current result on ${nodes}: ${what}.`),
     ...distinct(reduced).map((nodes) => `The whole unit: its jobs ran without ${nodes}.`),
     ...(dropped.length ? [`Measured earlier, and since taken out of the inventory: ${dropped.join(", ")}.`] : []),
-    ...[
-      ...groupBy(
-        plan.nodes.filter(({ excluded }) => excluded),
-        ({ excluded }) => excluded,
-      ),
-    ].map(([reason, nodes]) => `Excluded: ${toHostlist(nodes.map(({ name }) => name))} (${reason}).`),
-    ...plan.skip.map(
-      ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
-    ),
     ...nodeByNode(
       acceptance,
       (node) => distinct(unjudged.get(node)?.map(({ id }) => id) ?? []).join(", "),
@@ -223,5 +214,15 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
     ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
     ...ofTheSoak(acceptance),
     "Storage, and the management network.",
+    // Page 1 has these among its exceptions too, so they are the first to be cut there.
+    ...[
+      ...groupBy(
+        plan.nodes.filter(({ excluded }) => excluded),
+        ({ excluded }) => excluded,
+      ),
+    ].map(([reason, nodes]) => `Excluded: ${toHostlist(nodes.map(({ name }) => name))} (${reason}).`),
+    ...plan.skip.map(
+      ({ gate, check, nodes, reason }) => `Skipped${nodes ? on(nodes) : ""}: ${check ?? gate} (${reason}).`,
+    ),
   ];
 }

@@ -1,4 +1,5 @@
 import type { Waiver } from "../inventory/schema.ts";
+import { PARTNER, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
@@ -57,6 +58,11 @@ export function involvedIn({ node, hosts }: Check): string[] {
 
 export function stops({ outcome, waiver }: Check): boolean {
   return outcome === "error" || (outcome === "fail" && !waiver);
+}
+
+/** Running again would not do. A node that only lacked a partner needs nothing but a wider run. */
+export function needsRepair(check: Check): boolean {
+  return stops(check) && !(check.check === TOOL_ERROR && check.part === PARTNER);
 }
 
 export function isFault(check: Check): boolean {

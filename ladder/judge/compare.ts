@@ -144,9 +144,11 @@ function summarise(
   tolerancePercent: number,
   rose: (check: string) => boolean,
 ): string {
+  // A BMC lists each GPU's firmware again, under a name of its own.
   const what =
-    changes.map(({ title, before, after }) => `${title} ${before} to ${after}`).join(", ") ||
-    "No change of firmware, software or parts";
+    withFreshKeys(changes, ({ before, after }) => [`${before} ${after}`])
+      .map(({ title, before, after }) => `${title} ${before} to ${after}`)
+      .join(", ") || "No change of firmware, software or parts";
   const worse = speeds.flatMap(({ check, title, worstPercent, regressedNodes }) => {
     const where =
       regressedNodes.length < nodes.length ? toHostlist(regressedNodes) : nodes.length > 1 ? "all of them" : "it";

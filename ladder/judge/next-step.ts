@@ -9,7 +9,7 @@ import { isWaiting } from "../model/outcome.ts";
 import { type Attempt, optionsOf } from "../record/entries.ts";
 import { type Acceptance, narrowed } from "./acceptance.ts";
 import type { Standing } from "./cells.ts";
-import { isFault, stops } from "./check.ts";
+import { isFault, needsRepair } from "./check.ts";
 import { lacksLimit } from "./findings.ts";
 import { watchOwed } from "./windows.ts";
 
@@ -26,7 +26,7 @@ export type NextStep =
 function forAll({ gates, findings, history, record }: Acceptance): NextStep | undefined {
   const cells = gates.flatMap((standing) => (standing.gate.kind === "baseline" ? [] : [...standing.cells.values()]));
   const notes = findings.flatMap(({ needsNoteOn }) => (needsNoteOn ? [needsNoteOn] : []));
-  const after = findings.some(stops) ? "repair" : undefined;
+  const after = findings.some(needsRepair) ? "repair" : undefined;
   if (notes.length && !findings.some(isFault) && !cells.some(({ status }) => isWaiting(status) || status === "error"))
     return { command: "note", nodes: distinct(notes.flat()) };
   const watches = findings.flatMap(({ check, node }) =>
@@ -66,7 +66,11 @@ function afterRunOn(nodes: string[], last: Attempt, acceptance: Acceptance): Nex
   const unread = others.filter((node) => !history.timeline.of(node).last);
   const { gates } = byThemselves(acceptance, others);
   const due = others.filter((node) => gates.some(({ cells }) => cells.get(node)?.due));
-  const batch = (history.terms.baseline || watch ? (unread.length ? unread : due) : []).slice(0, nodes.length);
+  // A node alone has no partner for its pair tests.
+  const batch = (history.terms.baseline || watch ? (unread.length ? unread : due) : []).slice(
+    0,
+    Math.max(2, nodes.length),
+  );
   return batch.length ? { command: "run", options: { nodes: toHostlist(batch), watch }, after: "batch" } : undefined;
 }
 

@@ -6,7 +6,7 @@ import { hasPassed, isWaiting, type Status, type Verdict } from "../model/outcom
 import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
 import type { Standing } from "./cells.ts";
-import { type Check, isFault, statusOf } from "./check.ts";
+import { type Check, isFault, needsRepair, statusOf } from "./check.ts";
 import { hasExpired } from "./exceptions.ts";
 
 export const VERDICT_WORDS: Record<Verdict, string> = {
@@ -43,7 +43,9 @@ export function tallyNodes(acceptance: Acceptance): Tally {
 /** Of the nodes that are incomplete, those that passed every gate that they reached, and reached one. */
 export function healthySoFar({ gates }: Acceptance, { incomplete }: Tally): string[] {
   const isInDoubt = (check: Check): boolean =>
-    !["warn", "waived"].includes(statusOf(check)) && check.check !== REDUCED_UNIT;
+    !["warn", "waived"].includes(statusOf(check)) &&
+    check.check !== REDUCED_UNIT &&
+    (needsRepair(check) || check.outcome !== "error");
   return incomplete.filter((node) => {
     const cells = gates.flatMap(({ gate, cells: all }) => (gate.kind !== "baseline" && all.get(node)) || []);
     return cells.some(({ status }) => hasPassed(status)) && !cells.some(({ findings }) => findings.some(isInDoubt));

@@ -8,6 +8,9 @@ export const TOOL_FAULT = "tool.fault";
 export const CORRUPTION = "data.corruption";
 export const BUSY = "node.busy";
 
+/** The part of an error that says only that a node had no other to run with. */
+export const PARTNER = "partner";
+
 /** A tool could not measure, or says itself that something is wrong. What it left out then proves nothing. */
 export function isToolTrouble({ id }: Measurement): boolean {
   return id === TOOL_ERROR || id === TOOL_FAULT;

@@ -1,5 +1,4 @@
 import { parseSmi, type SmiGpu, type SmiReport } from "../../parsers/nvidia-smi.ts";
-import { hasNvlink } from "../inventory/plan.ts";
 import { BUSY, TOOL_FAULT } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { gpuPart } from "./facts.ts";
@@ -88,6 +87,15 @@ function cliqueOf({ nvlinkDomain }: SmiGpu): Found | undefined {
   return clique ? { value: clique, like: rack } : undefined;
 }
 
+/** A card in a PCIe slot gives a module id too, which is the same on all. */
+function socketsOf(report: SmiReport, node: ReadNode): ReturnType<Getter<SmiReport>> {
+  const areSockets = new Set(report.gpus.map(({ moduleId }) => moduleId)).size > 1;
+  return ofEachGpu(({ moduleId }) => (areSockets && moduleId !== null ? `module ${moduleId}` : undefined))(
+    report,
+    node,
+  );
+}
+
 const label = { compared: "never", occasional: true } as const;
 const inMs = { unit: "ms", occasional: true } as const;
 
@@ -132,12 +140,7 @@ export const gpus: Probe<SmiReport> = {
       ofEachGpu((gpu) => gpu.partNumber ?? undefined),
       label,
     ),
-    // A card in a PCIe slot gives a module id too, which is the same on all.
-    "gpu.slot": identity(
-      "GPU's socket",
-      ofEachGpu(({ moduleId }, { spec }) => (moduleId !== null && hasNvlink(spec) ? `module ${moduleId}` : undefined)),
-      label,
-    ),
+    "gpu.slot": identity("GPU's socket", socketsOf, label),
     "gpu.memory": identity(
       "GPU memory",
       ofEachGpu((gpu) => gpu.memoryTotalMiB),

@@ -8,7 +8,7 @@ import type { Cell } from "../judge/cells.ts";
 import { stops } from "../judge/check.ts";
 import { replayLast, seriesOf } from "../judge/series.ts";
 import { type Unit, unitsOf } from "../judge/units.ts";
-import { TOOL_ERROR } from "../model/events.ts";
+import { PARTNER, TOOL_ERROR } from "../model/events.ts";
 import { measurementOf } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
@@ -134,13 +134,16 @@ async function chooseSets(session: Session, gate: GroupGate, request: GroupReque
       sets.push({ ...unit, subjects, spares });
     } else if (!means.stop.aborted) {
       unfit.add(subjects[0] ?? "");
-      const alone = measurementOf(TOOL_ERROR, "it has no second node to run with", {
-        part: "partner",
-        note:
-          unit.members.length > 1
-            ? "Select another node with it, or free one that has passed this gate."
-            : "No other tray of its unit is in its NVLink domain. Check the rack's NVLink partition, or make this tray a unit.",
-      });
+      const alone = measurementOf(
+        TOOL_ERROR,
+        "it has no second node to run with",
+        unit.members.length > 1
+          ? { part: PARTNER, note: "Select another node with it, or free one that has passed this gate." }
+          : {
+              part: "NVLink domain",
+              note: "No other tray of its unit is in its NVLink domain. Check the rack's NVLink partition, or make this tray a unit.",
+            },
+      );
       session.store(gate, targets.get(subjects[0] ?? "") as Target, { measurements: [alone], ms: 0 });
     }
   }

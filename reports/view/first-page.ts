@@ -157,7 +157,10 @@ function repairLines(items: Item[]): string[] {
         : found.length > 1
           ? ""
           : `, ${found[0]?.replace(/, as on .*/, "")}`;
-    return `${nodes ? `${shortened(nodes, 160)}: ` : ""}${shortened(`${title}${seen}`, 130)}. ${shortened(action, 110)}.`;
+    return `${nodes ? `${shortened(nodes, 160)}: ` : ""}${shortened(`${title}${seen}`, 130)}. ${shortened(action, 110)}.`.replaceAll(
+      "….",
+      "…",
+    );
   });
 }
 

@@ -89,6 +89,8 @@ export function assetOf({ history }: Pick<Acceptance, "history">, node: string):
     const parts = withFreshKeys([...[...now, ...gone].filter(isIdentified), ...now], ({ kind, key }) => [
       `${kind} ${key}`,
     ]).sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
+    for (const module of parts.filter(({ kind }) => kind === "module"))
+      module.slot = parts.find(({ kind, key }) => kind === "NIC" && module.key.startsWith(key))?.slot;
     const planned = cached(PLANNED, history, () => new Map(history.terms.plan.nodes.map((one) => [one.name, one])));
     const { rack, position } = planned.get(node) ?? {};
     return {

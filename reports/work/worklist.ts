@@ -2,7 +2,7 @@ import { cached, distinct, groupBy } from "../../ladder/collections.ts";
 import { expandHostlist, toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
-import { involvedIn, isFailure, stops } from "../../ladder/judge/check.ts";
+import { involvedIn, isFailure, needsRepair } from "../../ladder/judge/check.ts";
 import { NOTE_TEXT } from "../../ladder/judge/explanations.ts";
 import { unitsOf } from "../../ladder/judge/units.ts";
 import { CORRUPTION, TOOL_ERROR } from "../../ladder/model/events.ts";
@@ -75,7 +75,7 @@ class Worklist {
 
   items(): Item[] {
     const tasks = causesOf(this.acceptance)
-      .filter(stops)
+      .filter(needsRepair)
       .map((cause): Task => {
         const action = actionFor(cause);
         const wasTried = this.notes.has(`${cause.node ?? ""} ${noteFor(action, cause)}`);
@@ -183,11 +183,8 @@ export function itemPlace({ rack, position }: Item): string {
 
 /** `slot 5, part number MCX75310AAS-NEAT, serial MT2412X01234` */
 export function labelsOf({ partKind, slot, partNumber, serial, isGone }: Item): string {
-  const labels = [
-    slot?.replace(/^(?!module)/, "slot "),
-    partNumber && `part number ${partNumber}`,
-    serial && `serial ${serial}`,
-  ];
   const whose = { NIC: "the adapter's ", module: "the optical module's " }[partKind ?? ""] ?? "";
-  return `${whose}${labels.filter(Boolean).join(", ")}${isGone ? " (as last read)" : ""}`;
+  const numbers = [partNumber && `part number ${partNumber}`, serial && `serial ${serial}`].filter(Boolean).join(", ");
+  const labels = [slot?.replace(/^(?!module)/, "slot "), numbers && `${whose}${numbers}`];
+  return `${labels.filter(Boolean).join(", ")}${isGone ? " (as last read)" : ""}`;
 }

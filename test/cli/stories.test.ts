@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { NEWER_VBIOS } from "../../fixtures/faults.ts";
-import { gatesThatAre, ladder, site, statuses } from "../support/cli.ts";
+import { everyCheck, gatesThatAre, ladder, site, statuses } from "../support/cli.ts";
 
 test.concurrent("a handover with two repairs and a waiver", async () => {
   const { run, status, setFaults, edit, out, inventory, ran } = await site({
@@ -19,10 +19,10 @@ test.concurrent("a handover with two repairs and a waiver", async () => {
   setFaults("slow-host-copy@node04");
   const rerun = await run("--gate", "ibstat", "--nodes", "node02", "--note", "INC-2 cable");
   expect([rerun.code, rerun.json.asked, rerun.json.verdict, ran("node01")]).toEqual([0, "pass", "incomplete", ""]);
-  expect(rerun.stderr).toContain("That is not the verdict on the acceptance");
+  expect(rerun.stderr).toMatch(/node02 passed ibstat.\nThe whole acceptance is still open/);
   expect(await status()).toMatchObject({
     code: 3,
-    json: { next: `ladder run -i ${inventory} --out ${out}`, nodes: { passed: [] } },
+    json: { next: `ladder run -i ${inventory} --out ${out} --nodes node02`, nodes: { passed: [] } },
   });
   expect((await run()).json.nodes.failed).toEqual(["node04"]);
 
@@ -34,14 +34,14 @@ test.concurrent("a handover with two repairs and a waiver", async () => {
     approver: "The customer",
     expires: "2099-01-01",
   };
-  edit({ waivers: ["copy.host-to-device", "copy.device-to-host"].map((check) => ({ ...waiver, check })) });
+  edit({ waivers: [{ ...waiver, check: "copy.host-to-device" }] });
   const { code, json } = await run();
   expect([code, json.verdict, json.measured]).toEqual([
     0,
     "pass-with-exceptions",
     ["p2p", "nccl-1node", "nccl-2node", "nccl-unit", "recheck"],
   ]);
-  expect(json.findings).toMatchObject(
+  expect(everyCheck(json)).toMatchObject(
     Array(2).fill({ outcome: "fail", node: "node04", waiver: { approver: "The customer" } }),
   );
   expect(json.repairs).toContainEqual(

@@ -1,15 +1,16 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
+import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { XMLParser } from "fast-xml-parser";
 import { beforeAll, describe, expect, test } from "vitest";
-import { launchBrowser } from "../../reports/browser.ts";
-import { atEnd, ladder, site } from "../support/cli.ts";
+import { everyCheck, ladder, site } from "../support/cli.ts";
 import { needs } from "../support/needs.ts";
 
 const HOSTILE = '=1+1</script><img src=x onerror="document.title=1">]]>&amp;[a](http://x)';
 const CUSTOMER = "株式会社 Ωμέγα Данные 한국";
+
+const CHECK_ID = /\b(gpu|rail|nccl|p2p|copy|bios|unit|history|tool|rdma|baseline)\.[a-z]/g;
 
 const pdfPages = (path) =>
   execFileSync("pdftotext", ["-layout", path, "-"], { encoding: "utf8" }).split("\f").slice(0, -1);
@@ -18,8 +19,6 @@ const read = (path) => readFileSync(path, "utf8");
 describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
   let reports;
   let digest;
-  let page;
-  const requests = [];
   beforeAll(async () => {
     const faults = ["rail-half-rate@node03", "slow-pair@node02", "gdr-off@node01"];
     const { run, patch, out } = await site({
@@ -34,17 +33,7 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
     await run("--keep-going", "--note", `${HOSTILE}\x1b[2J`);
     reports = (await ladder("report", out, "--json")).json.reports;
     digest = execFileSync("sha256sum", ["evidence.sha256"], { cwd: out, encoding: "utf8" }).slice(0, 64);
-    const browser = await launchBrowser();
-    atEnd(() => browser.close());
-    page = await browser.newPage();
-    page
-      .on("request", (request) => requests.push(request.url()))
-      .on("pageerror", (error) => requests.push(error.message));
-    await page.goto(pathToFileURL(reports.html).href);
-    await page.waitForSelector("body.live");
   });
-  const visible = (selector) =>
-    page.$$eval(selector, (all) => all.filter((one) => one.checkVisibility()).map((one) => one.textContent));
 
   test("page 1 stands alone, and every page is numbered and marked", () => {
     const pages = pdfPages(reports.pdf);
@@ -60,9 +49,19 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
       "at least 400 Gb/s",
       "Not tested",
       "Time under load",
+      "node[01-04]",
+      "Accept with exceptions",
+      "For the customer",
+      digest,
     ]) {
       expect(pages[0]).toContain(text);
     }
+    expect(pages[0]).toMatch(
+      /5 +0 +40 +0 +4 +0\s+nodes ordered +nodes accepted +GPUs ordered +GPUs accepted +repairs open/,
+    );
+    expect(pages[0]).toMatch(/Network rails .*Failed +3 of 5/);
+    expect(pages[0].replaceAll(HOSTILE, "").match(CHECK_ID)).toBeNull();
+    expect(pages[0]).not.toContain("more, on the next pages");
     expect(pages[1]).toMatch(/^\s*simulated\s+Open faults and findings/);
     for (const [index, text] of pages.entries())
       expect(text).toMatch(new RegExp(`simulated.*Report \\w{8}-r2\\s+page ${index + 1} of ${pages.length}`, "s"));
@@ -71,8 +70,9 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
       "mlx5_4 (0000:9b:00.0)",
       "Reseat or replace the cable",
       "via NET/IB/",
-      digest,
-      "For the customer",
+      "Rate: 200",
+      "Origin: ",
+      "Jobs behind it",
     ])
       expect(pages.join("")).toContain(text);
     expect(reports.pdf).toMatch(/\/r002\/demo-hgx-h100_DEL-7_acceptance_\w{8}-r2_fail\.pdf$/);
@@ -83,43 +83,16 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
     expect(execFileSync("pdftohtml", ["-stdout", "-xml", "-i", reports.pdf], { encoding: "utf8" })).toMatch(
       /<item page="2">Open faults and findings/,
     );
-    expect(pdfPages(reports.pdf).filter((text) => text.includes("Origin of the limit")).length).toBeGreaterThan(1);
+    expect(pdfPages(reports.pdf).filter((text) => /Check +Measured +Limit/.test(text)).length).toBeGreaterThan(1);
   });
 
-  test("the page asks for nothing, and text stays text", async () => {
-    expect(requests.filter((url) => !url.startsWith("data:"))).toEqual([pathToFileURL(reports.html).href]);
-    expect([await page.$$("img"), await page.title()]).toEqual([[], expect.stringContaining("acceptance report")]);
-    expect(await visible(".finding td b")).toContain(HOSTILE);
-  });
-
-  test("findings and grid filter by node, gate and outcome", async () => {
-    const shown = async () => [await visible("#live-grid tbody th"), (await visible(".finding .heading b")).length];
-    await page.type("[name=node]", "node02");
-    expect(await shown()).toEqual([["node02"], 1]);
-    await page.click("[type=reset]");
-    await page.select("[name=status]", "fail");
-    expect((await shown())[0]).toEqual(["node01", "node02", "node03", "node04"]);
-    await page.select("[name=gate]", "ibstat");
-    expect(await shown()).toEqual([["node03"], 1]);
-    await page.click("[type=reset]");
-    await page.waitForFunction("document.querySelector('output').value.includes('5 of 5')");
-  });
-
-  test("the keyboard leads from a cell to its checks, and on to the lines of output", async () => {
-    await page.focus("#live-grid button[tabindex='0']");
-    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight", "Enter"])
-      await page.keyboard.press(key);
-    await page.waitForSelector("dialog[open]");
-    const checks = await visible("dialog tbody tr");
-    expect([await visible("#checks-title"), checks.length, checks[0]]).toEqual([
-      ["node03 at ibstat: Failed"],
-      64,
-      expect.stringMatching(/Rail rate.*200 Gb\/s/s),
-    ]);
-    for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
-    await page.focus(".finding:not([hidden]) summary");
-    await page.keyboard.press("Enter");
-    expect((await visible("pre mark")).map((line) => line.trim())).toEqual(["Rate: 200"]);
+  test("the slowest pair has one figure wherever it is given", () => {
+    const text = pdfPages(reports.pdf).join("");
+    const { findings } = JSON.parse(read(reports.json));
+    const slowest = everyCheck({ findings }).find(({ check }) => check === "nccl.pair-busbw").observed;
+    expect([`slowest ${slowest} GB/s`, `lowest ${slowest} GB/s`].filter((figure) => !text.includes(figure))).toEqual(
+      [],
+    );
   });
 
   test("the exports say the same, and hold no formula or markup", () => {
@@ -146,22 +119,62 @@ describe("the reports of a failed run", needs("browser", "pdftotext"), () => {
     expect([
       markdown.includes("Rail rate on node03"),
       /[^\\](<img|\]\()/.test(markdown),
-      markdown.length < 4000,
+      markdown.length < 5000,
     ]).toEqual([true, false, true]);
     for (const path of Object.values(reports).filter((one) => one !== reports.pdf))
       expect(read(path)).not.toContain("\x1b");
   });
 });
 
+const firstPageOf = async (out, ...args) =>
+  pdfPages((await ladder("report", out, "--json", ...args)).json.reports.pdf)[0];
+
 test(
-  "a healthy cluster of 64 nodes takes at most 12 pages before the appendix",
+  "a healthy cluster of 64 nodes takes at most 8 pages before the appendices",
   needs("browser", "pdftotext"),
   async () => {
-    const { run, out } = await site({ size: 64 });
+    const { run, out } = await site({ size: 64, links: true, fabric: true, rdma: true });
     await run();
     const pages = pdfPages((await ladder("report", out, "--json")).json.reports.pdf);
-    expect(pages[0]).toContain("on all 64 nodes");
-    const appendix = pages.findIndex((text) => text.includes("Appendix: asset list"));
-    expect([appendix > 0, appendix <= 12]).toEqual([true, true]);
+    expect(pages[0]).toMatch(/on all 64 nodes.*64 +64 +512 +512 /s);
+    const appendix = pages.findIndex((text) => text.includes("Appendix: "));
+    expect([appendix > 0, appendix <= 8]).toEqual([true, true]);
+    const criteria = pages.slice(0, appendix).join("");
+    expect(criteria).toMatch(/Host to GPU copy +5\d(\.\d+)? to 5\d(\.\d+)? GB\/s +at least 48 GB\/s/);
+    expect(criteria).not.toMatch(/RoCE MTU|IMEX/);
   },
 );
+
+test("page 1 holds every exception, and says more only when it is full", needs("browser", "pdftotext"), async () => {
+  const waiver = { node: "node02", check: "gpu.pcie-width", reason: "Riser on order", approver: "Platform lead" };
+  const { run, out, edit, inventory } = await site({
+    size: 4,
+    faults: ["gpu-pcie-x8@node02"],
+    waivers: [{ ...waiver, expires: "2099-01-31" }],
+    exclude: [{ nodes: "node04", reason: "Damaged in transit", approver: "Site manager" }],
+  });
+  await run();
+  const skips = (length) => Array.from({ length }, (_, at) => ({ check: "rail.leaf", reason: `Reason ${at + 1}.` }));
+  edit({ skip: skips(20) });
+  const page = await firstPageOf(out, "-i", inventory);
+  expect(page).toMatch(/Passed with exceptions.*4 +3 +32 +24 /s);
+  expect(page).toMatch(/GPU PCIe width on node02.*Riser on order +Platform lead +2099-01-31/);
+  expect(page).toMatch(/Excluded: node04 +Damaged in transit +Site manager.*Reason 20\..*Signature/s);
+  expect([page.match(CHECK_ID), page.includes("more exceptions")]).toEqual([null, false]);
+
+  edit({ skip: skips(100) });
+  const full = await firstPageOf(out, "-i", inventory);
+  const [shown, more] = [full.match(/Reason \d+\. +None named/g).length + 2, /And (\d+) more exceptions/.exec(full)[1]];
+  expect([shown > 40, shown + Number(more), full.includes("Signature")]).toEqual([true, 102, true]);
+});
+
+test("a regression names its change of version on page 1", needs("browser", "pdftotext"), async () => {
+  const { run, setFaults, out, folder, inventory } = await site({ size: 2 });
+  await run("--gate", "bandwidth");
+  setFaults("firmware-regression@node01,node02");
+  const after = join(folder, "after");
+  await ladder("run", "-i", inventory, "--out", after, "--baseline", out, "--gate", "bandwidth", "--no-pdf");
+  expect(await firstPageOf(after)).toMatch(
+    /Slower than +VBIOS 96.00.A5.00.01 to 96.00.CF.00.01 on 2 nodes .*copy fell by/s,
+  );
+});

@@ -144,3 +144,8 @@ export function statuses({ gates }, node) {
 export function gatesThatAre(status, document, node) {
   return Object.entries(statuses(document, node)).flatMap(([id, own]) => (own === status ? id : []));
 }
+
+/** The findings, and the checks that are listed under them. */
+export function everyCheck({ findings }) {
+  return findings.flatMap((finding) => [finding, ...(finding.also ?? [])]);
+}

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect } from "vitest";
-import { ladder, scratch } from "./cli.ts";
+import { everyCheck, ladder, scratch } from "./cli.ts";
 
 export function demo(...args) {
   return ladder("demo", "--out", join(scratch(), "out"), "--no-pdf", "--json", ...args);
@@ -10,8 +10,8 @@ export function demo(...args) {
 export async function expectCaught([fault, gate, outcome, check, part, blamed = ["node03"]]) {
   const gates = gate === "recheck" ? "nccl-1node,recheck" : gate;
   const { code, json } = await demo("--size", 4, "--inject", `${fault}@node03`, "--gate", gates);
-  const finding = json.findings.find((one) => one.check === check && one.outcome === outcome);
-  expect(json.findings).toContainEqual(expect.objectContaining({ gate, outcome, check }));
+  const finding = everyCheck(json).find((one) => one.check === check && one.outcome === outcome);
+  expect(everyCheck(json)).toContainEqual(expect.objectContaining({ gate, outcome, check }));
   expect(finding.part ?? "").toMatch(part ?? "");
   expect([...new Set(json.findings.map(({ node }) => node))].sort()).toEqual(blamed);
   expect([code, json.verdict]).toEqual(outcome === "fail" ? [1, "fail"] : [3, "incomplete"]);

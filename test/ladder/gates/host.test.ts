@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { site } from "../../support/cli.ts";
+import { everyCheck, site } from "../../support/cli.ts";
 import { demo, expectCaught } from "../../support/fault-table.ts";
 
 const DRIVE = "nvme1 (slot 2 at 0000:21:00.0)";
-const checksIn = ({ json }) => json.findings.map(({ outcome, check, node }) => `${outcome} ${check} ${node}`);
+const checksIn = ({ json }) => everyCheck(json).map(({ outcome, check, node }) => `${outcome} ${check} ${node}`);
 
 test.concurrent.for([
   ["dimm-missing", "host", "fail", "memory.modules", "lacks P1-DIMMB1"],

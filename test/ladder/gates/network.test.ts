@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { gatesThatAre, isAlive, ladder, site, startLadder, statuses, until } from "../../support/cli.ts";
+import { everyCheck, gatesThatAre, isAlive, ladder, site, startLadder, statuses, until } from "../../support/cli.ts";
 import { demo } from "../../support/fault-table.ts";
 
 const RAIL = "mlx5_4 (0000:9b:00.0)";
@@ -165,7 +165,7 @@ describe.concurrent("links", () => {
     expect(gist(await run("--gate", "ibstat"))).toEqual([]);
     expect(gist(await run("--gate", "links"))).toEqual([["fail", "links", "roce.cable", "node01", RAIL]]);
     patch("node01", "tools/lldpctl", `echo '{"lldp":{}}'`);
-    expect((await run("--gate", "links")).json.findings.map(({ outcome }) => outcome)).toEqual([
+    expect(everyCheck((await run("--gate", "links")).json).map(({ outcome }) => outcome)).toEqual([
       "unjudged",
       "unjudged",
     ]);

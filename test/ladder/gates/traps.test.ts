@@ -5,7 +5,7 @@ import { firmware } from "../../../ladder/gates/firmware.ts";
 import { plainSpec } from "../../../ladder/inventory/specs.ts";
 import { NCCL_CAUSES } from "../../../ladder/jobs/nccl/causes.ts";
 import { cablingRules } from "../../../ladder/rules/cabling.ts";
-import { site, statuses } from "../../support/cli.ts";
+import { everyCheck, site, statuses } from "../../support/cli.ts";
 
 const swap = (from, to) => (text) => text.replace(from, to);
 const summary = ({ findings }) => findings.map(({ outcome, check }) => `${outcome} ${check}`);
@@ -355,10 +355,10 @@ test.concurrent("an Xid's severity can be overridden", async () => {
     xids: { 119: "warn", 13: "fail", 31: "ignore" },
   });
   expect(
-    (await run("--gate", "nvidia-smi")).json.findings.map(
+    everyCheck((await run("--gate", "nvidia-smi")).json).map(
       ({ outcome, observed }) => `${outcome} ${observed.split(" ")[1]}`,
     ),
-  ).toEqual(["warn 119", "fail 13"]);
+  ).toEqual(["fail 13", "warn 119"]);
 });
 
 test.concurrent.for([

@@ -85,7 +85,7 @@ test.each([
   ["skip:\n  - { gate: topo }", "skip[0].reason: missing"],
   ["skip:\n  - { check: tool.error, reason: r }", "cannot be waived or skipped"],
   [waiver("node: gpu01, check: data.corruption, expires: 2099-01-01"), "cannot be waived"],
-  [waiver("node: gpu09, check: rail.rate, expires: 2099-01-01"), "expected one of the inventory's nodes"],
+  [waiver("node: gpu09, check: rail.rate, expires: 2099-01-01"), "is not among the inventory's nodes"],
   [waiver("node: gpu01, check: rail.rate, expires: 2099-02-30"), "is no date"],
   ["exclude:\n  - { nodes: 'gpu[01-04]', reason: r }", "every node is excluded"],
   ["maxAge:\u00a014d", "non-breaking space"],

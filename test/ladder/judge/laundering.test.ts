@@ -57,7 +57,7 @@ test.concurrent("a waiver of a rail that is down unblocks the next gate", async 
   expect((await run()).json.verdict).toBe("pass-with-exceptions");
 });
 
-test.concurrent("a slow rail that is waived at each gate ends in a pass with exceptions", async () => {
+test.concurrent("one waiver of a slow rail covers the unit too, and ends in a pass with exceptions", async () => {
   const { run, edit, status, inventory } = await site({ size: 4, faults: ["rail-slow@node03"] });
   await run();
   const waivers = [{ ...WAIVER, node: "node03", check: "nccl.rail-busbw", part: "mlx5_4" }];
@@ -68,10 +68,9 @@ test.concurrent("a slow rail that is waived at each gate ends in a pass with exc
     "blocked",
     "in use",
   ]);
-  expect(statuses((await run()).json, "node03")).toMatchObject({ "nccl-2node": "waived", "nccl-unit": "fail" });
-  edit({ waivers: [...waivers, { ...WAIVER, node: "node03", check: "nccl.unit-busbw" }] });
   expect((await run()).json).toMatchObject({
     verdict: "pass-with-exceptions",
+    findings: [{ check: "nccl.rail-busbw", also: [{ check: "nccl.unit-busbw" }] }],
     nodes: { waived: ["node03"], passed: ["node01", "node02", "node04"] },
   });
 });

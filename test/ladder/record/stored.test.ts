@@ -4,7 +4,7 @@ import { appendFileSync, readdirSync, readFileSync, renameSync, rmSync, writeFil
 import { join } from "node:path";
 import { brotliDecompressSync } from "node:zlib";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { gatesThatAre, ladder, ROOT, scratch, site } from "../../support/cli.ts";
+import { everyCheck, gatesThatAre, ladder, ROOT, scratch, site } from "../../support/cli.ts";
 
 const ARCHIVE = brotliDecompressSync(readFileSync(join(ROOT, "test/stored/format-1.tar.br")));
 
@@ -27,14 +27,9 @@ const essence = ({ verdict, gates, nodes, findings, repairs }) => ({
   nodes,
   // A load that was never closed now makes only the results under load stale.
   gates: gates.map(({ id, nodes }) => [id, id === "nvidia-smi" && verdict === "incomplete" ? {} : nodes]),
-  findings: findings.map(({ gate, check, node, part, outcome, observed }) => [
-    gate,
-    check,
-    node,
-    part,
-    outcome,
-    observed,
-  ]),
+  findings: everyCheck({ findings })
+    .map(({ gate, check, node, part, outcome, observed }) => [gate, check, node, part, outcome, observed])
+    .sort(),
   repairs: repairs.map(({ node, gate, now, notes }) => [node, gate, now, notes]),
 });
 

@@ -351,6 +351,17 @@ export const PROPERTIES = {
       await sequence.finish();
     },
   ),
+  "the Next lines, options and all, lead from a run of one node to a verdict": handovers(HONEST, async (sequence) => {
+    await sequence.run({ nodes: sequence.names[0], gate: ["ibstat"] });
+    const trail = [];
+    for (let step = nextStep(sequence.last); step; step = nextStep(sequence.last)) {
+      assert.ok(trail.push(JSON.stringify(step)) <= MOST_STEPS + 3, `no verdict after ${trail.join("; ")}`);
+      for (const name of sequence.names) sequence.repair(name);
+      if (step.command === "note") sequence.note(...step.nodes);
+      else await sequence.run({ ...step.options, gate: step.options.gate && [step.options.gate] });
+    }
+    assert.match(sequence.last.verdict, /^pass/, trail.join("; "));
+  }),
   "an honest handover ends in a plain pass in the same folder": handovers(HONEST, async (sequence) => {
     const end = await sequence.finish();
     assert.equal(end.verdict, "pass", String(end.findings.map(({ observed, edits }) => `${observed} ${edits}`)));
