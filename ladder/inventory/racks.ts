@@ -18,7 +18,11 @@ export function placeInRacks(path: string, nodes: PlanNode[]): void {
       const node = byName.get(cell("node").toLowerCase());
       if (!node) return;
       // A spreadsheet may save 5 as 5.0.
-      const [rack, position] = ["rack", "position"].map((column) => cell(column).replace(/^(\d+)[.,]0+$/, "$1"));
+      const [rack, position] = ["rack", "position"].map((column) =>
+        cell(column)
+          .replace(/\s+/g, " ")
+          .replace(/^(\d+)[.,]0+$/, "$1"),
+      );
       if (listed.has(node)) complain(`${node.name} is listed twice`);
       else if (!rack) complain(`expected the rack of ${node.name}`);
       else if (!node.rack) Object.assign(node, { rack, position: node.position ?? (position || undefined) });
