@@ -28,6 +28,9 @@ interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
 
 const MOST_NODES = 2048;
 
+/** A simulated node starts a process for each of its rails in this gate, all at once. More nodes starve one machine, and time out. */
+const MOST_NODES_WITH_RDMA = 64;
+
 const FABRICS = ["infiniband", "roce"];
 
 function parseInjection(text: string, names: string[], fabric: string): Injection {
@@ -88,8 +91,8 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
 
   const cluster = await startCluster(profile, size, injections);
   try {
-    const document =
-      earlier ?? new Document({ ...orderOf(profile, injections), links: true, fabric: true, rdma: true });
+    const gates = { links: true, fabric: true, rdma: size <= MOST_NODES_WITH_RDMA };
+    const document = earlier ?? new Document({ ...orderOf(profile, injections), ...gates });
     for (const [key, value] of Object.entries(cluster.access)) {
       if (value === undefined) document.delete(key);
       else document.set(key, document.createNode(value));
