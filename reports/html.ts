@@ -93,7 +93,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
   const rows = assetRows(acceptance);
   const explorer = {
     ...explorerData(acceptance),
-    scripts: ["filter.js", "explorer.js"].map(template),
+    scripts: ["wrap-hostlists.js", "filter.js", "explorer.js"].map(template),
     statuses: Object.keys(MARKS),
   };
   return {
@@ -111,7 +111,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
       }),
       header: render("page-header", view),
       footer: render("page-footer", view),
-      fitting: template("fit-first-page.js"),
+      fitting: ["wrap-hostlists.js", "fit-first-page.js"].map(template).join(""),
     }),
   };
 }

@@ -149,15 +149,14 @@ function namesOf(acceptance: Acceptance, tally: Tally): object[] {
 /** Nodes with the same fault and the same repair share a line. */
 function repairLines(items: Item[]): string[] {
   return [...groupBy(items, ({ node, title, action }) => `${!node} ${title} ${action}`).values()].map((same) => {
-    const [{ title, found, action }] = same as [Item];
+    const [{ check, title, found, action }] = same as [Item];
     const nodes = toHostlist(same.flatMap(({ node }) => node ?? []));
+    const first = found[0]?.replace(/, as on .*/, "");
+    // A tool's own complaint has a title that says nothing of it.
+    const example = check.startsWith("tool.") ? `, such as ${first}` : "";
     const seen =
-      same.length > 1
-        ? ` (${count(same.length, "repair")})`
-        : found.length > 1
-          ? ""
-          : `, ${found[0]?.replace(/, as on .*/, "")}`;
-    return `${nodes ? `${shortened(nodes, 160)}: ` : ""}${shortened(`${title}${seen}`, 130)}. ${shortened(action, 110)}.`.replaceAll(
+      same.length > 1 ? ` (${count(same.length, "repair")})${example}` : found.length > 1 ? "" : `, ${first}`;
+    return `${nodes ? `${shortened(nodes, 160)}: ` : ""}${shortened(`${title}${seen}`, 170)}. ${shortened(action, 110)}.`.replaceAll(
       "….",
       "…",
     );
