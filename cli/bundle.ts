@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { gzipSync } from "node:zlib";
 import pLimit from "p-limit";
 import { InputError } from "../ladder/input-error.ts";
@@ -50,7 +50,11 @@ export async function bundle(io: Io, folder: string, flags: BundleFlags): Promis
   const out = resolve(flags.out);
   if (existsSync(out))
     throw new InputError(`${flags.out} exists, and is never overwritten. Name another file with --out.`);
+  const beside = dirname(out);
+  if (!existsSync(`${beside}/`)) throw new InputError(`--out: ${nearby(beside)} is no folder`);
   const record = readRecord(folder);
+  if (/^(attempts|reports)(\/|$)/.test(relative(realpathSync(folder), realpathSync(beside))))
+    throw new InputError(`--out: a file in ${nearby(beside)} would alter the acceptance's record. Name another place.`);
   const whole = judgeRecord(record);
   const nodes = selectNodes(flags.nodes, whole.plan.nodes).map(({ name }) => name);
   const acceptance = narrowed(whole, nodes);
@@ -59,8 +63,7 @@ export async function bundle(io: Io, folder: string, flags: BundleFlags): Promis
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
 
   // Beside the archive, so that it gets its name only when it is whole.
-  mkdirSync(dirname(out), { recursive: true });
-  const work = mkdtempSync(join(dirname(out), ".ladder-bundle-"));
+  const work = mkdtempSync(join(beside, ".ladder-bundle-"));
   try {
     const name =
       basename(out)

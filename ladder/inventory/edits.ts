@@ -23,9 +23,9 @@ function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
       `skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`,
       reason,
     ]),
-    ...waivers.map(({ node, check, part, expires, worst }): [string, string] => [
+    ...waivers.map(({ node, check, part, expires, worst, observed }): [string, string] => [
       `waiver of ${check} on ${[node, part].filter(Boolean).join(" ")}`,
-      `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}`,
+      `until ${expires}${worst === undefined ? "" : `, as far as ${worst}`}${observed ? `, for ${observed.join(" or ")}` : ""}`,
     ]),
     ...all.flatMap(({ name, excluded }): [string, string][] => (excluded ? [[`exclusion of ${name}`, excluded]] : [])),
   ];

@@ -298,7 +298,10 @@ const Waiver = section({
   reason,
   approver,
   expires: text("The last day that it holds, as YYYY-MM-DD", { pattern: "^\\d{4}-\\d\\d-\\d\\d$" }),
-  worst: Optional(Type.Number({ description: "The worst value that it covers" })),
+  worst: Optional(Type.Number({ description: "The worst number that it covers" })),
+  observed: Optional(
+    Type.Array(text("As a finding gives it"), { minItems: 1, description: "The only values that it covers" }),
+  ),
 });
 export type Waiver = Static<typeof Waiver>;
 

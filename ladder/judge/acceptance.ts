@@ -28,6 +28,8 @@ export interface Acceptance {
   findings: Check[];
   targets: Map<string, Target>;
   judgedAt: Date;
+  /** Where this is only a part of an acceptance: all of it. */
+  whole?: Acceptance;
 }
 
 /** The verdict on some gates of some nodes: all of them for the acceptance, or those that a run was asked for. */
@@ -43,6 +45,7 @@ export function narrowed(acceptance: Acceptance, nodes: string[]): Acceptance {
   const gates = acceptance.gates.map((standing) => standingOn(standing, nodes));
   return {
     ...acceptance,
+    whole: acceptance,
     plan: {
       ...plan,
       nodes: plan.nodes.filter(({ name }) => chosen.has(name)),

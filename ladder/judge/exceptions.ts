@@ -33,7 +33,8 @@ function isNoWorseThan({ worst }: Waiver, { observed, sense }: Check): boolean {
 }
 
 function covers(waiver: Waiver, check: Check): boolean {
-  const { check: id, part } = waiver;
+  const { check: id, part, observed } = waiver;
+  if (observed && !observed.includes(String(check.observed))) return false;
   // A value that drifts is another one after the load, and is the same fault.
   const isOfTheCheck = id === check.check || (changedId(id) === check.check && !!DECLARED.get(id)?.drifts);
   return isOfTheCheck && (part === undefined || namesPart(part, check.part)) && isNoWorseThan(waiver, check);

@@ -46,7 +46,8 @@ interface GateRecord {
   past?: Map<string, Judgement[]>;
 }
 
-const NOW = Number.POSITIVE_INFINITY;
+/** As a place in the record: after all that it holds. */
+export const NOW = Number.POSITIVE_INFINITY;
 
 /** Each gate's results on each node: under any terms, and as of any moment. Work is redone only for a gate with new results. */
 export class History {

@@ -40,12 +40,10 @@ export function tallyNodes(acceptance: Acceptance): Tally {
   return tally;
 }
 
-/** Of the nodes that are incomplete, those that passed every gate that they reached, and reached one. */
+/** Of the nodes that are incomplete, those that passed every gate that they reached, with no waiver, and reached one. */
 export function healthySoFar({ gates }: Acceptance, { incomplete }: Tally): string[] {
   const isInDoubt = (check: Check): boolean =>
-    !["warn", "waived"].includes(statusOf(check)) &&
-    check.check !== REDUCED_UNIT &&
-    (needsRepair(check) || check.outcome !== "error");
+    statusOf(check) !== "warn" && check.check !== REDUCED_UNIT && (needsRepair(check) || check.outcome !== "error");
   return incomplete.filter((node) => {
     const cells = gates.flatMap(({ gate, cells: all }) => (gate.kind !== "baseline" && all.get(node)) || []);
     return cells.some(({ status }) => hasPassed(status)) && !cells.some(({ findings }) => findings.some(isInDoubt));
@@ -112,8 +110,8 @@ export interface WaiverStanding extends Waiver {
   covers: Check[];
 }
 
-export function waiverStandings({ plan, findings, judgedAt }: Acceptance): WaiverStanding[] {
-  const covered = groupBy(findings, ({ waiver }) => JSON.stringify(waiver));
+export function waiverStandings({ plan, findings, judgedAt, whole }: Acceptance): WaiverStanding[] {
+  const covered = groupBy(whole?.findings ?? findings, ({ waiver }) => JSON.stringify(waiver));
   return plan.waivers.map((waiver) => {
     const covers = covered.get(JSON.stringify(waiver)) ?? [];
     return { ...waiver, covers, state: hasExpired(waiver, judgedAt) ? "expired" : covers.length ? "in use" : "unused" };

@@ -14,8 +14,8 @@ import { some } from "../wording.ts";
 import { type Change, describeChange } from "./changes.ts";
 import { type Check, type Failure, isFault, isUnread, type Judged, stops } from "./check.ts";
 import { uniqueParts } from "./difference.ts";
-import type { History } from "./history.ts";
-import { activeNode, existedIn, gateOf } from "./terms.ts";
+import { type History, NOW } from "./history.ts";
+import { activeNode, existedIn, gateOf, waived } from "./terms.ts";
 
 /** Why a result does not count, or must be measured again. */
 export interface Lapse {
@@ -70,7 +70,7 @@ export class Validity {
       this.onHost(gate, node, result),
       gate.kind === "group" ? this.onOtherHosts(gate, result) : undefined,
       lapsed(this.isRegrouped(result, members) && "the unit's nodes changed", "nothing"),
-      lapsed(this.datedAhead(result) ?? this.aged(result)),
+      lapsed(this.datedAhead(result) ?? this.aged(result) ?? this.outlivedItsCause(result)),
       lapsed(this.isAskedOtherwise(gate, result) && "the check's `load`, or the direction of its limit, changed"),
     ]);
   }
@@ -143,6 +143,15 @@ export class Validity {
   /** The gate as the inventory defined it when it measured. No later edit changes what a result rests on. */
   private asMeasured(gate: Gate, { attempt }: Judged): Gate {
     return (gate.ofTheSite && gateOf(this.circumstances.history.termsOf(attempt), gate.id)) || gate;
+  }
+
+  /** What was waived along with a fault is measured again once that fault no longer accounts for it. */
+  private outlivedItsCause({ failures, seq }: Judged): string | undefined {
+    const covered = failures.flatMap(({ check }) => (check.waiver ? { ...check, waiver: undefined } : []));
+    if (!covered.length) return undefined;
+    const [then, now = []] = [seq, NOW].map((upTo) => waived(covered, this.circumstances.history.terms, upTo));
+    const waiver = then?.find((check, at) => check.waiver && !now[at]?.waiver)?.waiver;
+    return waiver && `it was waived with a failure of ${waiver.check}, which no longer explains it`;
   }
 
   private isAskedOtherwise(gate: Gate, result: Judged): boolean {

@@ -20,6 +20,8 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
         return { met: false, text: "a switch", remedy };
       }
       if (railOptimised && rails > 1) return false;
+      if (!peers.majority(measurement))
+        return { met: false, text: `one rail on leaf ${measurement.like}, where no rail has the most ports` };
       const { met, text } = byMajority(measurement, peers);
       return { met, text: `${text} ports of leaf ${measurement.like}` };
     },

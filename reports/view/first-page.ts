@@ -130,7 +130,7 @@ function countsOf(acceptance: Acceptance, tally: Tally, items: Item[]): object[]
     "GPUs accepted": total("accepted"),
     "repairs open": items.length,
     "repairs made": distinct(done).length,
-  }).map(([name, number]) => ({ name, number: withCommas(number) }));
+  }).map(([name, number]) => ({ name: number === 1 ? name.replace("s ", " ") : name, number: withCommas(number) }));
 }
 
 function namesOf(acceptance: Acceptance, tally: Tally): object[] {

@@ -20,6 +20,8 @@ export interface CableEnds {
   basis: "read" | "last read" | "the cable plan" | "its neighbours" | null;
   /** For a cable in the wrong port: the right one. */
   due?: string;
+  /** It is in doubt only because as many wrong cables as right ones were judged on its leaf. */
+  isInPlace?: true;
 }
 
 function portText({ name, guid, port }: Leaf): string {
@@ -51,18 +53,15 @@ export class Cabling {
     const planned = this.acceptance.plan.cables?.find(
       (cable) => cable.node === target.name && [rail.name, ...(port ? portNames(port) : [])].includes(cable.rail),
     );
-    const due = planned
-      ? `${planned.leaf} port ${planned.port}`
-      : leaf && !isMisplaced
-        ? undefined
-        : this.inferred(target, at);
-    if (leaf)
-      return {
-        from,
-        to: portText(leaf),
-        basis: rail.port?.leaf ? "read" : "last read",
-        due: isMisplaced ? due : undefined,
-      };
+    const read: CableEnds | undefined = leaf && {
+      from,
+      to: portText(leaf),
+      basis: rail.port?.leaf ? "read" : "last read",
+    };
+    if (read && !isMisplaced) return read;
+    if (read && !planned && this.usualLeaf(target, at)?.guid === leaf?.guid) return { ...read, isInPlace: true };
+    const due = planned ? `${planned.leaf} port ${planned.port}` : this.inferred(target, at);
+    if (read) return { ...read, due };
     return { from, to: due ?? null, basis: planned ? "the cable plan" : due ? "its neighbours" : null };
   }
 

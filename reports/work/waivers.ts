@@ -42,10 +42,14 @@ function waiversFor(causes: [Cause, ...Cause[]], acceptance: Acceptance): Waiver
     const [first] = open;
     const isIts = (check: Check): boolean => check.check === first.check;
     const worst = worstOf(open.filter((check) => isIts(check) || isAlike(first, check)));
+    // Without a bound, the waiver of a fault that a reset cures would cover one that needs a new part.
+    const observed =
+      worst === undefined ? distinct(open.filter(isIts).map((check) => String(check.observed))) : undefined;
     const named = [causes[0], first].map(({ subject, part }) => (subject?.kind === "part" && subject.address) || part);
     const choices = [...named, ...(node ? [null] : [])].map((part) => ({
-      ...{ node: node ?? undefined, check: first.check, part: part ?? undefined, worst },
-      ...{ reason: "why it is accepted", approver: "who agreed", expires },
+      ...{ node: node ?? undefined, check: first.check, part: part ?? undefined, worst, observed },
+      // An inventory is refused until these are filled in.
+      ...{ reason: "", approver: "", expires },
     }));
     const fitting = choices.find((one) => !openUnder([...waivers, one]).some(isIts));
     if (!fitting) return [];

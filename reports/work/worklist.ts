@@ -61,6 +61,11 @@ function noteFor({ text }: Action, cause: Cause): string {
 /** Hands do these one part at a time. Any other action is done once for a node. */
 const BY_HAND: Action["kind"][] = ["reseat", "replace"];
 
+const LEAVE: Action = {
+  kind: "investigate",
+  text: "Leave the cable, and test again once the others on its leaf are right",
+};
+
 class Worklist {
   private readonly cabling: Cabling;
   private readonly notes: Set<string>;
@@ -77,7 +82,8 @@ class Worklist {
     const tasks = causesOf(this.acceptance)
       .filter(needsRepair)
       .map((cause): Task => {
-        const action = actionFor(cause);
+        const first = actionFor(cause);
+        const action = first.kind === "move" && this.cabling.endsOf(cause, true)?.isInPlace ? LEAVE : first;
         const wasTried = this.notes.has(`${cause.node ?? ""} ${noteFor(action, cause)}`);
         return { cause, action: wasTried ? escalated(action, cause) : action };
       });

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
@@ -26,6 +26,7 @@ test.concurrent("a bundle holds those nodes' findings, history, parts and output
   await run("--keep-going");
   await ladder("note", out, "--nodes", "node02", "Reset twice");
   await ladder("note", out, "--nodes", "node04", "A note on another node");
+  mkdirSync(join(folder, "cases"));
   const archive = join(folder, "cases", "node 02.tar.gz");
   const before = ran("node02");
   const { code, stdout } = await ladder("bundle", out, "--nodes", "node02", "--out", archive);
@@ -41,6 +42,12 @@ test.concurrent("a bundle holds those nodes' findings, history, parts and output
   expect(Object.entries(files).filter((file) => /node0[134]|another node|hunter2/.test(file.join()))).toEqual([]);
   expect(readdirSync(join(folder, "cases"))).toEqual(["node 02.tar.gz"]);
   expect((await ladder("bundle", out, "--nodes", "node02", "--out", archive)).code).toBe(2);
+  for (const [place, why] of [
+    [join(out, "attempts"), "would alter"],
+    [join(folder, "none"), "no folder"],
+    [archive, "no folder"],
+  ])
+    expect((await ladder("bundle", out, "--nodes", "node02", "--out", join(place, "a.tgz"))).stderr).toContain(why);
 
   patch("node03", "root/var/log/kernel", (log) => `${log}[ 99.000000] node03 kernel: eth0: ${SECRET} is up\n`);
   expect((await ladder("bundle", out, "--nodes", "node03", "--out", `${archive}3`, "--collect")).code).toBe(0);

@@ -75,6 +75,16 @@ test.concurrent("a reseat that did not help becomes a replacement, and an empty 
   expect((await ladder("worklist", out)).stdout).toMatch(/no open repair\nNot everything has been measured/);
 });
 
+test.concurrent("a right cable is not moved, where its only peer on the leaf is a wrong one", async () => {
+  const { run, out } = await site({ size: 4, faults: ["rails-swapped@node02", "remap-failed@node03,node04"] });
+  await run("--keep-going");
+  const [first, second] = await itemsOf(out);
+  expect([first, second]).toMatchObject([
+    { node: "node01", action: expect.stringMatching(/^Leave/) },
+    { node: "node02", action: expect.stringMatching(/^Move mlx5_0 to leaf-1-rail-1 port 2, /) },
+  ]);
+});
+
 test.concurrent.each([
   [
     "a link between switches",

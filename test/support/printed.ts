@@ -22,5 +22,9 @@ export function commandAfter(start, { stdout }) {
 /** The printed waivers whose line has this text, as a piece of an inventory. */
 export function waiversFor(text, { stdout }) {
   const lines = stdout.split("\n").filter((line) => line.startsWith("    - { ") && line.includes(text));
-  return `waivers:\n${lines.join("\n")}\n`;
+  return `waivers:\n${approved(lines.join("\n"))}\n`;
+}
+
+export function approved(waivers) {
+  return waivers.replaceAll('reason: "", approver: ""', "reason: Part on order, approver: The customer");
 }

@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { beforeAll, describe, expect, test } from "vitest";
 import { judgeRecord } from "../../../ladder/judge/acceptance.ts";
 import { causesOf } from "../../../ladder/judge/causes.ts";
@@ -6,6 +6,7 @@ import { readRecord } from "../../../ladder/record/read.ts";
 import { Excerpts } from "../../../reports/evidence/excerpts.ts";
 import { jobLines } from "../../../reports/evidence/jobs.ts";
 import { site } from "../../support/cli.ts";
+import { approved } from "../../support/printed.ts";
 
 /** A fault, the checks of its one finding, and the lines of output that its value was read from. */
 const CAUSES = [
@@ -63,8 +64,19 @@ describe("with one fault on each node", () => {
 
   test("the printed waivers cover their findings whole", async () => {
     appendFileSync(cluster.inventory, `waivers:\n${printed.suggestedWaivers}\n`);
+    const unfilled = await cluster.status("-i", cluster.inventory);
+    expect([unfilled.code, /reason/.test(unfilled.stderr)]).toEqual([2, true]);
+    writeFileSync(cluster.inventory, approved(readFileSync(cluster.inventory, "utf8")));
     const { json } = await cluster.status("-i", cluster.inventory);
     expect([json.nodes.failed, json.waivers.filter(({ state }) => state !== "in use")]).toEqual([["node05"], []]);
+  });
+
+  test("they cover them when they are measured again, and no other fault of the same part", async () => {
+    const faults = CAUSES.map(([fault, node]) => `${fault.replace("remap-failed", "remap-pending")}@${node}`);
+    cluster.setFaults(...faults);
+    const gates = "firmware,host,nvidia-smi,ibstat,links,topo";
+    const { json } = await cluster.run("--keep-going", "--gate", gates);
+    expect(json.nodes.failed).toEqual(["node05", "node06"]);
   });
 });
 
@@ -89,6 +101,19 @@ test.concurrent("a waiver covers a consequence only on its part, in proportion, 
   ]);
   setFaults("slow-host-copy@node01");
   expect(await open()).toContain("node01 copy.host-to-device GPU 5");
+});
+
+test.concurrent("what a waiver covered is measured again once its cause has passed", async () => {
+  const waivers = [{ ...WAIVER, node: "node02", check: "gpu.pcie-width", worst: 8 }];
+  const { run, setFaults } = await site({ size: 3, faults: ["gpu-pcie-x8@node02"], waivers });
+  expect((await run()).json.verdict).toBe("pass-with-exceptions");
+  expect((await run("--gate", "firmware")).stderr).not.toContain("UNUSED WAIVER");
+  setFaults("slow-host-copy@node02");
+  expect((await run("--gate", "nvidia-smi", "--nodes", "node02", "--note", "Reseated")).json.verdict).toBe(
+    "incomplete",
+  );
+  const { verdict, findings } = (await run()).json;
+  expect([verdict, findings.map(({ check }) => check)]).toEqual(["fail", ["copy.host-to-device"]]);
 });
 
 test.concurrent("a waiver of one direction covers the other, as far as its worst value", async () => {
