@@ -2,6 +2,7 @@ import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
 import { involvedIn } from "../../ladder/judge/check.ts";
+import { TOOL_ERROR, TOOL_FAULT } from "../../ladder/model/events.ts";
 import { Excerpts } from "../evidence/excerpts.ts";
 import { jobLines } from "../evidence/jobs.ts";
 import { alsoLines, groupFindings, observedText, whenOrWhence } from "../finding-groups.ts";
@@ -36,6 +37,7 @@ export function faultsView(acceptance: Acceptance, medium: "paper" | "screen"): 
       observed: shortened(observedText(cause), 400),
       aside: whenOrWhence(cause),
       limit: cause.limit,
+      isMessage: cause.check === TOOL_FAULT || cause.check === TOOL_ERROR,
       origin: isFailure && !cause.rule.speaksForItself && cause.origin,
       also: alsoLines(cause).map((line) => shortened(line, 400)),
       jobs: capped(isShown && isFailure ? jobLines(cause, acceptance.history) : [], MOST_JOBS),
