@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, w
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { gzipSync } from "node:zlib";
 import pLimit from "p-limit";
+import { distinct } from "../ladder/collections.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
@@ -30,9 +31,9 @@ type Put = (path: string, data: string | Buffer) => void;
 /** A bug report can take 100 MB of memory. */
 const NODES_AT_ONCE = 4;
 
-/** Returns what could not be had. */
-function collect(plan: Plan, nodes: string[], put: Put, stop: AbortSignal): Promise<string[]> {
-  const masks = [sourceMask(plan), reportMask([plan])];
+/** Returns what could not be had. A log may hold the private values of an `earlier` inventory too. */
+function collect(plan: Plan, earlier: Plan[], nodes: string[], put: Put, stop: AbortSignal): Promise<string[]> {
+  const masks = [...[plan, ...earlier].map(sourceMask), reportMask([plan, ...earlier])];
   const mask: Mask = (text) => masks.reduce((masked, one) => one?.(masked) ?? masked, text);
   return withAccess(plan, stop, async (access) => {
     const problems = await pLimit(NODES_AT_ONCE).map(nodes, async (node) =>
@@ -76,7 +77,8 @@ export async function bundle(io: Io, folder: string, flags: BundleFlags): Promis
     for (const [path, text] of bundleFiles(acceptance)) put(path, text);
     if (flags.collect)
       new Terminal(io.stderr).line("Collecting from the nodes. nvidia-bug-report.sh takes a few minutes.");
-    const problems = flags.collect ? await collect(plan, nodes, put, io.interrupt) : [];
+    const earlier = distinct(record.attempts.map((attempt) => attempt.plan));
+    const problems = flags.collect ? await collect(plan, earlier, nodes, put, io.interrupt) : [];
     const summary = bundleSummary(acceptance, whole, problems);
     put("summary.txt", summary);
     execFileSync("tar", ["-czf", ".archive", name], { cwd: work });

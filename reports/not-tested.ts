@@ -2,7 +2,7 @@ import { distinct, groupBy, without } from "../ladder/collections.ts";
 import { ladderOf } from "../ladder/gates/catalogue.ts";
 import { whyNoFabric } from "../ladder/gates/fabric.ts";
 import { host } from "../ladder/gates/host.ts";
-import { REDUCED_UNIT } from "../ladder/gates/nccl-unit.ts";
+import { ncclUnit, REDUCED_UNIT } from "../ladder/gates/nccl-unit.ts";
 import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
@@ -127,6 +127,9 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
   );
   const open = findings.filter(({ outcome }) => outcome === "unjudged");
   const reduced = open.filter(({ check }) => check === REDUCED_UNIT).map(({ observed }) => observed);
+  const slowing = findings.flatMap(({ gate, node, waiver, rule }) =>
+    gate === ncclUnit.id && waiver && rule.kind === "speed" && node ? node : [],
+  );
   const unjudged = groupBy(
     open.flatMap((check) =>
       check.check === REDUCED_UNIT ? [] : involvedIn(check).map((node) => ({ node, id: check.check })),
@@ -150,6 +153,11 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
     ...[gatesOff(acceptance) ?? []].flat(),
     ...nodeByNode(acceptance, unmeasured, (nodes, what) => `No current result on ${nodes}: ${what}.`),
     ...distinct(reduced).map((nodes) => `The whole unit: its jobs ran without ${nodes}.`),
+    ...(slowing.length
+      ? [
+          `The whole unit at full speed: a waived fault on ${toHostlist(slowing)} slowed its jobs, and may hide another.`,
+        ]
+      : []),
     ...(dropped.length ? [`Measured earlier, and since taken out of the inventory: ${dropped.join(", ")}.`] : []),
     ...nodeByNode(
       acceptance,

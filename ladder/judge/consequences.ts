@@ -22,6 +22,8 @@ interface Relation {
   when: Test[];
   /** The cause accounts for the whole effect, so one waiver covers both. */
   isWaivedWith?: true;
+  /** The effect may have other causes. This one reaches it only through one of these checks, which must show it too. */
+  through?: string[];
 }
 
 function partsOf({ subject }: Check): Part[] {
@@ -69,6 +71,13 @@ const inProportion: Test = (cause, effect) => shareOf(effect) >= shareOf(cause) 
 const ofMemory: Test = (_, effect) =>
   !effect.check.endsWith(".xid") || /^Xid (48|63|64|92|94|95|140|154)\b/.test(String(effect.observed));
 
+/** A path's two directions may differ, as NV18/NV17: nvidia-smi counts the links at the end that it starts from. */
+const hasItsLinks: Test = ({ observed, bound }, effect) =>
+  !observed ||
+  String(effect.observed)
+    .split("/")
+    .every((way) => way === `NV${observed}` || way === `NV${bound}`);
+
 const isUnread: Test = (_, effect) => effect.observed === null;
 
 const COPIES = ["copy.host-to-device", "copy.device-to-host"];
@@ -77,7 +86,8 @@ const GPU_LINK = ["gpu.pcie-width", "gpu.pcie-gen", "gpu.uplink-width"];
 const RAIL_LINK = ["rail.rate", "rail.pcie-width", "rail.pcie-gen"];
 const RAIL_SPEEDS = ["rdma.rate", "nccl.rail-busbw"];
 /** A ring is as fast as its slowest rail. */
-const RINGS = ["pair", "unit", "all_gather", "reduce_scatter", "alltoall"].map((job) => `nccl.${job}-busbw`);
+const PAIR_RING = "nccl.pair-busbw";
+const UNIT_RINGS = ["unit", "all_gather", "reduce_scatter", "alltoall"].map((job) => `nccl.${job}-busbw`);
 
 function inProportionTo(causes: string[], effects: string[], ...where: Test[]): Relation {
   return { causes, effects, when: [...where, inProportion], isWaivedWith: true };
@@ -135,7 +145,7 @@ const RELATIONS: Relation[] = [
   {
     causes: ["nvlink.count"],
     effects: ["topo.gpu-path"],
-    when: [onItsPart, (cause, effect) => effect.observed === `NV${cause.observed}` || !cause.observed],
+    when: [onItsPart, hasItsLinks],
     isWaivedWith: true,
   },
   {
@@ -159,10 +169,14 @@ const RELATIONS: Relation[] = [
   ]),
   inProportionTo(RAIL_LINK, RAIL_SPEEDS, onItsPart),
   inProportionTo(["rdma.rate"], ["nccl.rail-busbw"], onItsPart),
-  inProportionTo([...GPU_LINK, ...RAIL_LINK, ...RAIL_SPEEDS], RINGS),
+  inProportionTo([...GPU_LINK, ...RAIL_LINK, ...RAIL_SPEEDS], [PAIR_RING]),
+  {
+    ...inProportionTo([...GPU_LINK, ...RAIL_LINK, ...RAIL_SPEEDS], UNIT_RINGS),
+    through: [PAIR_RING, "nccl.rail-busbw"],
+  },
   {
     causes: ["nccl.transport", "nccl.gpudirect", "nccl.adapters"],
-    effects: ["nccl.rail-busbw", ...RINGS],
+    effects: ["nccl.rail-busbw", PAIR_RING, ...UNIT_RINGS],
     when: [(cause, effect) => cause.gate === effect.gate],
   },
   { causes: ["nccl.host-memory"], effects: ["nccl.node-busbw"], when: [] },
@@ -191,9 +205,19 @@ export function mayBeWaivedWith(cause: string, effect: Check): boolean {
   return cause !== effect.check && relationsOf(cause, effect).some(({ isWaivedWith }) => isWaivedWith);
 }
 
-export function isWaivedWith(cause: Check, effect: Check, build: Build): boolean {
+/** A node as it was when a result was measured. */
+export interface Before {
+  build: Build;
+  /** Its failures at the earlier gates that have this check. */
+  failuresOf(check: string): Check[];
+}
+
+export function isWaivedWith(cause: Check, effect: Check, { build, failuresOf }: Before): boolean {
+  const isShownBy = (id: string): boolean =>
+    failuresOf(id).some((one) => one.check === id && one.node === effect.node && inProportion(one, effect, build));
   return relationsOf(cause.check, effect).some(
-    (relation) => relation.isWaivedWith && relation.when.every((holds) => holds(cause, effect, build)),
+    ({ when, through, ...relation }) =>
+      relation.isWaivedWith && when.every((holds) => holds(cause, effect, build)) && (through?.some(isShownBy) ?? true),
   );
 }
 

@@ -8,7 +8,7 @@ import { changedId } from "../model/measurement.ts";
 import { isFabricPart } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Check } from "./check.ts";
-import { type Build, isWaivedWith, mayBeWaivedWith } from "./consequences.ts";
+import { type Before, isWaivedWith, mayBeWaivedWith } from "./consequences.ts";
 
 export function hasExpired({ expires }: Waiver, now: Date): boolean {
   return expires < now.toISOString().slice(0, 10);
@@ -43,13 +43,6 @@ function covers(waiver: Waiver, check: Check): boolean {
 /** Only a failure can be waived: what was not measured stays so. */
 export function isWaivable(check: Check): boolean {
   return check.outcome === "fail" && !UNWAIVABLE.includes(check.check) && !!(check.node || isFabricPart(check.subject));
-}
-
-/** A node as it was when a result was measured. */
-export interface Before {
-  build: Build;
-  /** The failures of this check at an earlier gate. */
-  failuresOf(check: string): Check[];
 }
 
 /** The inventory's skips and waivers, as they stand on a given day. */
@@ -105,7 +98,7 @@ export class Exceptions {
           (cause) => cause.node === effect.node && cause.outcome === "fail" && covers(one, cause),
         );
         return causes.some(
-          (cause) => isWaivedWith(cause, effect, then.build) && (!isAlike(cause, effect) || isNoWorseThan(one, effect)),
+          (cause) => isWaivedWith(cause, effect, then) && (!isAlike(cause, effect) || isNoWorseThan(one, effect)),
         );
       });
       return waiver ? { ...effect, waiver } : effect;

@@ -9,7 +9,8 @@ import { EVENT_RULES } from "../model/events.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import type { Check } from "./check.ts";
-import type { Before, Exceptions } from "./exceptions.ts";
+import type { Before } from "./consequences.ts";
+import type { Exceptions } from "./exceptions.ts";
 import type { Roster } from "./roster.ts";
 
 /** What stored measurements are judged by: one inventory, on one day, and the baseline if there is one. */

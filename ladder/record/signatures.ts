@@ -5,9 +5,9 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { lastLine } from "../../parsers/text.ts";
+import { groupBy } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import { readExactText } from "../inventory/read-text.ts";
-import { matchesPattern } from "../model/version-limit.ts";
 import { lockFolder } from "./lock.ts";
 import { EVIDENCE_MANIFEST, filesBelow, manifestText, REPORTS_MANIFEST, sha256, writeWhole } from "./manifest.ts";
 import { readHeader } from "./read.ts";
@@ -115,8 +115,8 @@ export function signatureFiles(folder: string): string[] {
   return filesBelow(folder, signaturesFolder(lastRevision(folder))).filter((path) => path.endsWith(".sig"));
 }
 
-/** The first field of each line: the names of one signer, as patterns. */
-function signersIn(text: string, path: string): string[] {
+/** Each signer's lines, by their first field, which has its names. */
+function signersIn(text: string, path: string): Map<string, { line: string }[]> {
   const signers = text.split("\n").flatMap((line, index) => {
     if (/^\s*(#|$)/.test(line)) return [];
     const [, quoted, bare] = /^\s*(?:"([^"]+)"|(\S+))\s.*?(?<!\S)(?:ssh|ecdsa|sk)-\S+\s+AAAA/.exec(line) ?? [];
@@ -124,39 +124,41 @@ function signersIn(text: string, path: string): string[] {
       throw new InputError(
         `${path}:${index + 1}: expected a name and then a public key, as in "acme ssh-ed25519 AAAA..."`,
       );
-    return quoted ?? bare ?? [];
+    return { names: quoted ?? bare ?? "", line };
   });
   if (!signers.length) throw new InputError(`${path}: no signer is listed`);
-  return [...new Set(signers)];
+  return groupBy(signers, ({ names }) => names);
 }
 
 /** Every signer in the file must have signed the folder as it is now, and nobody else. */
 export function checkSignatures(folder: string, verification: Verification, signersFile: string): Signatures {
-  const text = readExactText(signersFile);
-  const due = signersIn(text, signersFile);
+  const due = signersIn(readExactText(signersFile), signersFile);
   const revision = lastRevision(folder);
   const why = whyUnsettled(folder, verification);
   if (why) return { revision, good: [], problems: [`No signature covers this folder: ${why}.`] };
   const statement = statementOf(folder, revision);
   const result: Signatures = { revision, good: [], problems: [] };
+  const missing = new Set(due.keys());
   inScratch((scratch) => {
     const allowed = join(scratch, "allowed_signers");
-    writeFileSync(allowed, `${text}\n`);
     for (const path of signatureFiles(folder)) {
       const given = ["-f", allowed, "-s", join(folder, path)];
       const key = keyOf(join(folder, path), statement);
-      const names = key ? keygen("find-principals", given, "").stdout.split(/[\n,]/).filter(Boolean) : [];
-      const signers = names.filter((name) => keygen("verify", [...given, "-n", NAMESPACE, "-I", name], statement).ok);
+      // One signer at a time, since two may share a name.
+      const signers = [...(key ? due : [])].flatMap(([signer, lines]) => {
+        writeFileSync(allowed, lines.map(({ line }) => `${line}\n`).join(""));
+        const names = keygen("find-principals", given, "").stdout.split(/[\n,]/).filter(Boolean);
+        return names.some((name) => keygen("verify", [...given, "-n", NAMESPACE, "-I", name], statement).ok)
+          ? signer
+          : [];
+      });
+      for (const signer of signers) missing.delete(signer);
       if (!key)
         result.problems.push(`${path} is no signature of this folder: it, or the folder's hashes, changed since.`);
       else if (!signers.length) result.problems.push(`${path} is by a key that ${signersFile} does not allow: ${key}`);
       else result.good.push(...signers.map((signer) => ({ signer, key, path })));
     }
   });
-  const hasSigned = (names: string): boolean =>
-    names.split(",").some((pattern) => result.good.some(({ signer }) => matchesPattern(pattern, signer)));
-  result.problems.push(
-    ...due.flatMap((names) => (hasSigned(names) ? [] : `${names} has not signed revision ${revision}.`)),
-  );
+  result.problems.push(...[...missing].map((names) => `${names} has not signed revision ${revision}.`));
   return result;
 }

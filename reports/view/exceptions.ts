@@ -47,17 +47,17 @@ function leftOut({ plan, gates }: Acceptance): Exception[] {
   ];
 }
 
-/** Every one. Waivers that were agreed together share a row. */
+/** Every one. Nodes with the same fault, waived in the same words, share a row. */
 export function exceptionsOf(acceptance: Acceptance): Exception[] {
   const causes = causesOf(acceptance);
   const nodesOf = (checks: Check[]): string => toHostlist(checks.flatMap(involvedIn));
   const waived = groupBy(
     causes.filter(({ waiver }) => waiver),
-    ({ waiver }) => JSON.stringify([waiver?.reason, waiver?.approver, waiver?.expires]),
+    ({ check, waiver }) => JSON.stringify([check, waiver?.reason, waiver?.approver, waiver?.expires]),
   );
   const edited = groupBy(
     causes.filter(({ edits }) => edits),
-    ({ edits }) => String(edits),
+    ({ check, edits }) => `${check} ${edits}`,
   );
   return [
     ...[...waived.values()].map((same) => {

@@ -47,8 +47,7 @@ function meaning({ verdict, plan }: Acceptance, tally: Tally, exceptions: number
   return {
     pass: `The cluster meets the criteria in this report, on ${plan.nodes.length === 1 ? "its one node" : `all ${ordered}`}.`,
     "pass-with-exceptions": `The cluster meets the criteria in this report, apart from ${exceptions === 1 ? "the exception" : `the ${withCommas(exceptions)} exceptions`} below.`,
-    incomplete:
-      "Nothing that was measured failed, but not everything was measured and judged. The cluster is not accepted yet.",
+    incomplete: `Nothing that was measured failed${exceptions ? " beyond the exceptions below" : ""}, but not everything was measured and judged. The cluster is not accepted yet.`,
     fail: `The cluster does not meet the criteria. ${tally.failed.length ? `${withCommas(tally.failed.length)} of ${ordered} failed` : "A fault that no one node explains was found"}.`,
   }[verdict];
 }
@@ -88,7 +87,7 @@ function timeUnderLoad({ gates, history }: Acceptance): string {
 }
 
 function rungOf(standing: Standing, acceptance: Acceptance, figures: Figures, plain: (text: string) => string): object {
-  const { gate, status } = standing;
+  const { gate } = standing;
   const check = worstAt(acceptance, standing, figures);
   const cells = [...standing.cells.values()];
   // Where all nodes measure the same, none is the worst.
@@ -96,13 +95,14 @@ function rungOf(standing: Standing, acceptance: Acceptance, figures: Figures, pl
     check && worstOf(figures, check.gate, check.check).some(({ observed }) => observed !== check.observed);
   const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
   const isSoFar = hasPassedSoFar(standing);
+  const status = isSoFar && cells.some((cell) => cell.status === "waived") ? "waived" : standing.status;
   const passed = cells.filter((cell) => cell.status === "pass" || cell.status === "warn").length;
   return {
     number: acceptance.gates.indexOf(standing) + 1,
     title:
       gate.kind === "soak" && acceptance.plan.soak ? `${gate.title}, ${acceptance.plan.soak.duration}` : gate.title,
     status,
-    word: isSoFar ? "Passed so far" : (PLAIN_WORDS[status] ?? MARKS[status].word),
+    word: isSoFar && status !== "waived" ? "Passed so far" : (PLAIN_WORDS[status] ?? MARKS[status].word),
     passed: `${withCommas(passed)} of ${withCommas(cells.length)}`,
     what: check && shortened(`${check.title}${where ? `, ${where}` : ""}`, 48),
     observed: check && shortened(plain(observedText(check)), 32),
@@ -188,7 +188,7 @@ export function firstPage(acceptance: Acceptance, figures: Figures): object {
   const items = worklistOf(acceptance);
   const exceptions = exceptionsOf(acceptance).map(({ what, reason, ...rest }) => ({
     ...rest,
-    what: shortened(plain(what), 400),
+    what: shortened(plain(what), 800),
     reason: plain(reason),
   }));
   const cohorts = comparisonOf(acceptance)?.cohorts ?? [];

@@ -8,8 +8,12 @@ import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
 import { type Check, isFault, worstCheck } from "../../ladder/judge/check.ts";
 import { Exceptions, isAlike, isWaivable } from "../../ladder/judge/exceptions.ts";
 import { TOOL_FAULT } from "../../ladder/model/events.ts";
+import { subjectKey } from "../../ladder/model/subject.ts";
 
 const DAYS = 30;
+
+/** Up to here each part gets its own waiver, so that none covers a part that fails later. More are a fault of the node. */
+const MOST_PARTS = 4;
 
 /** A speed is a little different in the next run. */
 const MARGIN = 0.1;
@@ -40,8 +44,12 @@ function waiversFor(causes: [Cause, ...Cause[]], acceptance: Acceptance): Waiver
   const waivers: Waiver[] = [];
   for (let open = all; open[0]; open = openUnder(waivers)) {
     const [first] = open;
-    const isIts = (check: Check): boolean => check.check === first.check;
-    const worst = worstOf(open.filter((check) => isIts(check) || isAlike(first, check)));
+    const parts = distinct(open.filter(({ check }) => check === first.check).map(subjectKey));
+    const isIts = (check: Check): boolean =>
+      check.check === first.check && (parts.length > MOST_PARTS || subjectKey(check) === subjectKey(first));
+    const worst = worstOf(
+      open.filter((check) => isIts(check) || (check.check !== first.check && isAlike(first, check))),
+    );
     // Without a bound, the waiver of a fault that a reset cures would cover one that needs a new part.
     const observed =
       worst === undefined ? distinct(open.filter(isIts).map((check) => String(check.observed))) : undefined;

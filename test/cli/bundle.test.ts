@@ -17,7 +17,7 @@ function unpacked(archive) {
 const SECRET = "hunter2-registry-token";
 
 test.concurrent("a bundle holds those nodes' findings, history, parts and output, and nothing of the others", async () => {
-  const { run, out, folder, cluster, patch, ran } = await site({
+  const { run, out, folder, cluster, patch, ran, edit } = await site({
     size: 4,
     faults: ["remap-failed@node02", "rail-slow@node03"],
     env: { TOKEN: SECRET },
@@ -49,6 +49,8 @@ test.concurrent("a bundle holds those nodes' findings, history, parts and output
   ])
     expect((await ladder("bundle", out, "--nodes", "node02", "--out", join(place, "a.tgz"))).stderr).toContain(why);
 
+  edit({ env: { TOKEN: "the-token-that-replaced-it" } });
+  await run("--gate", "firmware");
   patch("node03", "root/var/log/kernel", (log) => `${log}[ 99.000000] node03 kernel: eth0: ${SECRET} is up\n`);
   expect((await ladder("bundle", out, "--nodes", "node03", "--out", `${archive}3`, "--collect")).code).toBe(0);
   const collected = unpacked(`${archive}3`);

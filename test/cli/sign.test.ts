@@ -53,6 +53,16 @@ describe("an acceptance that both parties signed", needs("ssh-keygen"), () => {
     expect([input, (await ladder("verify", signed)).stdout]).toEqual(Array(2).fill(expect.stringContaining(digest)));
   });
 
+  test.each([
+    ["alice,ops", "bob,ops"],
+    ["*@a.example", "*@*.example"],
+  ])("the signature of %s does not stand for %s", async (first, second) => {
+    const line = (names, key) => `${names} ${readFileSync(join(keys, `${key}.pub`), "utf8")}`;
+    const list = saved("signers", line(first, "supplier") + line("them", "customer") + line(second, "stranger"));
+    const { code, stdout } = await verify(signed, list);
+    expect([code, stdout.match(/\S+(?= has not signed)/g)]).toEqual([1, [second]]);
+  });
+
   const inReports = (folder, ending) =>
     join(
       folder,

@@ -168,6 +168,23 @@ test("page 1 holds every exception, and says more only when it is full", needs("
   expect([shown > 40, shown + Number(more), full.includes("Signature")]).toEqual([true, 102, true]);
 });
 
+test(
+  "page 1 counts each waived fault, and shows it while the rest is incomplete",
+  needs("browser", "pdftotext"),
+  async () => {
+    const agreed = { reason: "On order", approver: "Platform lead", expires: "2099-01-31" };
+    const { run, out } = await site({
+      size: 4,
+      faults: ["gpu-pcie-x8@node02", "remap-pending@node03", "unreachable@node04"],
+      waivers: ["gpu.pcie-width", "gpu.memory-repair"].map((check) => ({ ...agreed, node: "node[02-03]", check })),
+    });
+    await run("--keep-going", "--gate", "firmware,host,nvidia-smi");
+    const page = await firstPageOf(out);
+    expect(page).toMatch(/beyond the\s+exceptions.*GPU health +\* +Exception/s);
+    expect(page.match(/On order +Platform lead/g)).toHaveLength(2);
+  },
+);
+
 test("a regression names its change of version on page 1", needs("browser", "pdftotext"), async () => {
   const { run, setFaults, out, folder, inventory } = await site({ size: 2 });
   await run("--gate", "bandwidth");

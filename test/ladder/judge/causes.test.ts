@@ -116,6 +116,22 @@ test.concurrent("what a waiver covered is measured again once its cause has pass
   expect([verdict, findings.map(({ check }) => check)]).toEqual(["fail", ["copy.host-to-device"]]);
 });
 
+test.concurrent("a waiver covers a slow unit only where the node's pairs are slow, and the report says what that may hide", async () => {
+  const waivers = ["gpu.pcie-width", "rail.rate"].map((check) => ({ ...WAIVER, node: "node02", check }));
+  const { run, setFaults } = await site({ size: 4, faults: ["rail-half-rate@node02"], waivers });
+  const { verdict, notTested } = (await run()).json;
+  expect([verdict, notTested.join()]).toEqual(["pass-with-exceptions", expect.stringContaining("on node02 slowed")]);
+  setFaults("gpu-pcie-x8@node02", "slow-at-scale@node02");
+  const { findings } = (await run("--all", "--nodes", "node[01-04]", "--note", "New cable")).json;
+  expect(findings.filter(({ waiver }) => !waiver)).toMatchObject([{ node: "node02", check: "nccl.unit-busbw" }]);
+});
+
+test.concurrent("each of a few parts gets its own waiver", async () => {
+  const { run } = await site({ size: 4, faults: ["rails-swapped@node02"] });
+  const { suggestedWaivers } = (await run("--gate", "ibstat")).json;
+  expect(suggestedWaivers.match(/part: "[^"]*"/g)).toEqual(['part: "0000:19:00.0"', 'part: "0000:9b:00.0"']);
+});
+
 test.concurrent("a waiver of one direction covers the other, as far as its worst value", async () => {
   const { run, status, edit, inventory, patch } = await site({ size: 4, faults: ["slow-host-copy@node01"] });
   patch("node02", "tools/bandwidthTest", (text) => text.replace(/(Device to Host[^%]*?32000000\s+)5\d\.\d/, "$127.0"));
