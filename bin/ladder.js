@@ -3,9 +3,13 @@
 import { setMaxListeners } from "node:events";
 import { closeSync } from "node:fs";
 import { isatty } from "node:tty";
+import { setFlagsFromString } from "node:v8";
 // Loaded ahead of tsx, whose hooks would take half a second over this package's hundreds of files.
 import "@sinclair/typebox";
 import { register } from "tsx/esm/api";
+
+// By default garbage may grow to three times the memory in use, and a login node's memory is shared.
+setFlagsFromString("--heap-growing-percent=100");
 
 register({ tsconfig: false });
 const { main } = await import("../cli/main.ts");
