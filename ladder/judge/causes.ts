@@ -5,7 +5,7 @@ import { STATUSES } from "../model/outcome.ts";
 import { subjectKey } from "../model/subject.ts";
 import type { Acceptance } from "./acceptance.ts";
 import { type Check, isUnread, statusOf } from "./check.ts";
-import { type Build, followsFrom } from "./consequences.ts";
+import { type Before, type Build, followsFrom } from "./consequences.ts";
 
 /** One cause: the check that tells it best, and the others that it made fail or left unread. */
 export interface Cause extends Check {
@@ -23,7 +23,7 @@ function leftUnread(cause: Check, effect: Check): boolean {
   return isOfTheCommand && (isTrouble || (isUnread(cause) && cause.remedy === effect.remedy));
 }
 
-function standsFor(cause: Check, effect: Check, build: Build): boolean {
+function standsFor(cause: Check, effect: Check, node: Before): boolean {
   // An open failure is never listed under one that is waived, or is only a warning.
   if (cause === effect || rank(cause) > rank(effect)) return false;
   if (leftUnread(cause, effect)) return true;
@@ -31,17 +31,18 @@ function standsFor(cause: Check, effect: Check, build: Build): boolean {
     return subjectKey(cause) === subjectKey(effect);
   if (cause.waiver !== effect.waiver || cause.edits || effect.edits) return false;
   if (effect.check === REGRESSION && cause.rule.kind === "speed" && cause.gate === effect.like) return true;
-  return followsFrom(cause, effect, build);
+  return followsFrom(cause, effect, node);
 }
 
 function ofOneNode(findings: Check[], build: Build): Map<Check, Check[]> {
+  const node = { build, failuresOf: () => findings.filter(({ outcome }) => outcome === "fail") };
   const isDrop = ({ check }: Check): boolean => check === REGRESSION;
   const drops = findings.filter(isDrop).sort((a, b) => Number(b.observed) - Number(a.observed));
   const causes = new Map<Check, Check[]>();
   for (const check of [...findings.filter((one) => !isDrop(one)), ...drops]) {
     const leads = [...causes.keys()];
-    const lead = leads.find((one) => standsFor(one, check, build));
-    const taken = lead ? [] : leads.filter((one) => standsFor(check, one, build));
+    const lead = leads.find((one) => standsFor(one, check, node));
+    const taken = lead ? [] : leads.filter((one) => standsFor(check, one, node));
     cached(causes, lead ?? check, () => []).push(
       ...(lead ? [check] : taken.flatMap((one) => [one, ...(causes.get(one) ?? [])])),
     );

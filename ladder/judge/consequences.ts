@@ -172,7 +172,7 @@ const RELATIONS: Relation[] = [
   inProportionTo([...GPU_LINK, ...RAIL_LINK, ...RAIL_SPEEDS], [PAIR_RING]),
   {
     ...inProportionTo([...GPU_LINK, ...RAIL_LINK, ...RAIL_SPEEDS], UNIT_RINGS),
-    through: [PAIR_RING, "nccl.rail-busbw"],
+    through: [PAIR_RING, ...RAIL_SPEEDS],
   },
   {
     causes: ["nccl.transport", "nccl.gpudirect", "nccl.adapters"],
@@ -195,9 +195,22 @@ function relationsOf(cause: string, effect: Check): Relation[] {
   );
 }
 
+/** A node as it was when a result was measured. */
+export interface Before {
+  build: Build;
+  /** Its failures, with those of this check among them. */
+  failuresOf(check: string): Check[];
+}
+
+function holds({ when, through }: Relation, cause: Check, effect: Check, { build, failuresOf }: Before): boolean {
+  const isShownBy = (id: string): boolean =>
+    failuresOf(id).some((one) => one.check === id && one.node === effect.node && inProportion(one, effect, build));
+  return when.every((test) => test(cause, effect, build)) && (through?.some(isShownBy) ?? true);
+}
+
 /** Both are checks of one node. */
-export function followsFrom(cause: Check, effect: Check, build: Build): boolean {
-  return relationsOf(cause.check, effect).some(({ when }) => when.every((holds) => holds(cause, effect, build)));
+export function followsFrom(cause: Check, effect: Check, node: Before): boolean {
+  return relationsOf(cause.check, effect).some((relation) => holds(relation, cause, effect, node));
 }
 
 /** Whether a waiver of this check could reach the effect at all. */
@@ -205,19 +218,9 @@ export function mayBeWaivedWith(cause: string, effect: Check): boolean {
   return cause !== effect.check && relationsOf(cause, effect).some(({ isWaivedWith }) => isWaivedWith);
 }
 
-/** A node as it was when a result was measured. */
-export interface Before {
-  build: Build;
-  /** Its failures at the earlier gates that have this check. */
-  failuresOf(check: string): Check[];
-}
-
-export function isWaivedWith(cause: Check, effect: Check, { build, failuresOf }: Before): boolean {
-  const isShownBy = (id: string): boolean =>
-    failuresOf(id).some((one) => one.check === id && one.node === effect.node && inProportion(one, effect, build));
+export function isWaivedWith(cause: Check, effect: Check, node: Before): boolean {
   return relationsOf(cause.check, effect).some(
-    ({ when, through, ...relation }) =>
-      relation.isWaivedWith && when.every((holds) => holds(cause, effect, build)) && (through?.some(isShownBy) ?? true),
+    (relation) => relation.isWaivedWith && holds(relation, cause, effect, node),
   );
 }
 

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { lastLine } from "../../parsers/text.ts";
-import { groupBy } from "../collections.ts";
+import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import { readExactText } from "../inventory/read-text.ts";
 import { lockFolder } from "./lock.ts";
@@ -115,8 +115,8 @@ export function signatureFiles(folder: string): string[] {
   return filesBelow(folder, signaturesFolder(lastRevision(folder))).filter((path) => path.endsWith(".sig"));
 }
 
-/** Each signer's lines, by their first field, which has its names. */
-function signersIn(text: string, path: string): Map<string, { line: string }[]> {
+/** Each line is one signer. Its first field has the names. */
+function signersIn(text: string, path: string): { names: string; line: string }[] {
   const signers = text.split("\n").flatMap((line, index) => {
     if (/^\s*(#|$)/.test(line)) return [];
     const [, quoted, bare] = /^\s*(?:"([^"]+)"|(\S+))\s.*?(?<!\S)(?:ssh|ecdsa|sk)-\S+\s+AAAA/.exec(line) ?? [];
@@ -127,7 +127,7 @@ function signersIn(text: string, path: string): Map<string, { line: string }[]> 
     return { names: quoted ?? bare ?? "", line };
   });
   if (!signers.length) throw new InputError(`${path}: no signer is listed`);
-  return groupBy(signers, ({ names }) => names);
+  return signers;
 }
 
 /** Every signer in the file must have signed the folder as it is now, and nobody else. */
@@ -138,27 +138,27 @@ export function checkSignatures(folder: string, verification: Verification, sign
   if (why) return { revision, good: [], problems: [`No signature covers this folder: ${why}.`] };
   const statement = statementOf(folder, revision);
   const result: Signatures = { revision, good: [], problems: [] };
-  const missing = new Set(due.keys());
+  const missing = new Set(due);
   inScratch((scratch) => {
     const allowed = join(scratch, "allowed_signers");
     for (const path of signatureFiles(folder)) {
       const given = ["-f", allowed, "-s", join(folder, path)];
       const key = keyOf(join(folder, path), statement);
-      // One signer at a time, since two may share a name.
-      const signers = [...(key ? due : [])].flatMap(([signer, lines]) => {
-        writeFileSync(allowed, lines.map(({ line }) => `${line}\n`).join(""));
+      // One line at a time, since two may share a name.
+      const lines = (key ? due : []).filter(({ line }) => {
+        writeFileSync(allowed, `${line}\n`);
         const names = keygen("find-principals", given, "").stdout.split(/[\n,]/).filter(Boolean);
-        return names.some((name) => keygen("verify", [...given, "-n", NAMESPACE, "-I", name], statement).ok)
-          ? signer
-          : [];
+        return names.some((name) => keygen("verify", [...given, "-n", NAMESPACE, "-I", name], statement).ok);
       });
-      for (const signer of signers) missing.delete(signer);
+      for (const line of lines) missing.delete(line);
+      const [signer, other] = distinct(lines.map(({ names }) => names));
       if (!key)
         result.problems.push(`${path} is no signature of this folder: it, or the folder's hashes, changed since.`);
-      else if (!signers.length) result.problems.push(`${path} is by a key that ${signersFile} does not allow: ${key}`);
-      else result.good.push(...signers.map((signer) => ({ signer, key, path })));
+      else if (!signer) result.problems.push(`${path} is by a key that ${signersFile} does not allow: ${key}`);
+      else if (other) result.problems.push(`${signersFile} gives one key to both ${signer} and ${other}: ${key}`);
+      else result.good.push({ signer, key, path });
     }
   });
-  result.problems.push(...[...missing].map((names) => `${names} has not signed revision ${revision}.`));
+  result.problems.push(...[...missing].map(({ names }) => `${names} has not signed revision ${revision}.`));
   return result;
 }

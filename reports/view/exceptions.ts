@@ -21,8 +21,9 @@ export interface Exception {
   expires?: string;
 }
 
+/** Each check with all of its nodes, and then examples, whichever waivers cover them. */
 function failuresText(checks: Check[]): string {
-  return groupFindings(checks)
+  return groupFindings(checks.map((check) => ({ ...check, waiver: undefined, remedy: "" })))
     .map(({ heading, members }) => {
       const lines = distinct(members.map((check) => findingLine({ ...check, node: null })));
       return `${heading}, ${some(lines, 2).replaceAll("), ", "); ")}`;

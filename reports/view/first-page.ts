@@ -102,7 +102,9 @@ function rungOf(standing: Standing, acceptance: Acceptance, figures: Figures, pl
     title:
       gate.kind === "soak" && acceptance.plan.soak ? `${gate.title}, ${acceptance.plan.soak.duration}` : gate.title,
     status,
-    word: isSoFar && status !== "waived" ? "Passed so far" : (PLAIN_WORDS[status] ?? MARKS[status].word),
+    word: isSoFar
+      ? `${status === "waived" ? "Exception" : "Passed"} so far`
+      : (PLAIN_WORDS[status] ?? MARKS[status].word),
     passed: `${withCommas(passed)} of ${withCommas(cells.length)}`,
     what: check && shortened(`${check.title}${where ? `, ${where}` : ""}`, 48),
     observed: check && shortened(plain(observedText(check)), 32),

@@ -39,17 +39,15 @@ function waiversFor(causes: [Cause, ...Cause[]], acceptance: Acceptance): Waiver
   const all = [...(behind.length ? behind : causes), ...causes.flatMap(({ also }) => also.filter(isFault))];
   const openUnder = (waivers: Waiver[]): Check[] =>
     new Exceptions({ waivers, skip: [] }, judgedAt)
-      .waiveAll(all, () => build && { build, failuresOf: () => [] })
+      .waiveAll(all, () => build && { build, failuresOf: () => all })
       .filter(isFault);
   const waivers: Waiver[] = [];
   for (let open = all; open[0]; open = openUnder(waivers)) {
     const [first] = open;
     const parts = distinct(open.filter(({ check }) => check === first.check).map(subjectKey));
-    const isIts = (check: Check): boolean =>
-      check.check === first.check && (parts.length > MOST_PARTS || subjectKey(check) === subjectKey(first));
-    const worst = worstOf(
-      open.filter((check) => isIts(check) || (check.check !== first.check && isAlike(first, check))),
-    );
+    const own = open.filter((check) => parts.length > MOST_PARTS || subjectKey(check) === subjectKey(first));
+    const isIts = (check: Check): boolean => check.check === first.check && own.includes(check);
+    const worst = worstOf(own.filter((check) => isIts(check) || isAlike(first, check)));
     // Without a bound, the waiver of a fault that a reset cures would cover one that needs a new part.
     const observed =
       worst === undefined ? distinct(open.filter(isIts).map((check) => String(check.observed))) : undefined;

@@ -56,11 +56,19 @@ describe("an acceptance that both parties signed", needs("ssh-keygen"), () => {
   test.each([
     ["alice,ops", "bob,ops"],
     ["*@a.example", "*@*.example"],
+    ["acme", "acme"],
   ])("the signature of %s does not stand for %s", async (first, second) => {
     const line = (names, key) => `${names} ${readFileSync(join(keys, `${key}.pub`), "utf8")}`;
     const list = saved("signers", line(first, "supplier") + line("them", "customer") + line(second, "stranger"));
     const { code, stdout } = await verify(signed, list);
     expect([code, stdout.match(/\S+(?= has not signed)/g)]).toEqual([1, [second]]);
+  });
+
+  test("one key does not sign for two", async () => {
+    const list = signers("supplier", "customer");
+    appendFileSync(list, `auditor ${readFileSync(join(keys, "supplier.pub"), "utf8")}`);
+    const { code, stdout } = await verify(signed, list);
+    expect([code, stdout]).toEqual([1, expect.stringContaining("one key to both supplier and auditor")]);
   });
 
   const inReports = (folder, ending) =>

@@ -118,18 +118,45 @@ test.concurrent("what a waiver covered is measured again once its cause has pass
 
 test.concurrent("a waiver covers a slow unit only where the node's pairs are slow, and the report says what that may hide", async () => {
   const waivers = ["gpu.pcie-width", "rail.rate"].map((check) => ({ ...WAIVER, node: "node02", check }));
-  const { run, setFaults } = await site({ size: 4, faults: ["rail-half-rate@node02"], waivers });
+  const { run, setFaults, edit, status, inventory } = await site({
+    size: 4,
+    faults: ["rail-half-rate@node02"],
+    waivers,
+  });
+  const unwaived = async () => {
+    edit({ waivers: [] });
+    const { json } = await status("-i", inventory);
+    edit({ waivers });
+    return json.suggestedWaivers.match(/(?<=check: )[^,]+/g);
+  };
   const { verdict, notTested } = (await run()).json;
   expect([verdict, notTested.join()]).toEqual(["pass-with-exceptions", expect.stringContaining("on node02 slowed")]);
+  expect(await unwaived()).toEqual(["rail.rate"]);
   setFaults("gpu-pcie-x8@node02", "slow-at-scale@node02");
   const { findings } = (await run("--all", "--nodes", "node[01-04]", "--note", "New cable")).json;
   expect(findings.filter(({ waiver }) => !waiver)).toMatchObject([{ node: "node02", check: "nccl.unit-busbw" }]);
+  expect(await unwaived()).toContain("nccl.unit-busbw");
 });
 
 test.concurrent("each of a few parts gets its own waiver", async () => {
   const { run } = await site({ size: 4, faults: ["rails-swapped@node02"] });
   const { suggestedWaivers } = (await run("--gate", "ibstat")).json;
   expect(suggestedWaivers.match(/part: "[^"]*"/g)).toEqual(['part: "0000:19:00.0"', 'part: "0000:9b:00.0"']);
+});
+
+test.concurrent("a part's waiver has that part's worst value", async () => {
+  const { run, patch } = await site({ size: 4 });
+  const speeds = ["40.0", "40.0", "10.0", "10.0"];
+  patch("node02", "tools/bandwidthTest", (text) =>
+    text.replace(
+      /((?:Device to Host|Host to Device)[^%]*?32000000\s+)(5\d\.\d)/g,
+      (_, start, speed) => start + (speeds.shift() ?? speed),
+    ),
+  );
+  expect((await run("--gate", "bandwidth")).json.suggestedWaivers.match(/worst: \d+/g)).toEqual([
+    "worst: 36",
+    "worst: 9",
+  ]);
 });
 
 test.concurrent("a waiver of one direction covers the other, as far as its worst value", async () => {
