@@ -33,7 +33,7 @@ test.concurrent.for([
   [{ "memory.size": 2048, "memory.modules": 16, "cpu.model": "*8480C", "nvme.count": 3, "nvme.capacity": 9600 }, []],
   [{ "memory.size": 2176 }, ["memory.size"]],
   [{ "memory.speed": 5600 }, ["memory.speed"]],
-  [{ "cpu.model": "*8570", "cpu.cores": 8, "cpu.sockets": 4 }, ["cpu.model", "cpu.sockets", "cpu.cores"]],
+  [{ "cpu.model": "*8570", "cpu.cores": 8, "cpu.sockets": 4 }, ["cpu.model", "cpu.cores", "cpu.sockets"]],
   [{ "nvme.count": 4, "nvme.model": "SAMSUNG MZQL*" }, ["nvme.count", "nvme.model"]],
 ])("a fleet that agrees is held to the pins %j", async ([thresholds, failed]) => {
   const { run } = await site({ size: 1, thresholds });
