@@ -7,7 +7,7 @@ import { distinct } from "../ladder/collections.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
-import { type Mask, reportMask, sourceMask } from "../ladder/inventory/private-text.ts";
+import { wholeMask } from "../ladder/inventory/private-text.ts";
 import { judgeRecord, narrowed } from "../ladder/judge/acceptance.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { readRecord } from "../ladder/record/read.ts";
@@ -33,8 +33,7 @@ const NODES_AT_ONCE = 4;
 
 /** Returns what could not be had. A log may hold the private values of an `earlier` inventory too. */
 function collect(plan: Plan, earlier: Plan[], nodes: string[], put: Put, stop: AbortSignal): Promise<string[]> {
-  const masks = [...[plan, ...earlier].map(sourceMask), reportMask([plan, ...earlier])];
-  const mask: Mask = (text) => masks.reduce((masked, one) => one?.(masked) ?? masked, text);
+  const mask = wholeMask([plan, ...earlier]) ?? String;
   return withAccess(plan, stop, async (access) => {
     const problems = await pLimit(NODES_AT_ONCE).map(nodes, async (node) =>
       (await collectFrom(access, node)).flatMap(({ name, text, problem }) => {

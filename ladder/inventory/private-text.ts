@@ -68,9 +68,13 @@ export function readSources(plan: Parameters<typeof sourceNames>[0]): Record<str
   return Object.fromEntries(entries);
 }
 
+function sourceValues(plan: Plan): string[] {
+  return sourceNames(plan).map((name) => process.env[name] ?? "");
+}
+
 /** Masks those values, as far as they are set. */
 export function sourceMask(plan: Plan): Mask | undefined {
-  return maskOf(sourceNames(plan).map((name) => process.env[name] ?? ""));
+  return maskOf(sourceValues(plan));
 }
 
 /** Whether a report may show this value of `nccl.env`. */
@@ -86,8 +90,13 @@ function tellingWords(text: string): string[] {
   return words.filter((word) => word.length >= 4 && !VERSION_NUMBER.test(word));
 }
 
+/** For text that comes straight from a node. It is one mask, since one private value may lie inside another. */
+export function wholeMask(plans: Plan[]): Mask | undefined {
+  return reportMask(plans, plans.flatMap(sourceValues));
+}
+
 /** Masks what these inventories keep from the reports, in text that a node printed. A version number stays. */
-export function reportMask(plans: Plan[]): Mask | undefined {
+export function reportMask(plans: Plan[], alsoPrivate: string[] = []): Mask | undefined {
   const variables = plans
     .flatMap(({ env, nccl }) => [
       ...Object.entries(env),
@@ -103,6 +112,7 @@ export function reportMask(plans: Plan[]): Mask | undefined {
   const everywhere = maskOf([
     ...variables.flatMap(({ name, value }) => [`${name}=${value}`, VERSION_NUMBER.test(value) ? "" : value]),
     ...hiddenCommands(checks),
+    ...alsoPrivate,
   ]);
   // The vendors' tools print none of these words but by chance, so only a site check's own output is masked word by word.
   const byCheck = new Map(

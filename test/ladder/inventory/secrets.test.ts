@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
+import { wholeMask } from "../../../ladder/inventory/private-text.ts";
+import { loadInventory } from "../../../ladder/run/load-inventory.ts";
 import { ladder, site } from "../../support/cli.ts";
 
 afterEach(vi.unstubAllEnvs);
@@ -86,4 +88,12 @@ test("a variable that is not set is named before anything runs", async () => {
   const { inventory, out, ran } = await site({ size: 1, env: { TOKEN: { fromEnv: "NOT_SET_ANYWHERE" } } });
   const { code, stderr } = await ladder("run", "-i", inventory, "--out", out);
   expect([code, stderr, ran("node01")]).toEqual([2, expect.stringContaining("NOT_SET_ANYWHERE is not set"), ""]);
+});
+
+test("a private value is hidden whole where another lies inside it", () => {
+  vi.stubEnv("INNER_SECRET", "hunter2-inner");
+  const env = { A: { fromEnv: "INNER_SECRET" }, B: "outer-hunter2-inner-tail" };
+  const text = JSON.stringify({ cluster: "c", profile: "hgx-h100", nodes: ["n1"], env });
+  const mask = wholeMask([loadInventory("inventory.yaml", text).plan]);
+  expect(mask("outer-hunter2-inner-tail and hunter2-inner")).toBe("[hidden] and [hidden]");
 });
