@@ -1,21 +1,43 @@
+import { InputError } from "../ladder/input-error.ts";
 import { activeNodes } from "../ladder/inventory/plan.ts";
+import { withContext } from "../ladder/remote/kubernetes/kubectl.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { examine } from "../ladder/setup/doctor.ts";
+import { roleManifest, userOf } from "../ladder/setup/kubernetes-access.ts";
 import { count } from "../ladder/wording.ts";
 import { findBrowser, GET_A_BROWSER } from "../reports/browser.ts";
 import { printProblems } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
-export async function doctor(io: Io, flags: { inventory: string; json?: boolean }): Promise<number> {
-  const { plan } = loadInventory(flags.inventory);
+interface DoctorFlags {
+  inventory: string;
+  /** True for the login's own user. */
+  role?: string | true;
+  json?: boolean;
+}
+
+export async function doctor(io: Io, flags: DoctorFlags): Promise<number> {
+  const plan = await withContext(loadInventory(flags.inventory).plan);
+  const user = typeof flags.role === "string" ? flags.role : undefined;
+  const role = plan.kubernetes && roleManifest(plan, user ?? (await userOf(plan)));
+  if (flags.role) {
+    if (!role) throw new InputError(`--role: ${flags.inventory} does not use Kubernetes`);
+    if (flags.json) printJson(io, { role });
+    else new Terminal(io.stdout).line(role.trimEnd());
+    return EXIT.passed;
+  }
   const browser = findBrowser()
     ? []
     : [{ topic: "browser", nodes: "", what: "none was found, so reports will have no PDF", fix: `${GET_A_BROWSER}.` }];
   const problems = [...(await examine(plan, io.interrupt)), ...browser];
+  if (io.interrupt.aborted)
+    problems.push({ topic: "doctor", nodes: "", what: "it was interrupted", fix: "Run it again, to its end." });
   const terminal = new Terminal(io.stdout);
-  if (flags.json) printJson(io, { problems });
+  if (flags.json) printJson(io, { problems, role });
   else {
     printProblems(terminal, problems);
+    if (role && !problems.length)
+      terminal.line(["quiet", "`ladder doctor --role` prints the least Role that a run needs."]);
     terminal.line(
       problems.length
         ? ["warn", `${count(problems.length, "problem")} to solve.`]

@@ -167,10 +167,13 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "init 'gpu[001-064]' --user ops --accept-new",
     "init --host-file hosts.txt --jump bastion",
     "init --partition gpu",
+    "init --selector nvidia.com/gpu.present=true --host-image busybox --load-image IMAGE",
   )
     .option("-i, --inventory <file>", "the file to write", "inventory.yaml")
     .option("--host-file <file>", "take the nodes from a file, one name or hostlist on each line")
     .option("--partition <name>", "take the nodes from a Slurm partition, and launch with srun")
+    .option("--selector <labels>", "take the nodes from Kubernetes by their labels")
+    .option("--rack-label <label>", "with --selector: the label that names a node's rack, if it is not recognised")
     .option("--cluster <name>", "the cluster's name")
     .option("--profile <name>", "the platform, if it is not recognised")
     .option("--user <name>", "the login")
@@ -180,7 +183,19 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option("--accept-new", "record unknown host keys; a changed one is still refused")
     .option("--jump <host>", "a bastion, as [USER@]HOST[:PORT]")
     .option("--ssh-config <file>", "the OpenSSH client configuration (default: ~/.ssh/config)")
-    .addOption(new Option("--transport <kind>", "how commands reach the nodes").choices(["ssh", "openssh", "local"]))
+    .option("--context <name>", "the Kubernetes context (default: the current one)")
+    .option("--namespace <name>", "the namespace of the pods (default: gpu-ladder)")
+    .option("--host-image <image>", "reach the nodes through pods of this image, which needs only a shell")
+    .option("--load-image <image>", "apply load in pods of this image")
+    .option("--pull-secret <name>", "a Secret for pulling them (repeatable)", repeated)
+    .addOption(
+      new Option("--transport <kind>", "how commands reach the nodes").choices([
+        "ssh",
+        "openssh",
+        "local",
+        "kubernetes",
+      ]),
+    )
     .action(async (hostlist, flags) => finish(await (await import("./init.ts")).init(io, hostlist, flags)));
 
   command(
@@ -188,8 +203,10 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "list all missing access and tools at once, and try a job of a few bytes",
     "doctor",
     "doctor -i su-02.yaml",
+    "doctor --role | kubectl apply -f -",
   )
     .option(...inventory)
+    .option("--role [user]", "only print the Kubernetes namespace and the least Role for a user (default: you)")
     .option(...json)
     .action(async (flags) => finish(await (await import("./doctor.ts")).doctor(io, flags)));
 

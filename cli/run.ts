@@ -45,6 +45,8 @@ export async function run(io: Io, flags: RunFlags): Promise<number> {
 
   // A variable that is not set is refused before a folder is made.
   readSources(plan);
+  if (plan.kubernetes)
+    inventory.plan = await (await import("../ladder/remote/kubernetes/kubectl.ts")).withContext(plan);
   if (flags.detach) return (await import("./detach.ts")).detach(io, flags);
   // Loaded only now, so that bad input is refused without waiting for SSH and the reports' libraries.
   const [{ runAttempt }, { ProgressDisplay }, { publish }] = await Promise.all([

@@ -9,7 +9,7 @@ import { describeTally, hasPassedSoFar, outstanding, VERDICT_WORDS, waiverStandi
 import { suggestedLines } from "../ladder/judge/suggestions.ts";
 import type { Verdict } from "../ladder/model/outcome.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
-import type { Problem } from "../ladder/setup/doctor.ts";
+import type { Problem } from "../ladder/setup/problem.ts";
 import { some } from "../ladder/wording.ts";
 import { nearby } from "../reports/commands.ts";
 import type { Repair } from "../reports/history.ts";

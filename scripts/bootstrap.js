@@ -19,9 +19,13 @@ const DEMO = {
   "fonts-noto-core": ["/usr/share/fonts/truetype/noto/NotoSans-Regular.ttf"],
 };
 const SSH = { "openssh-server": ["sshd"], "openssh-client": ["ssh"], iproute2: ["ip"] };
+const ETCD = { "etcd-server": ["etcd"], openssl: ["openssl"] };
+const KUBELET = { containerd: ["containerd"], runc: ["runc"] };
 const SYSTEM = {
   ...DEMO,
   ...SSH,
+  ...ETCD,
+  ...KUBELET,
   "fonts-noto-cjk": ["/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc"],
   "poppler-utils": ["pdftotext"],
   "openmpi-bin": ["mpirun.openmpi"],
@@ -49,7 +53,7 @@ const NEEDS = {
   demo: DEMO,
   test: {},
   system: SYSTEM,
-  bench: { ...DEMO, ...SSH, pdsh: ["pdsh"], clustershell: ["clush"] },
+  bench: { ...SYSTEM, pdsh: ["pdsh"], clustershell: ["clush"] },
 };
 
 const folders = [...process.env.PATH.split(delimiter), "/usr/sbin", "/sbin"];
@@ -85,4 +89,4 @@ if (missing.length) {
     );
   }
 }
-if (process.argv[2] === "system") fetchSystemPrograms();
+if (["system", "bench"].includes(process.argv[2])) fetchSystemPrograms();

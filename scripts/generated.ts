@@ -7,6 +7,7 @@ import { Inventory } from "../ladder/inventory/schema.ts";
 import { DEFAULT_POLICY, plainSpec } from "../ladder/inventory/specs.ts";
 import { EVENT_RULES } from "../ladder/model/events.ts";
 import type { Rule } from "../ladder/model/rule.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
 
 const INTRODUCTION = `# Checks
 
@@ -17,10 +18,21 @@ follows from missing a limit.
 - A check is left out for a profile that it does not apply to.
 - "No limit known" makes the check unjudged until the inventory gives one under \`thresholds\`.
 - A side fact that cannot be read is unjudged; any other is an error.
-- Bare-metal checks do not apply with \`virtual: true\`.`;
+- Bare-metal checks do not apply with \`virtual: true\`.
+- Checks of the load image and of allocatable resources apply only [where load runs in pods](kubernetes.md).`;
 
 /** Everything optional is turned on, so that every check shows. */
-const POLICY = { ...DEFAULT_POLICY, cables: [], nccl: { ...DEFAULT_POLICY.nccl, collectives: [...COLLECTIVES] } };
+const { launcher, kubernetes } = loadInventory(
+  "inventory.yaml",
+  "{ cluster: c, profile: hgx-h100, nodes: [n], transport: kubernetes, kubernetes: { hostImage: a, loadImage: b } }",
+).plan;
+const POLICY = {
+  ...DEFAULT_POLICY,
+  launcher,
+  kubernetes,
+  cables: [],
+  nccl: { ...DEFAULT_POLICY.nccl, collectives: [...COLLECTIVES] },
+};
 
 function describe({ id, title, side, bareMetal, severity, peers }: Rule): string {
   const notes = [

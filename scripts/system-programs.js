@@ -12,6 +12,9 @@ export const SMI_VERSION = join(FOLDER, "nvidia-smi/version");
 /** By release. Like HPC-X, each lies in another place than the one that it was installed to. */
 export const MOVED_MPI = { 4: join(FOLDER, "openmpi-4/ompi"), 5: join(FOLDER, "openmpi-5/ompi") };
 
+/** kubectl, the kubelet and the control plane. */
+export const KUBERNETES = join(FOLDER, "kubernetes/bin");
+
 function run(words, cwd) {
   return execFileSync(words[0], words.slice(1), { cwd, encoding: "utf8", stdio: ["ignore", "pipe", 2] });
 }
@@ -36,13 +39,14 @@ function unpackNvidiaSmi(work) {
   writeFileSync(SMI_VERSION, /_([\d.]+)/.exec(archive)[1]);
 }
 
-function moveOpenMpi(release, work) {
+/** Installs packages into a new folder below `work`, and moves that to `path`. */
+function fromCondaForge(packages, path, work) {
   const installer = ["micromamba", "mamba", "conda"].find((name) => spawnSync(name, ["--version"]).status === 0);
   if (!installer) throw new Error("it comes from conda-forge, and micromamba is not on PATH");
   const built = join(work, "built-here");
-  run([installer, "create", "-y", "-q", "-p", built, "--override-channels", "-c", "conda-forge", `openmpi=${release}`]);
-  mkdirSync(join(MOVED_MPI[release], ".."), { recursive: true });
-  renameSync(built, MOVED_MPI[release]);
+  run([installer, "create", "-y", "-q", "-p", built, "--override-channels", "-c", "conda-forge", ...packages]);
+  mkdirSync(join(path, ".."), { recursive: true });
+  renameSync(built, path);
 }
 
 export function smiVersion() {
@@ -55,8 +59,13 @@ export function fetchSystemPrograms() {
     ...Object.entries(MOVED_MPI).map(([release, path]) => [
       `Open MPI ${release}`,
       path,
-      (work) => moveOpenMpi(release, work),
+      (work) => fromCondaForge([`openmpi=${release}`], path, work),
     ]),
+    [
+      "Kubernetes",
+      KUBERNETES,
+      (work) => fromCondaForge(["kubernetes-server=1.34", "kubernetes-client=1.34"], join(KUBERNETES, ".."), work),
+    ],
   ];
   for (const [name, , fetch] of programs.filter(([, sign]) => !existsSync(sign))) {
     const work = join(FOLDER, "work");

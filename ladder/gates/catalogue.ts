@@ -1,6 +1,14 @@
 import { hash } from "node:crypto";
 import { cached, distinct } from "../collections.ts";
-import { EVERY_RUNG, type NetworkRung, type Plan, type Policy, type Spec, soakOf } from "../inventory/plan.ts";
+import {
+  EVERY_RUNG,
+  loadImageOf,
+  type NetworkRung,
+  type Plan,
+  type Policy,
+  type Spec,
+  soakOf,
+} from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import { SOAK } from "../jobs/soak/checks.ts";
 import type { Workload } from "../jobs/workload.ts";
@@ -18,7 +26,7 @@ import { dcgm } from "./dcgm.ts";
 import { deviceQuery } from "./device-query.ts";
 import { fabric } from "./fabric.ts";
 import { firmware } from "./firmware.ts";
-import type { Gate, GroupGate } from "./gate.ts";
+import { type Gate, type GroupGate, runsLikeAJob } from "./gate.ts";
 import { host } from "./host.ts";
 import { ibstat } from "./ibstat.ts";
 import { links } from "./links.ts";
@@ -142,7 +150,15 @@ export function toolsInUse(
 }
 
 /** These only ask or launch, and add nothing to a result. */
-const NOT_MEASURING: string[] = ["nvidia-smi", "ibstat", "mlxlink", "mstlink", "mpirun", "srun"] satisfies ToolName[];
+const NOT_MEASURING: string[] = [
+  "nvidia-smi",
+  "ibstat",
+  "mlxlink",
+  "mstlink",
+  "mpirun",
+  "srun",
+  "sshd",
+] satisfies ToolName[];
 
 const RECIPES = new WeakMap<Setup, Map<Gate, string>>();
 
@@ -155,7 +171,12 @@ export function recipeOf(gate: Gate, setup: Setup): string {
       // A week of load is not voided by another release of the program that gave it.
       const tools = gate.kind === "soak" ? [] : toolsInUse(gate, setup);
       const measuring = tools.filter(({ name }) => !NOT_MEASURING.includes(name));
-      const recipe = JSON.stringify([gate.recipe?.(setup), measuring.map(({ name, sha256 }) => [name, sha256])]);
+      const where = gate.kind !== "soak" && runsLikeAJob(gate) && loadImageOf(setup.plan) ? ["in the load image"] : [];
+      const recipe = JSON.stringify([
+        gate.recipe?.(setup),
+        measuring.map(({ name, sha256 }) => [name, sha256]),
+        ...where,
+      ]);
       return hash("sha256", recipe).slice(0, 16);
     },
   );

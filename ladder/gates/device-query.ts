@@ -40,6 +40,7 @@ export const deviceQuery: NodeGate = {
   kind: "node",
   id: "device-query",
   title: "CUDA devices",
+  usesCuda: true,
   dependsOn: INSIDE_THE_NODE,
   tools: () => [["deviceQuery"]],
   method: () => ["deviceQuery"],

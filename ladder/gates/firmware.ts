@@ -1,4 +1,4 @@
-import type { Spec } from "../inventory/plan.ts";
+import { loadImageOf, type Policy, type Spec } from "../inventory/plan.ts";
 import { equalsDue, type Limit, oneOf, type Rule, readable } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";
 import { adapters } from "../probes/adapters.ts";
@@ -6,6 +6,7 @@ import { bmc } from "../probes/bmc.ts";
 import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import { gpus } from "../probes/gpus.ts";
 import { BOOT_ID, chassisSerial, host, ipmitool } from "../probes/host.ts";
+import { loadImage } from "../probes/load-image.ts";
 import { SOFTWARE } from "../probes/software.ts";
 import { tools } from "../probes/tools.ts";
 import { BMC_RULES, bmcVersionLimit } from "../rules/bmc.ts";
@@ -35,6 +36,8 @@ export const PINNABLE = [
   ["cudnn.version", "cudnn"],
   ["nccl.version", "nccl"],
   ["container-toolkit.version", "containerToolkit"],
+  ["image.cuda", "imageCuda"],
+  ["image.nccl", "imageNccl"],
 ] as const;
 
 function isSoftware(id: string): boolean {
@@ -42,8 +45,11 @@ function isSoftware(id: string): boolean {
   return (area ?? probe.area) === "software";
 }
 
-function versionRules(spec: Spec): GateRule[] {
+const ONE_IMAGE = "Name the image with the agreed versions as the load image, by its digest.";
+
+function versionRules(spec: Spec, policy: Policy): GateRule[] {
   const { versions, traits } = spec;
+  const ofImage = { remedy: ONE_IMAGE, ...(!loadImageOf(policy) && { limit: null }) };
   const particulars: Record<string, Partial<Rule>> = {
     "bmc.version": { bareMetal: true },
     "gpu.vbios": { headline: true, universal: true },
@@ -53,6 +59,8 @@ function versionRules(spec: Spec): GateRule[] {
     "nvswitch.firmware": { bareMetal: true, parts: traits.nvswitches, ...(traits.nvswitches ? {} : { limit: null }) },
     "nic.firmware": { parts: 0 },
     "redfish.version": { parts: 0, bareMetal: true, limit: bmcVersionLimit(spec) },
+    "image.cuda": ofImage,
+    "image.nccl": ofImage,
   };
   return PINNABLE.map(([id, key]) => ({
     id,
@@ -88,11 +96,11 @@ export const firmware: ReadingGate = {
   id: "firmware",
   title: "Firmware and software",
   needs: [host, tools],
-  reads: [chassisSerial, ipmitool, ...SOFTWARE, gpus, adapters, bmc],
+  reads: [chassisSerial, ipmitool, ...SOFTWARE, loadImage, gpus, adapters, bmc],
   outlastsRestarts: true,
   recipe: ({ spec, hasBmc }) => [spec.virtual, spec.traits.fabricManager, hasBmc],
 
-  rules: (spec) => [
+  rules: (spec, policy) => [
     {
       id: BOOT_ID,
       kind: "identity",
@@ -115,7 +123,7 @@ export const firmware: ReadingGate = {
       remedy:
         "Neither the processor nor the firmware says that this is a guest. Remove `virtual`, which turns checks off. For a guest that hides it, skip this check.",
     },
-    ...versionRules(spec),
+    ...versionRules(spec, policy),
     ...BMC_RULES,
     {
       id: "driver.flavour",
@@ -137,6 +145,20 @@ export const firmware: ReadingGate = {
       parts: 0,
       side: true,
       remedy: "Upgrade the driver, or install an older toolkit.",
+    },
+    {
+      id: "image.digest",
+      limit: loadImageOf(policy) ? agreed(undefined) : null,
+      severity: "warn",
+      side: true,
+      remedy: `Its tag stands for another image on this node. ${ONE_IMAGE}`,
+    },
+    {
+      id: "image.driver",
+      limit: loadImageOf(policy) ? driverForToolkit : null,
+      parts: 0,
+      side: true,
+      remedy: "Upgrade the driver, or name a load image of an older CUDA.",
     },
     {
       id: "nccl.settings",

@@ -18,6 +18,8 @@ interface GateBase {
   dependsOn?: readonly Area[];
   /** It works the GPUs, so they must be idle, and it runs inside a load window. */
   load?: boolean;
+  /** It applies no load, and still needs the GPUs as a job has them. */
+  usesCuda?: true;
   /** The inventory defines it, and no release does. */
   ofTheSite?: true;
   /** Of several numbers that its command prints, the one that is stored. */
@@ -90,6 +92,11 @@ export type Gate = ReadingGate | ScanGate | NodeGate | GroupGate | SoakGate | Wi
 
 /** For work that stays off the network. */
 export const INSIDE_THE_NODE: Area[] = ["gpu", "host", "software"];
+
+/** Whether its programs run where a job's would. */
+export function runsLikeAJob({ load, usesCuda }: Gate): boolean {
+  return !!load || !!usesCuda;
+}
 
 export function dependsOn(gate: Gate, area: Area): boolean {
   return gate.dependsOn?.includes(area) ?? true;

@@ -1,9 +1,10 @@
-import { railCount } from "../inventory/plan.ts";
+import { asksForRdma, railCount } from "../inventory/plan.ts";
 import { oneOf } from "../model/rule.ts";
 import { byMajority } from "../model/version-limit.ts";
 import { adapters } from "../probes/adapters.ts";
 import { railStates } from "../probes/ibstat.ts";
 import { leaves } from "../probes/leaves.ts";
+import { ALLOCATABLE, offer } from "../probes/offer.ts";
 import { pci } from "../probes/pci.ts";
 import { portCounters } from "../probes/port-counters.ts";
 import { cablingRules, planRowsRule } from "../rules/cabling.ts";
@@ -16,7 +17,7 @@ export const ibstat: ReadingGate = {
   id: "ibstat",
   title: "Network rails",
   needs: [railStates, adapters],
-  reads: [pci, leaves, portCounters],
+  reads: [pci, leaves, portCounters, offer],
   dependsOn: ["nic", "host", "software"],
   tools: (spec) => (railCount(spec) === 0 ? [] : [["ibstat"]]),
   recipe: ({ railChoice }) => railChoice,
@@ -56,6 +57,12 @@ export const ibstat: ReadingGate = {
         parts,
         limit: oneOf(["present"], "programs reach an adapter through /dev/infiniband"),
         remedy: "Load ib_uverbs, and check the udev rules.",
+      },
+      {
+        id: "rail.allocatable",
+        limit: asksForRdma(policy) ? oneOf([ALLOCATABLE], "a job gets the adapters by requesting it") : null,
+        remedy:
+          "Check the RDMA device plugin on this node. If the site's resource has another name, give it under kubernetes.resources.",
       },
       {
         ...floor(spec, "rail.pcie-width", "lanes"),

@@ -1,7 +1,8 @@
-import { gpuCount } from "../inventory/plan.ts";
+import { gpuCount, runsAsTenant } from "../inventory/plan.ts";
 import { atMost, none, oneOf } from "../model/rule.ts";
 import { gpus } from "../probes/gpus.ts";
 import { kernelLog } from "../probes/kernel-log.ts";
+import { offer } from "../probes/offer.ts";
 import { pci } from "../probes/pci.ts";
 import { GPU_STATE } from "../rules/gate-rule.ts";
 import { kernelErrorRule } from "../rules/kernel-log.ts";
@@ -17,7 +18,7 @@ export const nvidiaSmi: ReadingGate = {
   id: "nvidia-smi",
   title: "GPU health",
   needs: [gpus, pci],
-  reads: [kernelLog],
+  reads: [kernelLog, offer],
   dependsOn: ["gpu", "bmc", "host", "software"],
   tools: () => [["nvidia-smi"]],
   method: () => ["nvidia-smi -q -x"],
@@ -34,6 +35,11 @@ export const nvidiaSmi: ReadingGate = {
         ...ordered(spec, "gpu.count"),
         id: "gpu.pci-count",
         remedy: "Power-cycle the node. If the GPU stays away, reseat or replace it.",
+      },
+      {
+        id: "gpu.allocatable",
+        limit: runsAsTenant(policy) ? ordered(spec, "gpu.count").limit : null,
+        remedy: "Read the log of the GPU device plugin on this node, and restart it. It leaves out a GPU after an Xid.",
       },
       {
         ...ordered(spec, "gpu.model"),

@@ -4,7 +4,17 @@ import { distinct, groupBy } from "../collections.ts";
 import { readCablePlan } from "./cable-plan.ts";
 import { durationSeconds } from "./duration.ts";
 import { listNodes, placeNodes, seatSpares, selectNodes } from "./nodes.ts";
-import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, soakOf, specOf } from "./plan.ts";
+import {
+  DEFAULT_GROUP,
+  gpuCount,
+  type Plan,
+  type PlanNode,
+  railCount,
+  runsAsTenant,
+  type Spec,
+  soakOf,
+  specOf,
+} from "./plan.ts";
 import { placeInRacks } from "./racks.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
@@ -88,6 +98,7 @@ export function resolveInventory(
     ...settings,
     ...networkRungs(file.data),
     soak: soakOf(soak),
+    launcher: { type: settings.transport === "kubernetes" ? "kubernetes" : "mpirun", ...settings.launcher },
     nodes,
     specs,
     skip: settings.skip.map((skip) => ({
@@ -98,11 +109,30 @@ export function resolveInventory(
     switchCables: planned?.betweenSwitches.length ? planned.betweenSwitches : undefined,
   };
   completeUnits(file, plan);
+  checkKubernetes(file, plan);
   if (plan.transport === "local" && nodes.length > 1)
     file.complain(["transport"], "local reaches only this machine, so it takes one node");
   file.refuseIfWrong();
   // As it will read back from the record, so that the two compare equal.
   return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)) };
+}
+
+function checkKubernetes(file: YamlFile<Inventory>, plan: Plan): void {
+  const { transport, kubernetes, launcher } = plan;
+  if (transport === "kubernetes" && !kubernetes?.hostImage)
+    file.complain(["kubernetes", "hostImage"], "missing; expected any image with a shell, such as busybox");
+  else if (transport !== "kubernetes" && runsAsTenant(plan) && !kubernetes?.loadImage)
+    file.complain(["kubernetes", "loadImage"], "missing; expected the image that jobs run in");
+  else if (kubernetes && transport !== "kubernetes" && !runsAsTenant(plan))
+    file.complain(["kubernetes"], "nothing uses it. Set `transport: kubernetes`, or `launcher: { type: kubernetes }`");
+  else if (kubernetes?.loadImage && !runsAsTenant(plan))
+    file.complain(
+      ["kubernetes", "loadImage"],
+      `with ${launcher.type}, load runs on the hosts. Remove this, or launcher.type`,
+    );
+  if (kubernetes) file.at(["kubernetes", "startDeadline"], () => durationSeconds(kubernetes.startDeadline));
+  for (const key of runsAsTenant(plan) ? (["host", "container", "partition", "reservation"] as const) : [])
+    if (launcher[key]) file.complain(["launcher", key], "it does not apply to the launcher kubernetes");
 }
 
 export function networkRungs({ links, fabric, rdma }: Inventory): Pick<Plan, "links" | "fabric" | "rdma"> {

@@ -60,6 +60,7 @@ type Resolved =
   | "soak"
   | "nodes"
   | "racks"
+  | "launcher"
   | "groups"
   | "units"
   | "profiles"
@@ -72,6 +73,7 @@ type Resolved =
 /** The inventory with hostlists, profiles and paths resolved. Each attempt stores one, so judging needs no other file. */
 export interface Plan extends Omit<Inventory, Resolved> {
   nodes: PlanNode[];
+  launcher: Inventory["launcher"] & Required<Pick<Inventory["launcher"], "type">>;
   specs: Record<string, Spec>;
   skip: Skip[];
   cables: Cable[] | null;
@@ -155,5 +157,22 @@ export function workPathOf({ workFolder }: Pick<Plan, "workFolder">): string {
 /** What rules and workloads may depend on besides the spec. Saved output is judged without a whole plan. */
 export type Policy = Pick<
   Plan,
-  "xids" | "cabling" | "cables" | "nccl" | "links" | "fabric" | "rdma" | "soak" | "switchCables"
->;
+  "xids" | "cabling" | "cables" | "nccl" | "links" | "fabric" | "rdma" | "soak" | "switchCables" | "kubernetes"
+> &
+  Partial<Pick<Plan, "launcher">>;
+
+/** Whether load runs as a scheduler's tenant, on the devices that the scheduler gives it, and not on the host itself. */
+export function runsAsTenant({ launcher }: Policy): boolean {
+  return launcher?.type === "kubernetes";
+}
+
+/** The image that a tenant's load runs in. */
+export function loadImageOf(policy: Policy): string | undefined {
+  return runsAsTenant(policy) ? policy.kubernetes?.loadImage : undefined;
+}
+
+/** Whether a tenant gets RDMA by asking for a resource. The inventory may list resources with no device among them. */
+export function asksForRdma(policy: Policy): boolean {
+  const listed = policy.kubernetes?.resources;
+  return runsAsTenant(policy) && (!listed || Object.keys(listed).some((name) => name.includes("/")));
+}

@@ -190,6 +190,8 @@ const Versions = section(
     cudnn: pin,
     nccl: pin,
     containerToolkit: pin,
+    imageCuda: pin,
+    imageNccl: pin,
     nic: mapOf(Type.String(), "Adapter firmware by PSID"),
     modules: Optional(pins("Firmware of optics and active cables by part number; * matches any text")),
     nvme: Optional(pins("Drive firmware by model; * matches any text")),
@@ -228,6 +230,7 @@ const ToolPaths = section(
     nvcc: path,
     mpirun: path,
     srun: path,
+    sshd: path,
     folder: Optional(text("A local folder of programs, with their libraries in lib/, to copy to the nodes")),
   },
   { default: {}, description: "Where tools are, if not on PATH or in the usual places" },
@@ -348,6 +351,37 @@ const Soak = section({
 });
 export type SoakSettings = Static<typeof Soak>;
 
+const objectName = (description: string, options: object = {}) =>
+  text(description, { pattern: "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", ...options });
+const image = (description: string) => Optional(text(description, { pattern: "^\\S+$" }));
+
+const Kubernetes = section(
+  {
+    context: Optional(text("A context of your kubeconfig; by default the current one")),
+    namespace: objectName("Where the pods run. It must allow privileged pods", { default: "gpu-ladder" }),
+    hostImage: image("Any image with a shell, for the pods that read the nodes"),
+    loadImage: image("An image with the benchmarks, Open MPI and OpenSSH, for the gates that apply load"),
+    imagePullSecrets: List(objectName("A Secret in the namespace"), { default: [] }),
+    resources: Optional(
+      Type.Unsafe<Record<string, string>>({
+        type: "object",
+        additionalProperties: { type: "string", pattern: "^[0-9.]+[A-Za-z]{0,2}$" },
+        description: "What a load pod requests besides GPUs; by default the RDMA resources that its node has",
+      }),
+    ),
+    privileged: flag("Load pods are privileged, for a cluster whose tenants reach RDMA that way", false),
+    runtimeClass: Optional(objectName("The load pods' RuntimeClass, where NVIDIA's is not the default")),
+    port: {
+      ...port,
+      default: 22_022,
+      description: "The TCP port of the load pods' sshd, on the hosts' network",
+    } as typeof port,
+    startDeadline: duration("How long a pod may take to start, with the pull of its image", "15m"),
+  },
+  { description: "For `transport: kubernetes`, or `launcher.type: kubernetes`" },
+);
+export type KubernetesSettings = Static<typeof Kubernetes>;
+
 export const Inventory = section(
   {
     cluster: text("The cluster's name"),
@@ -381,7 +415,11 @@ export const Inventory = section(
       },
       { default: {} },
     ),
-    transport: oneOf(["ssh", "openssh", "local"], { default: "ssh", description: "How commands reach the nodes" }),
+    transport: oneOf(["ssh", "openssh", "local", "kubernetes"], {
+      default: "ssh",
+      description: "How commands reach the nodes",
+    }),
+    kubernetes: Optional(Kubernetes),
     ssh: section(
       {
         user: Optional(user),
@@ -405,7 +443,11 @@ export const Inventory = section(
     }),
     launcher: section(
       {
-        type: oneOf(["mpirun", "srun"], { default: "mpirun" }),
+        type: Optional(
+          oneOf(["mpirun", "srun", "kubernetes"], {
+            description: "By default mpirun, or with that transport kubernetes",
+          }),
+        ),
         host: Optional({
           ...address,
           description: "Where it runs: a host, or local. By default each job's first node",

@@ -112,12 +112,12 @@ const RELATIONS: Relation[] = [
 
   { causes: [TOOL_FAULT, "gpu.count"], effects: ["gpu.count", "gpu.xid", "kernel.error"], when: [onItsPart] },
   { causes: ["gpu.xid"], effects: ["gpu.recovery", "kernel.error"], when: [onItsPart] },
-  { causes: [TOOL_FAULT, "gpu.count"], effects: ["gpu.pci-count"], when: [] },
+  { causes: [TOOL_FAULT, "gpu.count"], effects: ["gpu.pci-count", "gpu.allocatable"], when: [] },
   { causes: [TOOL_FAULT], effects: ["gpu.count"], when: [(_, effect) => !effect.part] },
   { causes: ["gpu.count"], effects: ["gpu.xid"], when: [(_, effect) => /^Xid 79\b/.test(String(effect.observed))] },
   {
     causes: [TOOL_FAULT],
-    effects: ["driver.version", "driver.flavour", "fabric-manager.version", "cuda.driver"],
+    effects: ["driver.version", "driver.flavour", "fabric-manager.version", "cuda.driver", "image.driver"],
     when: [isUnread],
   },
   {

@@ -14,8 +14,10 @@ import { acs, iommu } from "./isolation.ts";
 import { kernelLog } from "./kernel-log.ts";
 import { leaves } from "./leaves.ts";
 import { lldp } from "./lldp.ts";
+import { loadImage } from "./load-image.ts";
 import { memoryModules } from "./memory-modules.ts";
 import { nvlinkErrors, nvlinks } from "./nvlink.ts";
+import { offer } from "./offer.ts";
 import { pci } from "./pci.ts";
 import { perftest } from "./perftest.ts";
 import { portCounters } from "./port-counters.ts";
@@ -64,9 +66,11 @@ export const PROBES: Probe[] = [
   roceSettings,
   ethernetCounters,
   retries,
+  loadImage,
   perftest,
   iommu,
   bmc,
+  offer,
 ];
 
 /** A measurement as its probe declares it. */

@@ -5,10 +5,12 @@ import { distinct } from "../collections.ts";
 import { partAt } from "../model/subject.ts";
 import { event, type Getter, identity, isBareMetal, type Probe, type ReadNode, setting } from "./probe.ts";
 
+export const NCCL_SETTINGS_SCRIPT = `env | sed -n 's/^NCCL_/nccl:&/p'
+sed -n 's/^ *\\(NCCL_\\)/nccl:\\1/p' "$LADDER_ROOT/etc/nccl.conf" "$HOME/.nccl.conf" \${NCCL_CONF_FILE:+"$NCCL_CONF_FILE"} 2>/dev/null`;
+
 const HOST_SCRIPT = `echo "hostname:$(uname -n)"; echo "kernel:$(uname -r)"; echo "home:$HOME"
-env | sed -n 's/^NCCL_/nccl:&/p'
+${NCCL_SETTINGS_SCRIPT}
 cd "$LADDER_ROOT/" || exit
-sed -n 's/^ *\\(NCCL_\\)/nccl:\\1/p' etc/nccl.conf "$HOME/.nccl.conf" \${NCCL_CONF_FILE:+"$NCCL_CONF_FILE"} 2>/dev/null
 grep -sH '' proc/sys/kernel/random/boot_id sys/class/dmi/id/bios_version sys/class/dmi/id/sys_vendor sys/class/dmi/id/product_name \\
   etc/os-release proc/driver/nvidia/version proc/driver/nvidia-nvswitch/devices/*/information sys/module/nvidia_peermem/version \\
   sys/class/infiniband_mad/abi_version

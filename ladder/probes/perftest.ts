@@ -6,6 +6,7 @@ import { located } from "./tools.ts";
 export const perftest: Probe<string[]> = {
   name: "perftest",
   area: "software",
+  place: "image",
   applies: (node) => !!node.plan.rdma && hasRails(node),
   script: ({ spec }) => located("ib_write_bw", spec, "--help"),
   exits: "any",

@@ -75,7 +75,9 @@ export interface Probe<Parsed = unknown> {
   applies?(node: Asked): boolean;
   /** Its program need not be there. Where it is not, the report says that this was not tested. */
   adds?: string;
-  /** Shell text. The BMC has none: the controller asks it. */
+  /** It looks at the programs that apply load, and so runs where they are. */
+  place?: "image";
+  /** Shell text. The BMC and the scheduler have none: the controller asks them. */
   script?(node: Target): string;
   /** It talks to the GPU driver. */
   gpu?: true;

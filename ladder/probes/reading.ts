@@ -1,15 +1,16 @@
 import { cached } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import type { Plan, PlanNode } from "../inventory/plan.ts";
+import { loadImageOf, type Plan, type PlanNode } from "../inventory/plan.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
-import type { Evidence } from "../remote/batch.ts";
+import { type Evidence, unsent } from "../remote/batch.ts";
 import type { Command } from "../remote/batch-script.ts";
-import type { Connection } from "../remote/connection.ts";
+import type { ConnectError, Connection } from "../remote/connection.ts";
 import { readFirmwareInventory } from "../remote/redfish.ts";
 import { bmc } from "./bmc.ts";
 import { PROBES } from "./catalogue.ts";
 import type { Facts } from "./facts.ts";
 import { host } from "./host.ts";
+import { offer } from "./offer.ts";
 import { type Asked, measureWith, type Probe, parseWith, type ReadNode } from "./probe.ts";
 import { type NodeAccess, runOn } from "./run-on.ts";
 import { gpuQuery, query, type Target } from "./target.ts";
@@ -28,20 +29,28 @@ export function probesFor(node: Asked, among: Probe[] = PROBES): Probe[] {
 }
 
 export function probeCommands(probes: Probe[], node: Target): Command[] {
-  return probes.flatMap(({ name, script, gpu }) =>
-    script ? (gpu ? gpuQuery : query)(node, name, script(node) || ":") : [],
+  return probes.flatMap(({ name, script, gpu, place }) =>
+    script ? { ...(gpu ? gpuQuery : query)(node, name, script(node) || ":"), place } : [],
   );
 }
 
 /** Reads a node's BMC by the way that leads to the node. */
 function askBmc({ plan, cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
   const reach: Connection["reach"] = async (address, port) =>
-    (await cluster.connect(name, signal)).reach(address, port);
+    (await cluster.connect(name, { signal })).reach(address, port);
   const access = cached(BMC_ACCESS, plan, () => new Map(plan.nodes.map((node) => [node.name, node.bmc]))).get(name);
   return readFirmwareInventory(access ?? {}, reach, durationSeconds(plan.deadlines.query), signal);
 }
 
 const BMC_ACCESS = new WeakMap<Plan, Map<string, PlanNode["bmc"]>>();
+
+async function askScheduler({ cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
+  const asked = { name: offer.name, script: "the resources that the node offers to jobs", seconds: 0 };
+  return cluster.offer(name, signal).then(
+    (offered) => ({ ...unsent(asked), ending: "exit", exitCode: 0, stdout: JSON.stringify(offered, null, 2) }),
+    (error: ConnectError) => unsent(asked, error),
+  );
+}
 
 /** Runs probes on a node in one round trip. `keep` is given their output, which is let go of afterwards. */
 export async function ask(
@@ -53,11 +62,15 @@ export async function ask(
 ): Promise<Answers> {
   // The BMC goes first: it is slow, and every node's far longer output would have to wait for it in memory.
   const redfish = probes.includes(bmc) ? [await askBmc(access, node.name, signal)] : [];
-  const sheet = await runOn(access, node, probeCommands(probes, node), signal);
+  const offered = probes.includes(offer) ? [askScheduler(access, node.name, signal)] : [];
+  const commands = probeCommands(probes, node);
+  const sheet = await runOn(access, node, commands, signal);
   const parsed = new Map<Probe, unknown>();
   if (!sheet.evidence.length) return { probes: [], parsed, troubles: sheet.measurements };
-  const lost = sheet.evidence.find(({ ending }) => ending === "connection-lost");
-  sheet.evidence.push(...redfish);
+  // Without its load image, a node can still be read.
+  const isOfHost = (at: number): boolean => !commands[at]?.place || !loadImageOf(node.plan);
+  const lost = sheet.evidence.find(({ ending }, at) => ending === "connection-lost" && isOfHost(at));
+  sheet.evidence.push(...redfish, ...(await Promise.all(offered)));
   keep(sheet.evidence);
   if (lost) {
     sheet.read(lost.name, () => {});

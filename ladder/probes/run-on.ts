@@ -1,5 +1,6 @@
 import type { Plan } from "../inventory/plan.ts";
 import { TOOL_ERROR } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
 import type { Command } from "../remote/batch-script.ts";
 import type { Cluster } from "../remote/cluster.ts";
 import { ConnectError } from "../remote/connection.ts";
@@ -38,10 +39,22 @@ export async function forEach<T, R>(
   });
 }
 
+/** Works on all hosts at once, and gathers what went wrong, each with its host. */
+export async function troublesOn(
+  access: Pick<NodeAccess, "abort">,
+  hosts: Target[],
+  work: (host: Target) => Promise<Measurement[]>,
+): Promise<Measurement[]> {
+  const all = await forEach(access, hosts, async (host) =>
+    (await work(host)).map((one) => ({ ...one, node: host.name })),
+  );
+  return all.flat();
+}
+
 export function unreachedSheet(error: unknown): Sheet {
   if (!(error instanceof ConnectError)) throw error;
   const sheet = new Sheet([]);
-  sheet.add(TOOL_ERROR, error.message, { part: "ssh", note: error.advice });
+  sheet.add(TOOL_ERROR, error.message, { part: error.part, note: error.advice });
   return sheet;
 }
 

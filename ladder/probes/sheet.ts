@@ -45,12 +45,16 @@ export class Sheet {
   }
 
   private addProblem(evidence: Evidence, problem: string): void {
-    const { name } = evidence;
-    if (!this.measurements.some(({ id, from, value }) => id === TOOL_ERROR && from === name && value === problem))
+    const { name, cause } = evidence;
+    if (
+      !this.measurements.some(
+        ({ id, from, value }) => id === TOOL_ERROR && (from === name || cause) && value === problem,
+      )
+    )
       this.add(TOOL_ERROR, problem, {
-        part: name,
+        part: cause?.part ?? name,
         from: name,
-        note: ADVICE[adviceKey(evidence)],
+        note: cause?.advice ?? ADVICE[adviceKey(evidence)],
         mishap: mishapOf(evidence),
       });
   }
@@ -135,7 +139,7 @@ export function endingProblem(evidence: Evidence): string | undefined {
     case "too-much-output":
       return "it printed more than the limit on output";
     case "connection-lost":
-      return `the connection was lost${ownWords({ ...evidence, stdout: "" })}`;
+      return evidence.cause?.message ?? `the connection was lost${ownWords({ ...evidence, stdout: "" })}`;
     case "interrupted":
       return "the run was interrupted";
     case "not-started":

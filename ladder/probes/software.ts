@@ -10,8 +10,11 @@ dpkg-query -W -f 'DOCA-\${Version}\\n' doca-ofed 2>/dev/null | grep '[0-9]' && e
 rpm -q --quiet doca-ofed 2>/dev/null && exec rpm -q --qf 'DOCA-%{VERSION}\\n' doca-ofed
 exit 127`;
 
-/** Several copies may coexist, so every one that the loader could pick is listed. */
-const LIBRARIES_SCRIPT = `set -- $(ldconfig -p | sed -nE 's/.*lib(nccl|cudnn|ibumad)\\.so\\.[0-9]+ .*=> //p')
+/** Several copies may coexist, so every one that the loader could pick is listed. A driver's container brings its own libibumad. */
+export const LIBRARIES_SCRIPT = `set -- $(ldconfig -p | sed -nE 's/.*lib(nccl|cudnn|ibumad)\\.so\\.[0-9]+ .*=> //p')
+for library in "$LADDER_ROOT"/run/nvidia/driver/usr/lib*/libibumad.so.3 "$LADDER_ROOT"/run/nvidia/driver/usr/lib/*/libibumad.so.3; do
+  [ -e "$library" ] && set -- "$@" "$library"
+done
 IFS=:
 for place in $LD_LIBRARY_PATH; do [ -e "$place/libnccl.so.2" ] && set -- "$@" "$place/libnccl.so.2"; done
 [ $# = 0 ] || readlink -f "$@"`;
@@ -83,7 +86,7 @@ const containerToolkit = versionProbe(
   "Container toolkit",
 );
 
-function versionsOf(library: string, paths: string[]): string {
+export function versionsOf(library: string, paths: string[]): string {
   const versions = distinct(paths.flatMap((path) => path.split(`/lib${library}.so.`).slice(1)));
   return versions.sort().join(", ") || NOT_INSTALLED;
 }

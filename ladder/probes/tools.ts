@@ -1,6 +1,6 @@
 import { lines } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
-import { NETWORK_RUNGS, type NetworkRung, type Spec } from "../inventory/plan.ts";
+import { NETWORK_RUNGS, type NetworkRung, runsAsTenant, type Spec } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import { quote } from "../remote/shell.ts";
 import type { Facts } from "./facts.ts";
@@ -113,7 +113,8 @@ export const tools: Probe<Pick<Facts, "tools" | "mpiPrefix">> = {
     const optional = plan.nccl.collectives.map((name): ToolName => `${name}_perf`).concat(plan.dcgm ? ["dcgmi"] : []);
     const network = NETWORK_RUNGS.flatMap((rung) => (plan[rung] ? NETWORK_TOOLS[rung] : []));
     const loads: ToolName[] = plan.soak ? ["dcgmi", "gpu_burn", "gpu-burn"] : [];
-    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network, ...loads]), spec);
+    const logins: ToolName[] = runsAsTenant(plan) ? ["sshd"] : [];
+    return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network, ...loads, ...logins]), spec);
   },
   parse: (text) => ({ tools: readTools(text), mpiPrefix: /^mpi (\/.*)$/m.exec(text)?.[1] }),
   facts: (found) => found,

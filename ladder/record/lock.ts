@@ -1,21 +1,8 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { InputError } from "../input-error.ts";
-
-/** Tells a live process from a dead one, and on Linux also from a later one with the same id. */
-function lifeOf(pid: number): string | null {
-  try {
-    process.kill(pid, 0);
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "EPERM") return null;
-  }
-  if (!existsSync(`/proc/${pid}/stat`)) return "alive";
-  const [state, ...fields] = readFileSync(`/proc/${pid}/stat`, "utf8")
-    .replace(/^.*\) /s, "")
-    .split(" ");
-  return state === "Z" ? null : (fields[18] ?? "alive");
-}
+import { lifeOf } from "../processes.ts";
 
 const HERE = encodeURIComponent(hostname());
 

@@ -1,8 +1,16 @@
 import type { Variable } from "../inventory/schema.ts";
 import { exportLines, quote } from "./shell.ts";
 
+/**
+ * Where on a node a command runs: on the host, in the load's image with no device, or there with the node's GPUs and
+ * adapters. Without a load image, all three are the host.
+ */
+export type Place = "host" | "image" | "load";
+
 export interface Command {
   name: string;
+  /** The host, unless given. */
+  place?: Place;
   /** Shell text. `$SUDO` is empty for root and `sudo -n` for others; `$LADDER_ROOT` goes before /sys, /proc and /etc. */
   script: string;
   seconds: number;
@@ -39,7 +47,8 @@ export function batchScript(commands: Command[], marker: string, env: Record<str
     ...env.flatMap(exportLines),
     "}",
     ...(commands.some(({ script }) => script.includes("$SUDO")) ? ['[ "$(prepare; id -u)" = 0 ] && sudo='] : []),
-    `mark() { printf '\\n${marker} %s\\n' "$*"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
+    // The node's own clock times a command whose output is fetched later.
+    `mark() { up=; [ ! -r /proc/uptime ] || read -r up _ </proc/uptime; printf '\\n${marker} %s\\n' "$* @$up"; printf '\\n${marker} %s\\n' "$*" >&2; }`,
     'sweep() { kill -s KILL -- "-$job" 2>/dev/null; job=; }',
     // Until `timeout` has made its group, nothing has started, and the child may still have this shell's trap for TERM.
     'halt() { job=$!; if kill -s 0 -- "-$job"; then kill "$job"; else kill -s KILL "$job"; fi; wait "$job"; sweep; } 2>/dev/null',

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { lastLine } from "../../parsers/text.ts";
 import type { Variable } from "../inventory/schema.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
-import { ConnectError, type Connection } from "./connection.ts";
+import { ConnectError, type Connection, type Shell } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
 import { RemoteShell } from "./remote-shell.ts";
 import { throwIfRefused } from "./sessions.ts";
@@ -20,6 +20,8 @@ export interface Evidence {
   exitCode: number | null;
   startedAt: string;
   ms: number;
+  /** For a lost connection that knows why. */
+  cause?: Pick<ConnectError, "message" | "advice" | "part">;
 }
 
 export interface BatchOptions {
@@ -56,7 +58,15 @@ export async function runBatch(
   const frames: Frame[] = commands.map(() => ({ stdout: [], stderr: [], bytes: 0 }));
   /** What the login printed before the script began: a banner, or why it would not run a command. */
   const greeting: Frame = { stdout: [], stderr: [], bytes: 0 };
-  let shell: RemoteShell | undefined;
+  let shell: Shell | undefined;
+  let loss: ConnectError | undefined;
+  /** The time here at which the node started. */
+  let bootedAt: number | undefined;
+  const timeOf = (uptime: number): number => {
+    if (!shell?.catchUp || !uptime) return Date.now();
+    bootedAt ??= Date.now() - uptime * 1000;
+    return Math.round(bootedAt + uptime * 1000);
+  };
   let timer: NodeJS.Timeout | undefined;
   let finish: (ending: Ending) => void = () => {};
   const finished = new Promise<Ending>((resolve) => {
@@ -64,7 +74,14 @@ export async function runBatch(
   });
   const allow = (seconds: number): void => {
     clearTimeout(timer);
-    timer = setTimeout(() => finish("deadline"), Math.min((seconds + PATIENCE_SECONDS) * 1000, 2 ** 31 - 1));
+    const own = setTimeout(
+      async () => {
+        if (!options.signal?.aborted) await shell?.catchUp?.();
+        if (timer === own) finish("deadline");
+      },
+      Math.min((seconds + PATIENCE_SECONDS) * 1000, 2 ** 31 - 1),
+    );
+    timer = own;
   };
   // The channel stays open a little longer, to see that the command has ended.
   const interrupt = (): void => {
@@ -83,27 +100,33 @@ export async function runBatch(
       if (frame.bytes > (commands[index]?.mostBytes ?? MOST_OUTPUT_BYTES)) finish("too-much-output");
       else frame[stream].push(bytes);
     };
-    return new FrameSplitter(marker, onBytes, ([event, number, code]) => {
+    return new FrameSplitter(marker, onBytes, (words) => {
+      const [event, number, code] = words;
       index = Number(number);
       const named = frames[index];
       frame = event === "begin" ? named : undefined;
       if (event === "done" && --streamsOpen === 0) finish("exit");
       if (!named || stream === "stderr") return;
-      if (event === "begin") named.began = Date.now();
+      const now = timeOf(Number(words.at(-1)?.slice(1)));
+      if (event === "begin") named.began = now;
       if (event === "begin" && !options.signal?.aborted) allow(commands[index]?.seconds ?? 0);
-      if (event === "end") Object.assign(named, { ended: Date.now(), exitCode: Number(code) });
+      if (event === "end") Object.assign(named, { ended: now, exitCode: Number(code) });
       if (event === "skipped") named.skipped = true;
     });
   });
 
+  const areQueries = commands.every(({ leavesNothing }) => leavesNothing);
   let over = false;
   const start = async (): Promise<void> => {
-    const taken = await RemoteShell.take(connection, options.forwardAgent ?? false);
-    if (over) return taken.close();
+    const taken = connection.shell?.(areQueries) ?? (await RemoteShell.take(connection, options.forwardAgent ?? false));
+    if (over) return taken.end("unfinished");
     shell = taken;
     shell.run(script, {
       data: (stream, chunk) => splitters[stream === "stdout" ? 0 : 1]?.push(chunk),
-      closed: () => finish("connection-lost"),
+      closed(cause) {
+        loss = cause;
+        finish("connection-lost");
+      },
     });
   };
   allow(commands[0]?.seconds ?? 0);
@@ -122,15 +145,29 @@ export async function runBatch(
   options.signal?.removeEventListener("abort", interrupt);
   // What was killed at its deadline may have left something behind too.
   const killed = frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137);
-  if (cause === "exit" && !killed && commands.every(({ leavesNothing }) => leavesNothing)) shell?.release();
-  else shell?.close();
+  shell?.end(cause !== "exit" ? "unfinished" : areQueries && !killed ? "clean" : "finished");
 
   const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
-  if (frames[0]?.began === undefined && ending !== "interrupted" && connection.alive()) blameLogin(greeting, ending);
-  return commands.map((command, index) =>
-    toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started"),
-  );
+  if (frames[0]?.began === undefined && ending !== "interrupted") {
+    if (loss) throw loss;
+    if (connection.alive()) blameLogin(greeting, ending);
+  }
+  return commands.map((command, index) => {
+    const evidence = toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started");
+    return loss && evidence.ending === "connection-lost" ? lostTo(loss, evidence) : evidence;
+  });
+}
+
+function lostTo({ message, advice, part }: ConnectError, evidence: Evidence): Evidence {
+  const stderr = `${evidence.stderr}\nladder: ${message}\n`.trimStart();
+  return { ...evidence, ending: "connection-lost", stderr, cause: { message, advice, part } };
+}
+
+/** The evidence of a command that was never sent. */
+export function unsent(command: Command, cause?: ConnectError): Evidence {
+  const evidence = toEvidence(command, { stdout: [], stderr: [], bytes: 0 }, "not-started");
+  return cause ? lostTo(cause, evidence) : evidence;
 }
 
 /** Throws if it was the login that kept a batch from answering. A silent end is a lost connection like any other. */

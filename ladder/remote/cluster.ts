@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
-import { cached } from "../collections.ts";
+import { cached, groupBy } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import type { Plan } from "../inventory/plan.ts";
+import { loadImageOf, type Plan } from "../inventory/plan.ts";
 import { readSources } from "../inventory/private-text.ts";
-import { type Evidence, runBatch } from "./batch.ts";
-import type { Command } from "./batch-script.ts";
-import { ConnectError, type Connection, type Endpoint, type Transport } from "./connection.ts";
-import { localTransport } from "./local.ts";
+import { type Evidence, runBatch, unsent } from "./batch.ts";
+import type { Command, Place } from "./batch-script.ts";
+import { ConnectError, type Connection, type Endpoint, type Offer, type Transport } from "./connection.ts";
+import { Pods } from "./kubernetes/pods.ts";
+import { localTransport, programEnv } from "./local.ts";
 import { opensshTransport } from "./openssh.ts";
 import { RemoteShell } from "./remote-shell.ts";
 import { withSession } from "./sessions.ts";
@@ -41,28 +42,58 @@ const INHERITED = [
   "LADDER_ROOT",
 ];
 
-export type Access = Pick<Plan, "transport" | "ssh" | "deadlines" | "env"> &
-  Partial<Pick<Plan, "nccl">> & {
-    nodes: (Endpoint & { bmc?: { passwordEnv?: string } })[];
-  };
-
 /** One of a host's connections, made when first needed and again after a loss. */
 interface Lane {
   sessions: number;
   connection?: Promise<Connection>;
 }
 
+/** One place on a host. */
 interface Host {
+  name: string;
+  place: Place;
   lanes: Lane[];
-  /** Whether it has ever let this run in, and since when it has not. */
-  reached: boolean;
+  /** All that this run has had to it. */
+  connections: Connection[];
+  /** Since when it has not let this run in. */
   lostAt?: number;
 }
 
-/** The connections of one run. A host has one, unless it runs many commands at once. */
+function untilAborted<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => reject(new ConnectError("unreachable", "the run was interrupted"));
+    if (signal?.aborted) return giveUp();
+    signal?.addEventListener("abort", giveUp);
+    work()
+      .then(resolve, reject)
+      .finally(() => signal?.removeEventListener("abort", giveUp));
+  });
+}
+
+interface Reach {
+  signal?: AbortSignal;
+  place?: Place;
+}
+
+interface RunOptions {
+  signal?: AbortSignal;
+  forwardAgent?: boolean;
+  /** It is set after the inventory's variables. */
+  env?: Record<string, string>;
+}
+
+export interface Onlooker {
+  /** Told of each login that may ask a question at the terminal. */
+  aside?(login: Promise<unknown>): void;
+  notice?(text: string): void;
+}
+
+/** The connections of one run. Each place on a host has one, unless it runs many commands at once. */
 export class Cluster {
-  private readonly transport: Transport;
+  /** Absent where the hosts are reached through pods. */
+  private readonly transport?: Transport;
   private readonly here: Transport;
+  private readonly pods?: Pods;
   private readonly endpoints: Map<string, Endpoint>;
   private readonly hosts = new Map<string, Host>();
   private readonly handshakes: LimitFunction;
@@ -70,56 +101,70 @@ export class Cluster {
   private readonly carried: Record<string, string>;
   private closed = false;
 
-  /** `onPrompt` is told of each login that may ask a question at the terminal. */
+  /** A plan that uses Kubernetes has been through `withContext`. */
   constructor(
-    private readonly access: Access,
-    onPrompt: (login: Promise<unknown>) => void = () => {},
+    private readonly plan: Plan,
+    private readonly onlooker: Onlooker = {},
   ) {
-    const seconds = durationSeconds(access.deadlines.connect);
-    const passwords = new Set(access.nodes.map((node) => node.bmc?.passwordEnv));
-    const env = Object.entries(process.env).filter(([name]) => !passwords.has(name));
-    const sources = Object.entries(readSources(access));
+    const seconds = durationSeconds(plan.deadlines.connect);
+    const env = programEnv(plan);
+    const sources = Object.entries(readSources(plan));
     this.carried = Object.fromEntries(sources.map(([name, value]) => [carrierOf(name), value]));
-    this.here = localTransport(Object.fromEntries(env.filter(([name]) => INHERITED.includes(name))), seconds);
+    const inherited = Object.entries(env).filter(([name]) => INHERITED.includes(name));
+    this.here = localTransport(Object.fromEntries(inherited), seconds);
+    this.pods = plan.kubernetes && new Pods(plan);
     this.transport = {
       local: () => this.here,
-      ssh: () => sshTransport(access.ssh, seconds),
-      openssh: () => opensshTransport(access.ssh, seconds, Object.fromEntries(env), onPrompt),
-    }[access.transport]();
-    this.endpoints = new Map(access.nodes.map((node) => [node.name, node]));
-    this.handshakes = pLimit(access.ssh.handshakes);
+      ssh: () => sshTransport(plan.ssh, seconds),
+      openssh: () => opensshTransport(plan.ssh, seconds, env, (login) => onlooker.aside?.(login)),
+      kubernetes: () => undefined,
+    }[plan.transport]();
+    this.endpoints = new Map(plan.nodes.map((node) => [node.name, node]));
+    this.handshakes = pLimit(plan.ssh.handshakes);
   }
 
   /** Rejects with a ConnectError, and at once when the signal is aborted. */
-  connect(name: string, signal?: AbortSignal, lane = 0): Promise<Connection> {
-    return new Promise((resolve, reject) => {
-      const giveUp = (): void => reject(new ConnectError("unreachable", "the run was interrupted"));
-      if (signal?.aborted) return giveUp();
-      signal?.addEventListener("abort", giveUp);
-      this.connection(name, lane)
-        .then(resolve, reject)
-        .finally(() => signal?.removeEventListener("abort", giveUp));
-    });
+  connect(name: string, { signal, place }: Reach = {}, lane = 0): Promise<Connection> {
+    return untilAborted(signal, () => this.connection(this.host(name, place), lane));
   }
 
-  /** Connecting is retried; a command never is. `env` is set after the inventory's variables. */
-  async run(
-    name: string,
-    commands: Command[],
-    options: { signal?: AbortSignal; forwardAgent?: boolean; env?: Record<string, string> } = {},
-  ): Promise<Evidence[]> {
-    const { lanes } = this.host(name);
-    const free = lanes.findIndex(({ sessions }) => sessions < SESSIONS_PER_CONNECTION);
-    const index = free < 0 ? lanes.push({ sessions: 0 }) - 1 : free;
-    const lane = lanes[index] as Lane;
-    lane.sessions++;
-    try {
-      const connection = await this.connect(name, options.signal, index);
-      const env = [this.carried, this.access.env, options.env ?? {}];
-      return await withSession(() => runBatch(connection, commands, { ...options, env }));
-    } finally {
-      lane.sessions--;
-    }
+  /** What the scheduler would give a job on this node now. Rejects like `connect`. */
+  offer(name: string, signal: AbortSignal): Promise<Offer> {
+    return untilAborted(signal, () => (this.pods as Pods).offer(name));
+  }
+
+  /** Lets the load on this node see a folder of its host. */
+  share(name: string, folder: string): void {
+    this.pods?.share(name, folder);
+  }
+
+  /** Returns the way to ask, later, whether the place where this node's load runs was taken away meanwhile, and why. */
+  watchLoad(name: string): () => ConnectError | undefined {
+    const host = this.host(name, "load");
+    const earlier = new Set(host.connections.filter((one) => !one.alive()));
+    return () => host.connections.flatMap((one) => (earlier.has(one) ? [] : (one.loss?.() ?? [])))[0];
+  }
+
+  /**
+   * Runs commands in one round trip to each place that they name. Connecting is retried; a command never is. It rejects
+   * with a ConnectError if the first command's place cannot be reached, and for another place the evidence says so.
+   */
+  async run(name: string, commands: Command[], options: RunOptions = {}): Promise<Evidence[]> {
+    const [[host, own] = [this.host(name), []], ...others] = groupBy(commands, ({ place }) => this.host(name, place));
+    const first = this.runAt(host, own, options);
+    const rest = others.map(async ([other, its]) => {
+      const guard = own[0]?.guard ? (await first)[0] : undefined;
+      if (guard && (guard.exitCode !== 0 || guard.stdout)) return its.map((command) => unsent(command));
+      return this.runAt(other, its, options).catch((error: unknown) => {
+        if (!(error instanceof ConnectError)) throw error;
+        return its.map((command) =>
+          options.signal?.aborted ? { ...unsent(command), ending: "interrupted" as const } : unsent(command, error),
+        );
+      });
+    });
+    const inOrder = [own, ...others.map(([, its]) => its)].flat();
+    const evidence = (await Promise.all([first, ...rest])).flat();
+    return commands.map((command) => evidence[inOrder.indexOf(command)] as Evidence);
   }
 
   async close(): Promise<void> {
@@ -132,40 +177,67 @@ export class Cluster {
         },
         () => {},
       );
-    await this.transport.close();
+    await this.transport?.close();
+    await this.pods?.close().catch(({ message }: ConnectError) => {
+      this.onlooker.notice?.(`The run's pods could not be deleted, and will end by themselves: ${message}`);
+    });
   }
 
-  private host(name: string): Host {
-    return cached(this.hosts, name, () => ({ lanes: [{ sessions: 0 }], reached: false }));
+  private async runAt(host: Host, commands: Command[], options: RunOptions): Promise<Evidence[]> {
+    const { lanes } = host;
+    const free = lanes.findIndex(({ sessions }) => sessions < SESSIONS_PER_CONNECTION);
+    const index = free < 0 ? lanes.push({ sessions: 0 }) - 1 : free;
+    const lane = lanes[index] as Lane;
+    lane.sessions++;
+    try {
+      const connection = await this.connect(host.name, { signal: options.signal, place: host.place }, index);
+      const env = [this.carried, this.plan.env, options.env ?? {}];
+      return await withSession(() => runBatch(connection, commands, { ...options, env }));
+    } finally {
+      lane.sessions--;
+    }
   }
 
-  private async connection(name: string, index: number): Promise<Connection> {
-    const lane = this.host(name).lanes[index] as Lane;
+  private host(name: string, asked: Place = "host"): Host {
+    const place = loadImageOf(this.plan) ? asked : "host";
+    return cached(this.hosts, `${place} ${name}`, () => ({ name, place, lanes: [{ sessions: 0 }], connections: [] }));
+  }
+
+  private async connection(host: Host, index: number): Promise<Connection> {
+    const lane = host.lanes[index] as Lane;
     const known = lane.connection;
     if (known && (await known).alive()) return known;
     if (lane.connection && lane.connection !== known) return lane.connection;
     // One host's logins go one after the other, which keeps them within its MaxStartups.
-    const turn = index ? this.connection(name, index - 1) : Promise.resolve();
+    const turn = index ? this.connection(host, index - 1) : Promise.resolve();
     lane.connection = turn
-      .then(() => this.logIn(name))
+      .then(() => this.logIn(host))
       .catch((error: ConnectError) => {
-        // A refusal is remembered, or the account could get locked. A host that was away may be back next time.
-        if (error.kind === "unreachable") lane.connection = undefined;
+        // A refused login is remembered, or the account could get locked. A host that was away may be back next time.
+        if (error.kind === "unreachable" || error.kind === "scheduler") lane.connection = undefined;
         throw error;
       });
     return lane.connection;
   }
 
-  private async logIn(name: string): Promise<Connection> {
+  /** Pods are not paced, so that they are created in bulk. */
+  private tryOnce({ name, place }: Host): Promise<Connection> {
+    const { transport } = this;
     const listed = this.endpoints.get(name);
     if (!listed && name === THIS_MACHINE) return this.here.connect({ name });
-    const { user, port } = this.access.ssh;
-    const endpoint = { name, address: listed?.address, user: listed?.user ?? user, port: listed?.port ?? port };
-    const host = this.host(name);
+    if (!transport || place !== "host") return (this.pods as Pods).connect(name, place);
+    const { user, port } = this.plan.ssh;
+    return this.paced(() =>
+      transport.connect({ name, address: listed?.address, user: listed?.user ?? user, port: listed?.port ?? port }),
+    );
+  }
+
+  private async logIn(host: Host): Promise<Connection> {
     for (let tries = 0; ; tries++) {
       try {
-        const connection = await this.paced(() => this.transport.connect(endpoint));
-        Object.assign(host, { reached: true, lostAt: undefined });
+        const connection = await this.tryOnce(host);
+        host.connections.push(connection);
+        host.lostAt = undefined;
         return connection;
       } catch (error) {
         const failure = error instanceof ConnectError ? error : new ConnectError("setup", (error as Error).message);
@@ -179,7 +251,9 @@ export class Cluster {
   /** A host that was there is waited for, once for each outage: a bastion that restarts should cost no results. */
   private isAwaited(host: Host): boolean {
     host.lostAt ??= Date.now();
-    return host.reached && Date.now() - host.lostAt < durationSeconds(this.access.deadlines.reconnect) * 1000;
+    return (
+      host.connections.length > 0 && Date.now() - host.lostAt < durationSeconds(this.plan.deadlines.reconnect) * 1000
+    );
   }
 
   private paced(handshake: () => Promise<Connection>): Promise<Connection> {

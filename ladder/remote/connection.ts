@@ -5,13 +5,40 @@ export interface Channel {
   stdin: Writable;
   stdout: Readable;
   stderr: Readable;
-  /** Settles when the command has ended or the connection is gone. */
-  closed: Promise<void>;
+  /** Settles when the command has ended or the connection is gone. For a local process it gives the exit code. */
+  closed: Promise<unknown>;
   close(): void;
 }
 
-/** A login on one host. */
+export interface ShellListener {
+  data(stream: "stdout" | "stderr", chunk: Buffer): void;
+  /** `cause` is there if the connection knows why it ended. */
+  closed(cause?: ConnectError): void;
+}
+
+/** Where one batch's script runs. */
+export interface Shell {
+  run(script: string, listener: ShellListener): void;
+  /** Ends the running command, and then the script. */
+  interrupt(): void;
+  /** Only where output may arrive long after it was printed. Resolves once all that was printed by now has arrived. */
+  catchUp?(): Promise<void>;
+  /** `clean`: the batch ran to its end, and left no process behind. */
+  end(how: "clean" | "finished" | "unfinished"): void;
+}
+
+/** What a scheduler would give a job on a node. */
+export interface Offer {
+  gpus: { name: string; offered: number };
+  rdma: { name: string; offered: number; needed: number }[];
+}
+
+/** A login on one host, or a pod on it. */
 export interface Connection {
+  /** Where a batch is not simply written to a shell that `open` starts. A brief one only asks. */
+  shell?(isBrief: boolean): Shell;
+  /** Why it is no longer alive, if that is known. */
+  loss?(): ConnectError | undefined;
   open(command: string, forwardAgent: boolean): Promise<Channel>;
   /** A TCP connection made from where this host is reached: its bastion, or this machine. */
   reach(host: string, port: number): Promise<Duplex>;
@@ -40,6 +67,7 @@ export type ConnectFailure =
   | "no-session"
   | "no-command"
   | "setup"
+  | "scheduler"
   | "tools";
 
 const ADVICE: Record<ConnectFailure, string> = {
@@ -54,11 +82,14 @@ const ADVICE: Record<ConnectFailure, string> = {
   "no-command":
     "See that `ssh NODE true` returns at once. Look at login scripts, the home folder's mount, and sshd's limits.",
   tools: "Check the space and the permissions of `workFolder` on the node.",
+  scheduler: "Remove the cause that it gives, and run again.",
   setup: "Correct the inventory's ssh section or your OpenSSH configuration.",
 };
 
 export class ConnectError extends Error {
   readonly advice: string;
+  /** What a finding names as the place of the trouble. */
+  readonly part: string = "ssh";
 
   constructor(
     readonly kind: ConnectFailure,

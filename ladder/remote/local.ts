@@ -2,12 +2,19 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { $, type Options, type Shell } from "zx/core";
+import type { Plan } from "../inventory/plan.ts";
 import type { Channel, Transport } from "./connection.ts";
 import { quote } from "./shell.ts";
 
 /** zx on the POSIX shell, silent, with failures as values. */
 export function local(options: Partial<Options> = {}): Shell {
   return $({ shell: "/bin/sh", prefix: "", quote, quiet: true, nothrow: true, ...options });
+}
+
+/** This machine's environment, for a program that logs in to the nodes. It has no use for the BMCs' passwords. */
+export function programEnv({ nodes }: Pick<Plan, "nodes">): NodeJS.ProcessEnv {
+  const passwords = new Set(nodes.map((node) => node.bmc?.passwordEnv));
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !passwords.has(name)));
 }
 
 /**
@@ -32,7 +39,7 @@ export async function openProcess(words: string[], env: NodeJS.ProcessEnv): Prom
     stdin,
     stdout,
     stderr,
-    closed: new Promise((resolve) => child.once("close", () => resolve()).once("error", () => resolve())),
+    closed: new Promise((resolve) => child.once("close", resolve).once("error", resolve)),
     close() {
       for (const stream of [stdin, stdout, stderr]) stream.destroy();
       // An ssh would otherwise hold its session for as long as anything on the host has the output open.

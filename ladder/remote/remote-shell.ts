@@ -1,9 +1,4 @@
-import type { Channel, Connection } from "./connection.ts";
-
-export interface ShellListener {
-  data(stream: "stdout" | "stderr", chunk: Buffer): void;
-  closed(): void;
-}
+import type { Channel, Connection, Shell, ShellListener } from "./connection.ts";
 
 /** The one shell that each connection keeps waiting. */
 const idle = new WeakMap<Connection, RemoteShell>();
@@ -12,7 +7,7 @@ const idle = new WeakMap<Connection, RemoteShell>();
  * A POSIX shell on a host, reading batches from its input. It is kept from one to the next, which spares each gate a
  * new session and the user's login scripts.
  */
-export class RemoteShell {
+export class RemoteShell implements Shell {
   private listener?: ShellListener;
   private usable = true;
 
@@ -57,14 +52,13 @@ export class RemoteShell {
     this.channel.stdin.end();
   }
 
-  /** After a batch that ran to its end. */
-  release(): void {
+  end(how: Parameters<Shell["end"]>[0]): void {
     this.listener = undefined;
-    if (!this.usable || this.forwardsAgent || idle.get(this.connection)?.usable) this.close();
+    if (how !== "clean" || !this.usable || this.forwardsAgent || idle.get(this.connection)?.usable) this.close();
     else idle.set(this.connection, this);
   }
 
-  close(): void {
+  private close(): void {
     this.listener = undefined;
     this.usable = false;
     this.channel.close();

@@ -106,7 +106,7 @@ function openChannel(client: Client, command: string, agentForward: boolean): Pr
         stdin: stream,
         stdout: stream,
         stderr: stream.stderr,
-        closed: new Promise((done) => stream.once("close", () => done())),
+        closed: new Promise<void>((done) => stream.once("close", () => done())),
         close() {
           stream.eof();
           stream.close();

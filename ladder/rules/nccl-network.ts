@@ -2,6 +2,7 @@ import { transportOf } from "../../parsers/nccl-log.ts";
 import { distinct } from "../collections.ts";
 import { gpuCount, numberLimit, type Plan, type Policy, railCount, type Spec } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
+import { LAUNCHER_TOOLS } from "../jobs/launchers/launcher.ts";
 import { NCCL_WARNING } from "../jobs/nccl/read-failure.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { atLeast, atMost, equalsDue, type Limit, none, oneOf, type Rule } from "../model/rule.ts";
@@ -151,7 +152,7 @@ export function jobTools(workloads: Workload[], { launcher }: Plan): ToolName[][
   const binaries = launcher.container
     ? []
     : distinct(workloads.flatMap((workload) => ("binary" in workload ? workload.binary : [])));
-  return [...binaries, ...(launcher.host ? [] : [launcher.type])].map((name) => [name]);
+  return [...binaries, ...(launcher.host ? [] : LAUNCHER_TOOLS[launcher.type])].map((name) => [name]);
 }
 
 export function jobRecipe(workloads: Workload[], { plan, facts, railChoice, spec }: Setup): unknown {

@@ -45,7 +45,7 @@ function accessFor(plan: Plan, { progress, interrupt }: Surroundings): NodeAcces
   const closing = new AbortController();
   stop.addEventListener("abort", () => setTimeout(() => closing.abort(), CLOSING_MS).unref());
   setMaxListeners(0, stop, closing.signal);
-  const cluster = new Cluster(plan, (login) => progress.aside(login));
+  const cluster = new Cluster(plan, progress);
   return { plan, cluster, stop, closing: closing.signal, abort: () => failure.abort() };
 }
 

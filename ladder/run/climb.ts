@@ -1,4 +1,4 @@
-import { distinct, without } from "../collections.ts";
+import { cached, distinct, without } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { recheck } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
@@ -158,6 +158,7 @@ class Climb {
       const read = this.targets(this.dueAt(gate).filter((node) => !session.whyUnread(node)));
       return { gate, lacking: read.filter((target) => missingTools(gate, target).length) };
     });
+    const needs = new Map<string, string[]>();
     for (const { gate, lacking } of found) {
       if (!lacking[0]) continue;
       for (const target of lacking) session.store(gate, target, { measurements: missingTools(gate, target), ms: 0 });
@@ -166,8 +167,10 @@ class Climb {
       const { part, value } = missingTools(gate, lacking[0])[0] ?? {};
       const where =
         value === NOT_INSTALLED ? `which ${toHostlist(nodes)} lacks` : `and on ${toHostlist(nodes)} ${value}`;
-      this.means.progress.notice(`${gate.id} needs ${part}, ${where}.`);
+      cached(needs, `${part}, ${where}`, () => []).push(gate.id);
     }
+    for (const [what, gates] of needs)
+      this.means.progress.notice(`${gates.join(", ")} ${gates.length > 1 ? "need" : "needs"} ${what}.`);
   }
 
   /** A launcher on a host of its own is no node's tool, so its absence is announced and stored with no result. */

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { recheck, toolsInUse } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
-import type { Gate, NodeGate } from "../gates/gate.ts";
+import { type Gate, type NodeGate, runsLikeAJob } from "../gates/gate.ts";
+import { loadImageOf, runsAsTenant } from "../inventory/plan.ts";
+import { LAUNCHER_TOOLS } from "../jobs/launchers/launcher.ts";
 import { orderFor, runJob } from "../jobs/launchers/run-job.ts";
 import { type Burnt, burnCommand, measureBurn } from "../jobs/soak/burn.ts";
 import type { Workload } from "../jobs/workload.ts";
@@ -11,6 +13,7 @@ import { CLOSING_PROBES } from "../probes/catalogue.ts";
 import { scanFrom } from "../probes/fabric.ts";
 import { noFacts } from "../probes/facts.ts";
 import { idleGuard, wasIdle } from "../probes/idle.ts";
+import { loadImage } from "../probes/load-image.ts";
 import { ask, probesFor, readingOf } from "../probes/reading.ts";
 import { type NodeAccess, runOn, wasInterrupted } from "../probes/run-on.ts";
 import { INSTALL_IT, NOT_INSTALLED, type Sheet } from "../probes/sheet.ts";
@@ -19,6 +22,7 @@ import type { Known } from "../probes/targets.ts";
 import { LOCATE, locate } from "../probes/tools.ts";
 import type { AttemptWriter } from "../record/write.ts";
 import type { Evidence } from "../remote/batch.ts";
+import type { Place } from "../remote/batch-script.ts";
 import type { Progress } from "./progress.ts";
 import { type FirstReading, readNodes } from "./read-nodes.ts";
 import { type Survey, scanFabrics } from "./scan-fabrics.ts";
@@ -67,10 +71,26 @@ export interface Measurer {
   launcherProblem(): Promise<string | undefined>;
 }
 
+const ADD_TO_IMAGE = "Add it to the load image, or give its path there or a folder of tools under `tools`.";
+
+/** Why a tenant's load has no image to run in on this node. */
+export function whyNoImage({ plan, measurements }: Target): Measurement[] {
+  const part = "the load image";
+  if (runsAsTenant(plan) && !loadImageOf(plan))
+    return [{ id: TOOL_ERROR, value: "none is named", part, note: "Set kubernetes.loadImage in the inventory." }];
+  return measurements
+    .filter(({ id, from }) => id === TOOL_ERROR && from === loadImage.name)
+    .map(({ id, value, note }) => ({ id, value, part, note }));
+}
+
 /** The errors of the programs that a gate needs, and the node lacks or has in a build that will not do. */
 export function missingTools(gate: Gate, target: Target): Measurement[] {
+  const isInImage = runsLikeAJob(gate) && !!loadImageOf(target.plan);
+  const ofImage = isInImage || gate.load ? whyNoImage(target) : [];
+  if (ofImage.length) return ofImage;
+  const note = isInImage ? ADD_TO_IMAGE : INSTALL_IT;
   const missing = toolsInUse(gate, target).flatMap(({ name, path }) =>
-    path ? [] : { id: TOOL_ERROR, value: NOT_INSTALLED, part: name, note: INSTALL_IT },
+    path ? [] : { id: TOOL_ERROR, value: NOT_INSTALLED, part: name, note },
   );
   return missing.length ? missing : (gate.unfitTools?.(target) ?? []);
 }
@@ -144,12 +164,9 @@ export function measurerOver(
     },
 
     async measure(gate, target) {
-      const sheet = await runOn(
-        access,
-        target,
-        [...(gate.load ? [idleGuard(target)] : []), ...gate.commands(target)],
-        stop,
-      );
+      const place: Place = runsLikeAJob(gate) ? "load" : "host";
+      const commands = gate.commands(target).map((command) => ({ ...command, place }));
+      const sheet = await runOn(access, target, [...(gate.load ? [idleGuard(target)] : []), ...commands], stop);
       if (!sheet.has(TOOL_ERROR) && (!gate.load || wasIdle(sheet))) gate.measure(sheet, target);
       return { ...taken(`${gate.id}/${target.name}`, sheet), interrupted: wasInterrupted(sheet, stop) };
     },
@@ -183,7 +200,8 @@ export function measurerOver(
     },
 
     async launcherProblem() {
-      const { host, type } = plan.launcher;
+      const { host } = plan.launcher;
+      const [type] = LAUNCHER_TOOLS[plan.launcher.type];
       const [spec] = Object.values(plan.specs);
       if (!host || !spec) return undefined;
       const command = query({ plan }, type, `${LOCATE}\n${locate(type, spec)} || exit 127`);

@@ -30,7 +30,7 @@ async function firstAnswers(
   const { cluster, stop } = access;
   const { name, spec } = node;
   try {
-    await cluster.connect(name, stop);
+    await cluster.connect(name, { signal: stop });
     const toolsFolder = spec.tools.folder && (await folders.stage(cluster, name, spec.tools.folder, stop));
     const staged = { ...node, facts: { ...node.facts, toolsFolder } };
     const probes = probesFor(node).filter(({ needsFacts }) => !needsFacts);

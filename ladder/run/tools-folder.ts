@@ -79,6 +79,7 @@ export class ToolsFolders {
     const { path, said } = await check().then((found) => (found.path ? found : this.uploads(copy)));
     if (!path)
       throw new ConnectError("tools", `could not copy ${folder} to the node: ${said ?? "the copy does not match"}`);
+    cluster.share(node, path);
     return path;
   }
 

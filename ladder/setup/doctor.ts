@@ -22,21 +22,16 @@ import { Sheet } from "../probes/sheet.ts";
 import { query, type Target, toolPath } from "../probes/target.ts";
 import type { Evidence } from "../remote/batch.ts";
 import { Cluster } from "../remote/cluster.ts";
+import { withContext } from "../remote/kubernetes/kubectl.ts";
 import { quote } from "../remote/shell.ts";
-import { missingTools } from "../run/measurer.ts";
+import { missingTools, whyNoImage } from "../run/measurer.ts";
 import { type FirstReading, readNodes } from "../run/read-nodes.ts";
 import { ToolsFolders } from "../run/tools-folder.ts";
+import { accessProblems } from "./kubernetes-access.ts";
+import type { Problem } from "./problem.ts";
 import { pathsScript, sudoersLines } from "./sudoers.ts";
 import { tryUnits } from "./trial-jobs.ts";
 import { tryScan, tryWrites } from "./trial-network.ts";
-
-export interface Problem {
-  topic: string;
-  /** A hostlist; empty for a problem of no node. */
-  nodes: string;
-  what: string;
-  fix: string;
-}
 
 type Found = Omit<Problem, "nodes"> & { node: string; keepsFromJobs?: boolean };
 
@@ -92,10 +87,11 @@ async function examineNode(
       fix: "Correct `bmc` in the inventory. Until then, firmware behind the BMC is unjudged.",
     });
 
+  const place = whyNoImage(target).length ? "host" : "load";
   const probe = await runOn(access, target, [
     query(target, "paths", pathsScript(target)),
-    // A program that is linked with MPI names this function.
-    query(target, "mpi", `grep -qa MPI_Init ${quote(toolPath(target, "all_reduce_perf"))}`),
+    // A program that is linked with MPI names this function. Asking where the load runs also tries the way there.
+    { ...query(target, "mpi", `grep -qa MPI_Init ${quote(toolPath(target, "all_reduce_perf"))}`), place },
     idleGuard(target),
   ]);
   const [paths, mpi, idle] = probe.evidence;
@@ -140,6 +136,8 @@ async function examineNode(
         fix: "Install it.",
       });
   }
+  if (mpi?.cause)
+    found.push({ topic: "load", node, what: mpi.cause.message, fix: mpi.cause.advice, keepsFromJobs: true });
   if (
     mpi?.exitCode === 1 &&
     !plan.launcher.container &&
@@ -189,10 +187,11 @@ function inventoryErrors(plan: Plan, examined: Examined[], exceptions: Exception
 
 /** Works with the nodes outside a run. Nothing is stored. */
 export async function withAccess<T>(
-  plan: Plan,
+  given: Plan,
   stop: AbortSignal,
   work: (access: NodeAccess) => Promise<T>,
 ): Promise<T> {
+  const plan = await withContext(given);
   const cluster = new Cluster(plan);
   return work({ plan, cluster, stop, closing: new AbortController().signal, abort() {} }).finally(() =>
     cluster.close(),
@@ -226,9 +225,12 @@ export function groupProblems(found: Found[]): Problem[] {
 }
 
 /** Everything on the nodes that would stop a run or leave it incomplete. Its only load is a few bytes. */
-export function examine(plan: Plan, stop: AbortSignal): Promise<Problem[]> {
-  const exceptions = new Exceptions(plan, new Date());
-  return withAccess(plan, stop, async (access) => {
+export function examine(given: Plan, stop: AbortSignal): Promise<Problem[]> {
+  return withAccess(given, stop, async (access) => {
+    const { plan } = access;
+    const exceptions = new Exceptions(plan, new Date());
+    const refusals = await accessProblems(plan);
+    if (refusals.length) return refusals;
     const examined = await readAll(access);
     const targets = new Map(
       examined.flatMap((one) =>

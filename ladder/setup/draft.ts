@@ -7,7 +7,7 @@ import { links } from "../gates/links.ts";
 import { rdma } from "../gates/rdma.ts";
 import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import { EVERY_RUNG, gpuCount, type Plan, type Soak, type Spec } from "../inventory/plan.ts";
+import { EVERY_RUNG, gpuCount, loadImageOf, type Plan, runsAsTenant, type Soak, type Spec } from "../inventory/plan.ts";
 import { shippedProfiles } from "../inventory/profiles/profiles.ts";
 import { plainSpec } from "../inventory/specs.ts";
 import { loadTools } from "../jobs/soak/loads.ts";
@@ -19,7 +19,9 @@ import { chooseRails } from "../probes/rails.ts";
 import { NOT_INSTALLED } from "../probes/sheet.ts";
 import { loadInventory } from "../run/load-inventory.ts";
 import { printable } from "../wording.ts";
-import { groupProblems, loginProblems, type Problem, readAll, withAccess } from "./doctor.ts";
+import { groupProblems, loginProblems, readAll, withAccess } from "./doctor.ts";
+import type { LabelledNodes } from "./labelled-nodes.ts";
+import type { Problem } from "./problem.ts";
 
 export interface DraftRequest {
   path: string;
@@ -27,8 +29,9 @@ export interface DraftRequest {
   cluster: string;
   profile?: string;
   partition?: string;
-  /** The inventory's `transport` and `ssh` keys. */
+  /** The inventory's `transport`, `ssh` and `kubernetes` keys, and `launcher` if that is already settled. */
   access: object;
+  racks?: LabelledNodes["racks"];
 }
 
 export interface Draft {
@@ -181,24 +184,32 @@ function toolLines(plan: Plan, spec: Spec, seen: Seen[], remarks: string[]): str
     return `#   ${name}: ${distinct(paths.flatMap(({ path }) => path ?? []))[0] ?? "not found"}`;
   });
   return [
-    "# Found on the nodes:",
+    `# Found on the nodes${loadImageOf(plan) ? " and in the load image" : ""}:`,
     ...lines,
     "# To bring what they lack, name a local folder of programs.",
     "# tools: { folder: ./tools }",
   ];
 }
 
+/** The inventory that a draft is read with. */
+export function trialPlan(
+  { path, nodes, cluster, profile = "hgx-h100", access }: DraftRequest,
+  more: object = {},
+): Plan {
+  return loadInventory(path, stringify({ cluster, profile, nodes: [toHostlist(nodes)], ...access, ...more })).plan;
+}
+
+function nodeEntries(names: string[], racks: DraftRequest["racks"], remarks: string[]): unknown[] {
+  const byRack = [...groupBy(names, (name) => racks?.byNode.get(name))];
+  const unplaced = racks && byRack.find(([rack]) => !rack)?.[1];
+  if (unplaced) remarks.push(`Racks: the label ${racks.label} is missing on ${toHostlist(unplaced)}`);
+  return byRack.map(([rack, own]) => (rack ? { name: toHostlist(own), rack } : toHostlist(own)));
+}
+
 /** Drafts an inventory from live nodes. Counts come from the profile: a node that is read may be a broken one. */
-export async function draftInventory(
-  { path, nodes, cluster: name, profile: given, partition, access }: DraftRequest,
-  stop: AbortSignal,
-): Promise<Draft> {
-  const planWith = (more: object): Plan =>
-    loadInventory(
-      path,
-      stringify({ cluster: name, profile: given ?? "hgx-h100", nodes: [toHostlist(nodes)], ...access, ...more }),
-    ).plan;
-  const plan = planWith({ ...EVERY_RUNG, soak: "1h" });
+export async function draftInventory(request: DraftRequest, stop: AbortSignal): Promise<Draft> {
+  const { nodes, cluster: name, profile: given, partition, access, racks } = request;
+  const plan = trialPlan(request, { ...EVERY_RUNG, soak: "1h" });
   const examined = await withAccess(plan, stop, readAll);
   const seen = examined.flatMap((one): Seen | [] =>
     one.target ? { node: one.node, facts: one.target.facts, measurements: one.reading.measurements } : [],
@@ -218,7 +229,8 @@ export async function draftInventory(
     );
   }
   const everywhere = (tool: "mpirun" | "srun"): boolean => seen.every(({ facts }) => facts.tools[tool]);
-  const launcher = { type: partition || (everywhere("srun") && !everywhere("mpirun")) ? "srun" : "mpirun", partition };
+  const isSlurm = partition || (everywhere("srun") && !everywhere("mpirun"));
+  const launcher = runsAsTenant(plan) ? { type: plan.launcher.type } : { type: isSlurm ? "srun" : "mpirun", partition };
   // Slurm tells upper case from lower, so a name is spelt as its node spells it.
   const spelling = new Map(
     seen.map(({ facts }) => facts.hostname.split(".")[0] ?? "").map((host) => [host.toLowerCase(), host]),
@@ -229,14 +241,23 @@ export async function draftInventory(
     `${stringify({ cluster: name })}# customer:\n# supplier:\n# ticket:\n`,
     stringify({
       profile,
-      nodes: [toHostlist(nodes.map((node) => spelling.get(node.toLowerCase()) ?? node))],
+      nodes: nodeEntries(
+        plan.kubernetes ? nodes : nodes.map((node) => spelling.get(node.toLowerCase()) ?? node),
+        racks,
+        remarks,
+      ),
       ...access,
+      launcher: undefined,
     }),
     ...(seen.every(({ facts }) => facts.hypervisor)
       ? ["# The nodes report a hypervisor, so bare-metal checks do not apply.", "virtual: true\n"]
       : []),
-    "# Where the nodes stand, for the work list: a CSV file with the columns node, rack and position.",
-    "# racks: racks.csv\n",
+    ...(racks
+      ? [`# The racks are from the nodes' label ${racks.label}.\n`]
+      : [
+          "# Where the nodes stand, for the work list: a CSV file with the columns node, rack and position.",
+          "# racks: racks.csv\n",
+        ]),
     ...railLines(spec, seen, remarks),
     ...network.lines,
     ...soakLines(plan, seen),
@@ -245,7 +266,7 @@ export async function draftInventory(
     "# What most hosts have. Put what was ordered in its place: until then hosts are only compared with each other.",
     stringify({ thresholds: hostPins(seen, remarks) }).replace(/^(?=.)/gm, "# "),
     stringify({ launcher }),
-    ...toolLines(planWith({ profile, launcher, ...network.keys }), spec, seen, remarks),
+    ...toolLines(trialPlan(request, { profile, launcher, ...network.keys }), spec, seen, remarks),
   ];
   const notes = [...remarks, ...unreached.map((problem) => `Not read: ${problem.nodes}`)].map(
     (remark) => `#   ${remark.replaceAll("\n", " ")}`,

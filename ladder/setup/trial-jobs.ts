@@ -4,6 +4,7 @@ import { withFreshKeys } from "../collections.ts";
 import { ladderOf, rulesOf } from "../gates/catalogue.ts";
 import { nccl2node } from "../gates/nccl-2node.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import { runsAsTenant } from "../inventory/plan.ts";
 import { newJobId } from "../jobs/launchers/launcher.ts";
 import { finishJob, orderFor, runJob } from "../jobs/launchers/run-job.ts";
 import { shellLauncher } from "../jobs/launchers/shell-launcher.ts";
@@ -77,7 +78,9 @@ export async function tryUnits(
   const units = sets.map((own) => own.filter(({ across }) => !across)).find(({ length }) => length) ?? [];
   const joined = sets.flat().filter(({ across }) => across);
   const isFit = ({ name }: Target): boolean => !unfit.has(name);
-  const hostsOf = ({ members }: Unit): Target[] => members.flatMap((node) => targets.get(node) ?? []);
+  // A tenant gets no further than its GPUs, not even to ask a host's name.
+  const isReached = (host: Target): boolean => isFit(host) || !runsAsTenant(plan);
+  const hostsOf = ({ members }: Unit): Target[] => members.flatMap((node) => targets.get(node) ?? []).filter(isReached);
   const tryAll = async (all: Target[][]): Promise<Check[]> => {
     const several = all.filter(({ length }) => length > 1);
     return (await Promise.all(several.map((hosts) => tryJobs(access, hosts, hosts.filter(isFit), exceptions)))).flat();

@@ -56,6 +56,10 @@ export function attemptsView(acceptance: Acceptance): object {
         about: noteNodes && toHostlist(noteNodes),
         nodes: toHostlist([...nodes, ...(noteNodes ?? [])]),
         request,
+        through:
+          kind === "run" &&
+          plan.kubernetes &&
+          `Kubernetes context ${plan.kubernetes.context}, namespace ${plan.kubernetes.namespace}`,
         what:
           kind !== "run"
             ? { review: "Recorded an edited inventory", note: "Recorded this note" }[kind]

@@ -1,14 +1,15 @@
 // For programs that need no MPI: each host's script is started the way any command is. So it ends with its connection.
 
-import { forEach, type NodeAccess, runOn } from "../../probes/run-on.ts";
+import type { Measurement } from "../../model/measurement.ts";
+import { forEach, type NodeAccess, runOn, troublesOn, unreachedSheet } from "../../probes/run-on.ts";
 import { Sheet } from "../../probes/sheet.ts";
 import type { Target } from "../../probes/target.ts";
 import type { Command } from "../../remote/batch-script.ts";
 import type { Scripts } from "../workload.ts";
-import { type Collector, type Launcher, type Order, type RunningJob, runningWhile } from "./launcher.ts";
+import { type Collector, type Launcher, neverStarted, type Order, type RunningJob, runningWhile } from "./launcher.ts";
 
 export function commandOn(host: Target, { hosts, program, seconds }: Order<Scripts>): Command {
-  return { name: `job on ${host.name}`, script: program.scriptOn(host, hosts), seconds };
+  return { name: `job on ${host.name}`, place: "load", script: program.scriptOn(host, hosts), seconds };
 }
 
 async function collect(
@@ -27,13 +28,24 @@ async function collect(
   return { sheet, output: ran && { ran, named: [], whyNotLaunched: () => [] } };
 }
 
+function reachLoad({ cluster, stop }: NodeAccess, { name }: Target): Promise<Measurement[]> {
+  return cluster.connect(name, { signal: stop, place: "load" }).then(
+    () => [],
+    (error) => unreachedSheet(error).measurements,
+  );
+}
+
 export function directLauncher(access: NodeAccess): Launcher<Scripts> {
   return {
-    start: async (order) =>
-      runningWhile(
+    async start(order) {
+      // A host waits only so long for its peer.
+      const troubles = await troublesOn(access, order.hosts, (host) => reachLoad(access, host));
+      if (troubles.length) return neverStarted(troubles);
+      return runningWhile(
         access.stop,
         (cancelled) => forEach(access, order.hosts, (host) => runOn(access, host, [commandOn(host, order)], cancelled)),
         (sheets, collector) => collect(order, sheets, collector),
-      ),
+      );
+    },
   };
 }

@@ -41,3 +41,12 @@ export function startUpInterfaces(hosts: Pick<Target, "name" | "facts" | "plan">
     }),
   );
 }
+
+/** Each host's address on that interface, or else its own name. */
+export function startUpAddresses(hosts: Pick<Target, "name" | "facts" | "plan">[]): string[] {
+  const interfaces = startUpInterfaces(hosts);
+  return hosts.map(({ name, facts }) => {
+    const address = facts.addresses?.find((one) => one.interface === interfaces.get(name));
+    return address ? ipOf(address) : facts.hostname;
+  });
+}

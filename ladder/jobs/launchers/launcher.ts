@@ -1,9 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { aborted } from "node:util";
-import type { Sheet } from "../../probes/sheet.ts";
+import type { Plan } from "../../inventory/plan.ts";
+import type { ToolName } from "../../inventory/schema.ts";
+import type { Measurement } from "../../model/measurement.ts";
+import { Sheet } from "../../probes/sheet.ts";
 import type { Target } from "../../probes/target.ts";
 import type { Evidence } from "../../remote/batch.ts";
 import type { JobOutput, Program } from "../workload.ts";
+
+/** The programs that each kind of launcher needs. The first is the launcher itself. */
+export const LAUNCHER_TOOLS: Record<Plan["launcher"]["type"], [ToolName, ...ToolName[]]> = {
+  mpirun: ["mpirun"],
+  srun: ["srun"],
+  kubernetes: ["mpirun", "sshd"],
+};
 
 /** What to start on some hosts. */
 export interface Order<What = Program | undefined> {
@@ -49,6 +59,10 @@ export function runningWhile<Ended>(
     cancel: () => cancelled.abort(),
     collect: async (collector) => collect(await ended, collector),
   };
+}
+
+export function neverStarted(troubles: Measurement[]): RunningJob {
+  return { poll: async () => true, cancel() {}, collect: async () => ({ sheet: new Sheet([], troubles) }) };
 }
 
 export function newJobId(): string {

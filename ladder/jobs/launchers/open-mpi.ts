@@ -1,5 +1,6 @@
-import type { Plan } from "../../inventory/plan.ts";
+import { type Plan, runsAsTenant } from "../../inventory/plan.ts";
 import { exportLines } from "../../remote/shell.ts";
+import { POD_SSH } from "./pod-logins.ts";
 
 /** Lets the Open MPI in `$mpi` find its files. HPC-X is built in another place than where it is unpacked. */
 export const USE_MPI = `if [ -n "$mpi" ]; then
@@ -60,6 +61,7 @@ export function launcherSettings(plan: Plan, interfaces: string[], jobId: string
   ];
   const lines = [
     ...unlessTheSiteSets("plm_[rs]sh_args", both("plm_ssh_args", sshOptions)),
+    ...(runsAsTenant(plan) ? both("plm_ssh_agent", POD_SSH) : []),
     ...(fromHere ? both("plm_ssh_no_tree_spawn", "1") : []),
     ...both("ladder_job", jobId),
   ];

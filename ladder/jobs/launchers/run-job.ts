@@ -1,7 +1,7 @@
 import { durationSeconds } from "../../inventory/duration.ts";
 import { CORRUPTION } from "../../model/events.ts";
 import type { Measurement } from "../../model/measurement.ts";
-import { type NodeAccess, wasInterrupted } from "../../probes/run-on.ts";
+import { type NodeAccess, unreachedSheet, wasInterrupted } from "../../probes/run-on.ts";
 import type { Target } from "../../probes/target.ts";
 import type { Ranks, Scripts, Workload } from "../workload.ts";
 import { directLauncher } from "./direct.ts";
@@ -40,12 +40,19 @@ export async function runJob(
 ): Promise<Measurement[] | undefined> {
   const { program, hosts } = order;
   const { readLog, measure } = program.reader(hosts);
+  const watches = hosts.map(({ name }) => access.cluster.watchLoad(name));
   const { sheet, output } = await ("scriptOn" in program
     ? finishJob(directLauncher(access), { ...order, program }, access.stop, { keep, readLog })
     : finishJob(shellLauncher(access), { ...order, program }, access.stop, { keep, readLog }));
   if (!output) return access.stop.aborted ? undefined : sheet.measurements;
   measure(sheet, output);
   const measurements = sheet.measurements.map((one) => ({ ...one, from: one.from ?? output.ran.name }));
-  if (!access.closing.aborted && !wasInterrupted(sheet, access.stop)) return measurements;
-  return sheet.has(CORRUPTION) ? measurements : undefined;
+  if (access.closing.aborted || wasInterrupted(sheet, access.stop))
+    return sheet.has(CORRUPTION) ? measurements : undefined;
+  // When a host's ranks are taken away, the others fail in ways that look like faults of their own.
+  const losses = hosts.flatMap(({ name }, at) => {
+    const loss = watches[at]?.();
+    return loss ? unreachedSheet(loss).measurements.map((one) => ({ ...one, node: name })) : [];
+  });
+  return losses.length ? [...losses, ...measurements.filter(({ id }) => id === CORRUPTION)] : measurements;
 }

@@ -1,32 +1,39 @@
-// mpirun and srun: launchers that are a program on some host, which runs for as long as the job does.
+// Launchers that are a program on some host, which runs for as long as the job does: srun, and mpirun on hosts or in pods.
 
 import { shortName } from "../../../parsers/text.ts";
 import { cached, distinct } from "../../collections.ts";
-import type { Plan } from "../../inventory/plan.ts";
+import { type Plan, runsAsTenant } from "../../inventory/plan.ts";
 import type { Measurement } from "../../model/measurement.ts";
-import { forEach, type NodeAccess, runOn, unreachedSheet } from "../../probes/run-on.ts";
+import { forEach, type NodeAccess, runOn, troublesOn, unreachedSheet } from "../../probes/run-on.ts";
 import { Sheet } from "../../probes/sheet.ts";
 import { query, type Target } from "../../probes/target.ts";
 import { toolsEnv } from "../../probes/tools.ts";
 import type { Command } from "../../remote/batch-script.ts";
 import { quote } from "../../remote/shell.ts";
 import { whyNotLaunched } from "./causes.ts";
-import { startUpInterfaces } from "./interface.ts";
-import { type Collector, type Launcher, type Order, type RunningJob, runningWhile } from "./launcher.ts";
+import { startUpAddresses, startUpInterfaces } from "./interface.ts";
+import { type Collector, type Launcher, neverStarted, type Order, type RunningJob, runningWhile } from "./launcher.ts";
 import { mpirun } from "./mpirun.ts";
 import { endDaemonsScript } from "./open-mpi.ts";
+import { allowLogins } from "./pod-logins.ts";
 import { collectScript, endRanksScript, rankWords, workFolder } from "./ranks.ts";
 import type { ShellJob, ShellLaunch } from "./shell-launch.ts";
 import { srun } from "./srun.ts";
 
-const SHELL_LAUNCHES: Record<Plan["launcher"]["type"], (job: ShellJob) => ShellLaunch> = { mpirun, srun };
+const SHELL_LAUNCHES: Record<Plan["launcher"]["type"], (job: ShellJob) => ShellLaunch> = {
+  mpirun,
+  srun,
+  kubernetes: mpirun,
+};
 
 const LAUNCH_NAMES = new WeakMap<Plan, Map<string, string | undefined>>();
 
-function launchName({ name, plan }: Target): string {
-  return (
-    cached(LAUNCH_NAMES, plan, () => new Map(plan.nodes.map((node) => [node.name, node.launchAs]))).get(name) ?? name
-  );
+/** A pod cannot be counted on to resolve the nodes' names. */
+function launchNames(hosts: Target[]): string[] {
+  const { plan } = hosts[0] as Target;
+  if (runsAsTenant(plan)) return startUpAddresses(hosts);
+  const given = cached(LAUNCH_NAMES, plan, () => new Map(plan.nodes.map((node) => [node.name, node.launchAs])));
+  return hosts.map(({ name }) => given.get(name) ?? name);
 }
 
 export function planLaunch({ hosts, program, ...job }: Order): ShellLaunch {
@@ -36,7 +43,7 @@ export function planLaunch({ hosts, program, ...job }: Order): ShellLaunch {
   const { commands, output } = SHELL_LAUNCHES[launcher.type]({
     ...job,
     like,
-    hosts: hosts.map(launchName),
+    hosts: launchNames(hosts),
     rank: program ? rankWords(program, hosts, interfaces, job.id) : ["uname", "-n"],
     interfaces: distinct(interfaces.values()),
     folders: distinct(hosts.map(workFolder)),
@@ -44,7 +51,7 @@ export function planLaunch({ hosts, program, ...job }: Order): ShellLaunch {
   // A signalled mpirun can exit before the ranks on its own host, and a dead controller collects nothing.
   const here = hosts.find(({ name }) => name === launcher.host) ?? like;
   const ifAbandoned = `${endDaemonsScript(job.id)}\n${endRanksScript(here, job.id)}`;
-  return { commands: commands.map((command) => ({ ...command, ifAbandoned })), output };
+  return { commands: commands.map((command) => ({ ...command, ifAbandoned, place: "load" })), output };
 }
 
 const MOST_TRIES = 4;
@@ -90,13 +97,13 @@ async function runLauncher(
 async function sweep(access: NodeAccess, host: Target, script: string, collector: Collector): Promise<Measurement[]> {
   const name = `log of ${host.name}`;
   const read = (): Promise<Sheet> =>
-    runOn(access, host, [{ ...query(host, name, script), mostBytes: 32_000_000 }], access.closing);
+    runOn(access, host, [{ ...query(host, name, script), mostBytes: 32_000_000, place: "load" }], access.closing);
   const sheet = await (access.plan.launcher.type === "srun" ? despiteEpilog(read) : read());
   if (sheet.evidence.length) {
     collector.keep(`log-${host.name}`, sheet.evidence);
     sheet.read(name, (_, { stdout }) => collector.readLog(host, stdout));
   }
-  return sheet.measurements.map((one) => ({ ...one, node: host.name }));
+  return sheet.measurements;
 }
 
 async function collect(
@@ -109,13 +116,14 @@ async function collect(
   if (!ran) return { sheet };
   collector.keep("launcher", sheet.evidence);
   const daemons = ran.ending === "exit" && !ran.exitCode ? "" : `${endDaemonsScript(id)}\n`;
-  const troubles = await forEach(access, program ? hosts : [], (host) =>
+  const troubles = await troublesOn(access, program ? hosts : [], (host) =>
     sweep(access, host, `${daemons}${collectScript(host, id)}`, collector),
   );
-  for (const trouble of troubles.flat()) sheet.measurements.push(trouble);
-  const named = hosts.map((host) => ({
+  for (const trouble of troubles) sheet.measurements.push(trouble);
+  const known = launchNames(hosts);
+  const named = hosts.map((host, at) => ({
     node: host.name,
-    names: [launchName(host), host.facts.hostname, shortName(host.facts.hostname)],
+    names: [known[at] as string, host.facts.hostname, shortName(host.facts.hostname)],
   }));
   return { sheet, output: { ran, named, whyNotLaunched } };
 }
@@ -127,6 +135,9 @@ export function shellLauncher(access: NodeAccess): Launcher {
       await forEach(access, access.plan.launcher.container ? order.hosts : [], (one) =>
         runOn(access, one, [query(one, "work folder", `mkdir -p -m 700 ${quote(workFolder(one))}`)], access.stop),
       );
+      const inPods = runsAsTenant(access.plan) ? order.hosts : [];
+      const troubles = await troublesOn(access, inPods, (host) => allowLogins(access, host));
+      if (troubles.length) return neverStarted(troubles);
       return runningWhile(
         access.stop,
         (cancelled) => runLauncher(access, order, cancelled),

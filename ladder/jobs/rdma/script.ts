@@ -6,7 +6,7 @@ import { cudaOrder, type Port } from "../../probes/facts.ts";
 import { gidOf, ncclNumber } from "../../probes/roce.ts";
 import { type Target, toolPath } from "../../probes/target.ts";
 import { quote, quoteAll, sideBySide } from "../../remote/shell.ts";
-import { startUpInterfaces } from "../launchers/interface.ts";
+import { startUpAddresses } from "../launchers/interface.ts";
 import { gpuForRail } from "../nearest-gpu.ts";
 
 export interface WriteTest {
@@ -90,15 +90,10 @@ function pathOptions(host: Target, port: Port): (string | number)[] {
   ];
 }
 
-function addressOf(host: Target, hosts: Target[]): string {
-  const name = startUpInterfaces(hosts).get(host.name);
-  return host.facts.addresses?.find((one) => one.interface === name)?.cidr.split("/")[0] ?? host.facts.hostname;
-}
-
 /** Each run has a TCP port of its own, so a client never meets the server of another. A rail stops at its first failure. */
 export function writeScript({ memory, withLatency, isTrial }: WriteTest, host: Target, hosts: Target[]): string {
   const side = hosts.indexOf(host);
-  const peer = quote(addressOf(hosts[1 - side] as Target, hosts));
+  const peer = quote(startUpAddresses(hosts)[1 - side] as string);
   const rails = sharedRails(hosts).map((position) => {
     const intoGpu = memory === "gpu" && hosts.every((one) => reachesGpu(one, position));
     const write = [

@@ -29,6 +29,7 @@ export function burnCommand(node: Target, seconds: number): Command {
   const load = `{ ${OUTLAST_TERM}; (\n${script(node, seconds)}\n) 2>&1; printf '\\nladder: exit %s\\n' $?; } | ${untilItsInputEnds(filter)}`;
   return {
     name: BURN,
+    place: "load",
     script: withTelemetry(node, load, seconds),
     seconds: seconds + durationSeconds(node.plan.deadlines.benchmark),
     gpu: true,

@@ -2,6 +2,7 @@
 
 import { pciAddress } from "../../../parsers/pci.ts";
 import { lines } from "../../../parsers/text.ts";
+import { loadImageOf } from "../../inventory/plan.ts";
 import { COOL_MARGIN_C } from "../../probes/slowdown.ts";
 import { type Target, tool } from "../../probes/target.ts";
 
@@ -118,7 +119,8 @@ export function untilItsInputEnds(filter: string): string {
 
 /** Shell text that runs `load` with its output on stdout, and leaves the summary on stderr. One unknown field would spoil the whole query. */
 export function withTelemetry(node: Target, load: string, seconds: number): string {
-  const smi = tool(node, "nvidia-smi");
+  // In an image it is where the runtime puts it, and not where the host has it.
+  const smi = loadImageOf(node.plan) ? "nvidia-smi" : tool(node, "nvidia-smi");
   return `offered=$(${smi} --help-query-gpu) fields= names=
 take() {
   name=$1; shift

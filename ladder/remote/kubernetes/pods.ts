@@ -1,0 +1,138 @@
+// One run's pods. Each is made when a command first needs it, and again if it was lost.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { cached } from "../../collections.ts";
+import { durationSeconds } from "../../inventory/duration.ts";
+import { gpuCount, type Plan, type PlanNode, specOf } from "../../inventory/plan.ts";
+import type { Place } from "../batch-script.ts";
+import type { Connection, Offer } from "../connection.ts";
+import { Creator } from "./creator.ts";
+import { Kubectl, KubernetesError } from "./kubectl.ts";
+import { Lease } from "./lease.ts";
+import { COMPUTE_DOMAIN_API, computeDomainManifest, type Owner, type PodOrder, podManifest } from "./manifests.ts";
+import { CHECK_KUBELET, GPU_RESOURCE, type KubeNode, NodeList, offerOf, resourcesOf } from "./nodes.ts";
+import { Pod, titleOf } from "./pod.ts";
+import { untilRunning } from "./pod-start.ts";
+import { hasLeft, PodStates } from "./pod-states.ts";
+
+/** How old the list of nodes may be, for what it says now, and for what seldom changes. */
+const FRESH_MS = 1000;
+const RECENT_MS = 60_000;
+
+/** A pod's own deadline only stands behind the lease. A pod that reaches it is replaced. */
+const POD_SECONDS = 24 * 3600;
+
+export async function hasComputeDomains(kubectl: Kubectl): Promise<boolean> {
+  return kubectl.call(["get", "--raw", `/apis/${COMPUTE_DOMAIN_API}`]).then(
+    (text) => text.includes('"computedomains"'),
+    (error: Error) => (error.message.startsWith("NotFound") ? false : Promise.reject(error)),
+  );
+}
+
+export class Pods {
+  private readonly kubectl: Kubectl;
+  private readonly creator: Creator;
+  private readonly lease: Lease;
+  private readonly states: PodStates;
+  private readonly nodes: NodeList;
+  private readonly planned: Map<string, PlanNode>;
+  /** By place and node: the pod that is there or on its way. */
+  private readonly pods = new Map<string, Promise<Pod | undefined>>();
+  private readonly folders = new Map<string, string>();
+  private readonly domains = new Map<Owner, Promise<string | undefined>>();
+  private made = 0;
+
+  constructor(private readonly plan: Plan) {
+    this.kubectl = new Kubectl(plan);
+    this.creator = new Creator(this.kubectl);
+    this.lease = new Lease(this.kubectl, this.creator);
+    this.states = new PodStates(this.kubectl, this.lease.run);
+    this.nodes = new NodeList(this.kubectl);
+    this.planned = new Map(plan.nodes.map((node) => [node.name, node]));
+  }
+
+  /** The node's pods that are made from now on see this folder of its host. */
+  share(node: string, folder: string): void {
+    this.folders.set(node, folder);
+  }
+
+  /** Rejects with a KubernetesError. */
+  async connect(node: string, place: Place): Promise<Connection> {
+    const key = `${place} ${node}`;
+    const before = this.pods.get(key) ?? Promise.resolve(undefined);
+    const made = before.then((last) => (last?.alive() ? last : this.replace(last, node, place)));
+    this.pods.set(
+      key,
+      made.catch(() => before),
+    );
+    const pod = await made;
+    await untilRunning(this.kubectl, this.states, pod.name, titleOf(place));
+    return pod;
+  }
+
+  /** A kubelet that has just restarted offers none of its devices until their plugins are back, so that is waited for. */
+  async offer(name: string): Promise<Offer> {
+    for (const since = Date.now(); ; await sleep(2 * FRESH_MS)) {
+      const node = await this.readyNode(name, FRESH_MS);
+      const offer = offerOf(node, this.kubectl.settings);
+      const isAway = [offer.gpus, ...offer.rdma].some((one) => !one.offered && one.name in node.allocatable);
+      if (!isAway || this.kubectl.isClosing || Date.now() - since > this.kubectl.connectMs) return offer;
+    }
+  }
+
+  /** Rejects with a KubernetesError if something may be left. */
+  close(): Promise<void> {
+    this.kubectl.close();
+    return this.lease.end();
+  }
+
+  private node(name: string, mostAgeMs: number): Promise<KubeNode> {
+    const { launchAs, address } = this.planned.get(name) ?? {};
+    return this.nodes.find([launchAs ?? [], name, address ?? []].flat(), mostAgeMs);
+  }
+
+  private async readyNode(name: string, mostAgeMs: number): Promise<KubeNode> {
+    const known = await this.node(name, mostAgeMs);
+    const node = known.whyNotReady ? await this.node(name, FRESH_MS) : known;
+    if (node.whyNotReady) throw new KubernetesError(node.whyNotReady, CHECK_KUBELET, "unreachable");
+    return node;
+  }
+
+  private async replace(last: Pod | undefined, name: string, place: Place): Promise<Pod> {
+    const { kubectl, states, plan } = this;
+    const node = await this.readyNode(name, last ? FRESH_MS : RECENT_MS);
+    for (const since = Date.now(); last && !hasLeft(states.of(last.name)) && Date.now() - since < kubectl.connectMs; )
+      await states.change(last.name);
+    const owner = await this.lease.owner();
+    const order: PodOrder = {
+      name: `ladder-${owner.run}-${place}-${++this.made}`,
+      place,
+      node: node.name,
+      seconds: POD_SECONDS + 2 * Math.ceil(durationSeconds(plan.soak?.duration ?? "1s")),
+      folder: this.folders.get(name),
+    };
+    if (place === "load") {
+      const spec = specOf(plan, this.planned.get(name) as PlanNode);
+      order.resources = { ...resourcesOf(node, kubectl.settings), [GPU_RESOURCE]: String(gpuCount(spec)) };
+      order.computeDomain = spec.traits.multiNodeNvlink ? await this.computeDomain(owner) : undefined;
+    }
+    const whyNotReady = (): Promise<string | undefined> =>
+      this.node(name, FRESH_MS).then(
+        (now) => now.whyNotReady,
+        () => undefined,
+      );
+    await this.creator.create(podManifest(order, owner, kubectl.settings));
+    return new Pod(order.name, place, kubectl, states, whyNotReady);
+  }
+
+  /** Its name, where the cluster has them. One serves all racks: NVIDIA's driver keeps each NVLink domain apart. */
+  private computeDomain(owner: Owner): Promise<string | undefined> {
+    return cached(this.domains, owner, async () => {
+      if (!(await hasComputeDomains(this.kubectl))) return undefined;
+      const name = `ladder-${owner.run}-nvlink-${++this.made}`;
+      await this.creator.create(computeDomainManifest(name, owner));
+      this.lease.hasComputeDomain = true;
+      return name;
+    });
+  }
+}
