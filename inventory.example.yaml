@@ -84,6 +84,9 @@ ssh:
   knownHosts: ./known_hosts
   # hostKeys: accept-new
   # jump: bastion.example.org
+# Or, with no SSH: pods read the nodes and run the load. Leave out `launcher` then.
+# transport: kubernetes
+# kubernetes: { context: prod, hostImage: busybox, loadImage: "registry.example.com/nccl-tests:12.8" }
 # For CPLD, retimer and PSU firmware. The password is read from this variable, and stored nowhere.
 bmc:
   address: "{node}-bmc"

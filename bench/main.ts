@@ -1,21 +1,34 @@
 // `npm run bench [-- PART...]`. With KEEP=1 the acceptance folders are left for a look.
+
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { KUBERNETES } from "../scripts/system-programs.js";
 import { parsers } from "./parsers.ts";
 import { largeScan } from "./scan.ts";
 import { sleepingGate, wholeLadder } from "./simulated.ts";
 import { longSoak } from "./soak.ts";
 
-function fanOut(folder: string): void {
-  const script = [process.execPath, "--import=tsx", join(import.meta.dirname, "fan-out.ts"), folder];
-  if (process.getuid?.() !== 0) console.log("skipped The fan-out needs root, for a network namespace of its own.");
-  else if (spawnSync("unshare", ["-n", "-m", ...script], { stdio: "inherit" }).status !== 0) process.exitCode = 1;
+function run(program: string, words: string[], env: object = {}): void {
+  if (process.getuid?.() !== 0) console.log("skipped This part needs root, for namespaces of its own.");
+  else if (spawnSync(program, words, { stdio: "inherit", env: { ...process.env, ...env } }).status !== 0)
+    process.exitCode = 1;
+}
+
+function script(name: string, folder: string): string[] {
+  return [process.execPath, "--import=tsx", join(import.meta.dirname, name), folder];
+}
+
+function apiCalls(folder: string): void {
+  const apart = ["-n", "--mount-proc", "--pid", "--fork", "--kill-child"];
+  run("unshare", [...apart, ...script("api-calls.ts", folder)], { PATH: `${KUBERNETES}:${process.env.PATH}` });
 }
 
 const PARTS: Record<string, (folder: string) => unknown> = {
-  "fan-out": fanOut,
+  "fan-out": (folder) => run("unshare", ["-n", "-m", ...script("fan-out.ts", folder)]),
+  "api-calls": apiCalls,
+  "pod-gate": () => run("npx", ["vitest", "run"], { BENCH: "1" }),
   sleep: sleepingGate,
   ladder: wholeLadder,
   parsers,

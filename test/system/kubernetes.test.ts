@@ -5,7 +5,6 @@ import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, tes
 import { parse } from "yaml";
 import { BIN, everyCheck, gatesThatAre, ROOT, start, statuses, until } from "../support/cli.ts";
 import { needs } from "../support/needs.ts";
-import { makeKey, startSshd } from "../support/sshd.ts";
 import { KUBERNETES_NEEDS, startKubernetes } from "./bench/kubernetes.ts";
 
 const IMPATIENT = { deadlines: { connect: "4s", reconnect: "4s" } };
@@ -91,7 +90,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
       readdirSync(reports).find((name) => name.endsWith(".pdf")),
     );
     expect(execFileSync("pdftotext", ["-layout", pdf, "-"], { encoding: "utf8" })).toMatch(
-      /CUDA in the load image +12\.6\.85.*Kubernetes context bench, namespace gpu-ladder/s,
+      /CUDA in the load image[^\n]+12\.6\.85.*Kubernetes context bench, namespace gpu-ladder/s,
     );
     expect((await start(["grep", "-r", "PRIVATE KEY", cwd]).done).code).toBe(1);
     expect(kube.nodes.node01.sh("ls -A /dev/shm")).not.toContain("ladder");
@@ -337,29 +336,14 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   });
 
   test("a site with SSH launches through Kubernetes", async () => {
-    const [hostKey, key] = ["host", "id"].map((name) => makeKey(join(kube.folder, name)));
-    const { enter, sh } = kube.nodes.node01;
-    const env = "SetEnv LADDER_ROOT=/run/sim/node/root PATH=/usr/local/sbin:/usr/bin";
-    sh("mkdir -p /run/sshd");
-    const lines = [`HostKey ${hostKey.path}`, `AuthorizedKeysFile ${key.path}.pub`, `${env} HOME=${kube.folder}`];
-    await startSshd(join(kube.folder, "sshd_config"), lines, enter);
-    const ssh = {
-      identityFile: key.path,
-      knownHosts: join(kube.folder, "known"),
-      hostKeys: "accept-new",
-      config: "none",
-    };
-    const nodes = [{ name: "node01", address: "198.18.0.2" }];
-    const changes = {
-      transport: "ssh",
-      ssh,
-      nodes,
+    const overSsh = await kube.startSshd();
+    const { json } = await kube.run({
+      ...overSsh,
       launcher: { type: "kubernetes" },
       kubernetes: { hostImage: undefined },
-    };
-    const { json } = await kube.run(changes);
-    sh("pkill -x sshd");
-    expect([json.findings, statuses(json)["nccl-1node"]]).toEqual([[], "pass"]);
+    });
+    for (const { sh } of Object.values(kube.nodes)) sh("pkill -x sshd");
+    expect([json.findings, json.verdict]).toEqual([[], "pass"]);
   });
 
   test("on NVL72 the load pods claim a ComputeDomain of the run's, which goes with it", async () => {

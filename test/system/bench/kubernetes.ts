@@ -1,12 +1,14 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { orderOf } from "../../../fixtures/cluster.ts";
 import { buildFleet, Hardware } from "../../../fixtures/hardware.ts";
 import { addressOf } from "../../../fixtures/render/system.ts";
 import { KUBERNETES } from "../../../scripts/system-programs.js";
 import { atEnd, BIN, injections, scratch, start, until } from "../../support/cli.ts";
+import { makeKey, startSshd } from "../../support/sshd.ts";
 import { IN_THE_IMAGE, loadImage, shellImage } from "./images.ts";
 
 export const KUBERNETES_NEEDS = [
@@ -126,7 +128,11 @@ function driverScript({ folder }) {
 export async function startKubernetes() {
   const folder = scratch();
   const hardware = new Hardware(join(folder, "sim"), ["mpirun", "ip"]);
-  const setFaults = (faults = [], profile = "hgx-h100") => hardware.install(buildFleet(profile, 2, injections(faults)));
+  const setFaults = (faults = [], profile = "hgx-h100") => {
+    // What a killed job left could be taken for the next one's: each pod's processes have the same ids.
+    for (const name of readdirSync(join(hardware.folder, "jobs"))) rmSync(join(hardware.folder, "jobs", name));
+    hardware.install(buildFleet(profile, 2, injections(faults)));
+  };
   setFaults();
   const standIns = join(hardware.folder, "bin");
   const images = {
@@ -219,7 +225,8 @@ export async function startKubernetes() {
     const path = join(folder, `inventory-${++runs}.yaml`);
     const { hostImage, loadImage } = images;
     const order = orderOf(changes.profile ?? "hgx-h100");
-    const access = { transport: "kubernetes", kubernetes: { hostImage, loadImage, ...kubernetes } };
+    const settings = kubernetes === null ? undefined : { hostImage, loadImage, ...kubernetes };
+    const access = { transport: "kubernetes", kubernetes: settings };
     writeFileSync(path, stringify({ ...order, nodes: ["node[01-02]"], ...access, ...changes }));
     return path;
   };
@@ -228,7 +235,12 @@ export async function startKubernetes() {
   const startRun = (changes, ...args) => {
     const path = inventory(changes);
     const out = path.replace(".yaml", "");
-    return { ...startLadder(["run", "-i", path, "--out", out, "--no-pdf", "--json", ...args]), out, path };
+    const run = startLadder(["run", "-i", path, "--out", out, "--no-pdf", "--json", ...args]);
+    onTestFinished(() => {
+      run.child.kill();
+      return run.done;
+    });
+    return { ...run, out };
   };
   return {
     folder,
@@ -259,9 +271,24 @@ export async function startKubernetes() {
         .sh("ps -eo stat=,args=")
         .split("\n")
         .filter((line) => line && !/^Z|kube-node\.sh|kubelet|containerd|ps -eo|sleep 0\.2$/.test(line)),
+    /** Starts an sshd on each node, and returns the inventory's keys for it. */
+    async startSshd() {
+      const [hostKey, key] = ["host", "id"].map((name) => makeKey(join(folder, name)));
+      const variables = `SetEnv LADDER_ROOT=/run/sim/node/root PATH=/usr/local/sbin:/usr/bin HOME=${folder}`;
+      for (const { enter, sh, own } of Object.values(nodes)) {
+        sh("mkdir -p /run/sshd");
+        const lines = [`HostKey ${hostKey.path}`, `AuthorizedKeysFile ${key.path}.pub`, variables];
+        await startSshd(join(own, "sshd_config"), lines, enter);
+      }
+      return {
+        transport: "ssh",
+        ssh: { identityFile: key.path, knownHosts: join(folder, "known"), hostKeys: "accept-new", config: "none" },
+        nodes: hardware.nodes.map((model) => ({ name: model.name, address: addressOf(model) })),
+      };
+    },
     stopKubelet(name) {
       writeFileSync(join(nodes[name].own, "stopped"), "");
-      nodes[name].sh("kill -s KILL $(pgrep -x kubelet)");
+      nodes[name].sh("kill -s KILL $(/usr/bin/pgrep -x kubelet)");
     },
     async startKubelet(name) {
       rmSync(join(nodes[name].own, "stopped"), { force: true });
