@@ -62,7 +62,7 @@ export class StandInKubelets {
     await Promise.all(
       this.hardware.nodes.map(({ name }) => this.call("POST", "nodes", { metadata: { name }, status })),
     );
-    const events = createInterface(await this.send("GET", "pods?watch=1&timeoutSeconds=86400"));
+    const events = createInterface(await this.send("GET", "pods?watch=1&resourceVersion=0&timeoutSeconds=86400"));
     events.on("line", (line) => {
       const { type, object: pod } = JSON.parse(line);
       const path = `namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}`;
@@ -77,7 +77,10 @@ export class StandInKubelets {
   }
 
   private async call(method: string, path: string, body?: object): Promise<void> {
-    await text(await this.send(method, path, body));
+    const response = await this.send(method, path, body);
+    const said = await text(response);
+    if (Number(response.statusCode) >= 400 && response.statusCode !== 404)
+      throw new Error(`${method} ${path}: ${said}`);
   }
 
   private async send(method: string, path: string, body?: object): Promise<IncomingMessage> {

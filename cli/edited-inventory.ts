@@ -15,7 +15,11 @@ export async function inventoryFor(record: AcceptanceRecord, path: string): Prom
     throw new InputError(
       `${folder} is the acceptance of ${header.cluster}, and ${path} is for ${inventory.plan.cluster}`,
     );
-  return withSoak(inventory, latestAttempt(record).plan.soak?.asked);
+  const recorded = latestAttempt(record).plan;
+  // The context that was current then is the acceptance's, whichever is current now.
+  if (inventory.plan.kubernetes && recorded.kubernetes)
+    inventory.plan.kubernetes.context ??= recorded.kubernetes.context;
+  return withSoak(inventory, recorded.soak?.asked);
 }
 
 /** Whether the latest attempt's inventory file now says something else than it did then. */

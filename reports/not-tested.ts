@@ -5,7 +5,7 @@ import { host } from "../ladder/gates/host.ts";
 import { ncclUnit, REDUCED_UNIT } from "../ladder/gates/nccl-unit.ts";
 import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { activeNodes, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
+import { activeNodes, loadImageOf, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { involvedIn, isFault } from "../ladder/judge/check.ts";
@@ -221,7 +221,7 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
     ...byTheirTools,
     ...(plan.cables ? [] : ["Cabling against a plan: none was given."]),
     ...ofTheSoak(acceptance),
-    "Storage, and the management network.",
+    `Storage, ${loadImageOf(plan) ? "the pod network, " : ""}and the management network.`,
     // Page 1 has these among its exceptions too, so they are the first to be cut there.
     ...[
       ...groupBy(

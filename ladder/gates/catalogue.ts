@@ -2,12 +2,12 @@ import { hash } from "node:crypto";
 import { cached, distinct } from "../collections.ts";
 import {
   EVERY_RUNG,
-  loadImageOf,
   type NetworkRung,
   type Plan,
   type Policy,
   type Spec,
   soakOf,
+  tenancyOf,
 } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import { SOAK } from "../jobs/soak/checks.ts";
@@ -171,7 +171,8 @@ export function recipeOf(gate: Gate, setup: Setup): string {
       // A week of load is not voided by another release of the program that gave it.
       const tools = gate.kind === "soak" ? [] : toolsInUse(gate, setup);
       const measuring = tools.filter(({ name }) => !NOT_MEASURING.includes(name));
-      const where = gate.kind !== "soak" && runsLikeAJob(gate) && loadImageOf(setup.plan) ? ["in the load image"] : [];
+      const tenancy = gate.kind !== "soak" && runsLikeAJob(gate) && tenancyOf(setup.plan);
+      const where = tenancy ? [tenancy, setup.facts.imageDigest] : [];
       const recipe = JSON.stringify([
         gate.recipe?.(setup),
         measuring.map(({ name, sha256 }) => [name, sha256]),

@@ -98,7 +98,12 @@ export const firmware: ReadingGate = {
   needs: [host, tools],
   reads: [chassisSerial, ipmitool, ...SOFTWARE, loadImage, gpus, adapters, bmc],
   outlastsRestarts: true,
-  recipe: ({ spec, hasBmc }) => [spec.virtual, spec.traits.fabricManager, hasBmc],
+  recipe: ({ spec, hasBmc, facts: { imageDigest } }) => [
+    spec.virtual,
+    spec.traits.fabricManager,
+    hasBmc,
+    ...(imageDigest ? [imageDigest] : []),
+  ],
 
   rules: (spec, policy) => [
     {

@@ -1,7 +1,7 @@
 import { distinct, groupBy, without } from "../collections.ts";
 import { some } from "../wording.ts";
 import { toHostlist } from "./hostlist.ts";
-import { type Plan, runsAsTenant } from "./plan.ts";
+import { loadImageOf, type Plan, runsAsTenant, tenancyOf } from "./plan.ts";
 import { isPublicSetting } from "./private-text.ts";
 
 /** The terms whose values the reports must not show. */
@@ -56,7 +56,6 @@ function termsOf(plan: Plan): Map<string, string | string[]> {
     });
   }
   const { xids, maxAge, regressionTolerance, nccl, cabling } = plan;
-  const { loadImage, resources, privileged } = plan.kubernetes ?? {};
   flatten("", {
     Xid: xids,
     maxAge,
@@ -67,9 +66,7 @@ function termsOf(plan: Plan): Map<string, string | string[]> {
     gate: { links: plan.links && "on", fabric: plan.fabric && "on", rdma: plan.rdma && "on" },
     fabric: plan.fabric,
     rdma: plan.rdma,
-    "load pods": runsAsTenant(plan)
-      ? { image: loadImage ?? "none", request: resources, privileged: privileged || undefined }
-      : undefined,
+    "load pods": { image: runsAsTenant(plan) ? (loadImageOf(plan) ?? "none") : undefined, ...tenancyOf(plan) },
     soak: { ...plan.soak, asked: undefined },
     nodes: toHostlist(plan.nodes.map(({ name }) => name)),
     "nodes with a BMC": toHostlist(plan.nodes.flatMap(({ name, bmc }) => (bmc ? name : []))),

@@ -1,6 +1,7 @@
 import type {
   FabricSettings,
   Inventory,
+  KubernetesSettings,
   LimitId,
   NodeEntry,
   RdmaSettings,
@@ -171,8 +172,30 @@ export function loadImageOf(policy: Policy): string | undefined {
   return runsAsTenant(policy) ? policy.kubernetes?.loadImage : undefined;
 }
 
+/** All that the inventory says of how a tenant's load gets its devices. */
+export function tenancyOf(policy: Policy): object | undefined {
+  const { resources, privileged, runtimeClass } = policy.kubernetes ?? {};
+  const requests =
+    resources &&
+    (Object.entries(resources)
+      .map((pair) => pair.join(": "))
+      .sort()
+      .join(", ") ||
+      "only GPUs");
+  return runsAsTenant(policy) ? { requests, privileged: privileged || undefined, runtimeClass } : undefined;
+}
+
+export function whereIn({ context, namespace }: KubernetesSettings): string {
+  return `Kubernetes context ${context}, namespace ${namespace}`;
+}
+
+/** Of the resources that the inventory lists. Only a device's name has a domain. */
+export function isNetworkResource(name: string): boolean {
+  return name.includes("/") && !name.startsWith("nvidia.com/gpu");
+}
+
 /** Whether a tenant gets RDMA by asking for a resource. The inventory may list resources with no device among them. */
 export function asksForRdma(policy: Policy): boolean {
   const listed = policy.kubernetes?.resources;
-  return runsAsTenant(policy) && (!listed || Object.keys(listed).some((name) => name.includes("/")));
+  return runsAsTenant(policy) && (!listed || Object.keys(listed).some(isNetworkResource));
 }

@@ -352,21 +352,21 @@ const Soak = section({
 export type SoakSettings = Static<typeof Soak>;
 
 const objectName = (description: string, options: object = {}) =>
-  text(description, { pattern: "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", ...options });
+  text(`${description}, as a name in lower case`, { pattern: "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", ...options });
 const image = (description: string) => Optional(text(description, { pattern: "^\\S+$" }));
 
 const Kubernetes = section(
   {
     context: Optional(text("A context of your kubeconfig; by default the current one")),
-    namespace: objectName("Where the pods run. It must allow privileged pods", { default: "gpu-ladder" }),
+    namespace: objectName("A namespace that allows privileged pods", { default: "gpu-ladder" }),
     hostImage: image("Any image with a shell, for the pods that read the nodes"),
     loadImage: image("An image with the benchmarks, Open MPI and OpenSSH, for the gates that apply load"),
     imagePullSecrets: List(objectName("A Secret in the namespace"), { default: [] }),
     resources: Optional(
       Type.Unsafe<Record<string, string>>({
         type: "object",
-        additionalProperties: { type: "string", pattern: "^[0-9.]+[A-Za-z]{0,2}$" },
-        description: "What a load pod requests besides GPUs; by default the RDMA resources that its node has",
+        additionalProperties: text("A quantity, such as 1 or 64Gi", { pattern: "^[0-9.]+[A-Za-z]{0,2}$" }),
+        description: "What a load pod requests besides GPUs; by default the RDMA resources that like nodes have",
       }),
     ),
     privileged: flag("Load pods are privileged, for a cluster whose tenants reach RDMA that way", false),

@@ -94,7 +94,8 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
   for (const error of validate(data) ? [] : (validate.errors ?? [])) {
     if (error.keyword === "propertyNames") continue;
     const key: unknown = error.params.additionalProperty ?? error.params.missingProperty ?? error.propertyName;
-    const keys = [...error.instancePath.split("/").slice(1), ...(typeof key === "string" ? [key] : [])];
+    const above = error.instancePath.split("/").map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
+    const keys = [...above.slice(1), ...(typeof key === "string" ? [key] : [])];
     if (error.keyword !== "additionalProperties") malformed.add(keys[0]);
     complain(keys, explain(error));
   }

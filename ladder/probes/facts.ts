@@ -49,6 +49,8 @@ export interface Facts {
   /** NCCL settings of the node itself, as NAME=VALUE. */
   ncclSettings: string[];
   addresses?: Address[];
+  /** Of the load image, where load runs in one. */
+  imageDigest?: string;
   /** Where Open MPI is installed, if not with the system. */
   mpiPrefix?: string;
   /** The options of ib_write_bw that tell what it was built with. */

@@ -34,6 +34,9 @@ function readCuda(all: string[]): string | null {
   );
 }
 
+/** The image is a way to measure, and no part of the node. Another one has gates run again by their recipes, and repairs nothing. */
+const NO_PART = { compared: "never" } as const;
+
 export const loadImage: Probe<Image> = {
   name: "load image",
   area: "software",
@@ -55,21 +58,26 @@ ${tools.script?.(node)}`,
     return {
       ...(tools.parse(text, context) as Pick<Facts, "tools" | "mpiPrefix">),
       ncclSettings: distinct(all.flatMap((line) => /^nccl:(.*)/.exec(line)?.[1] ?? [])).sort(),
-      digest: capture(all, /^image .*(sha256:[0-9a-f]+)/),
+      digest: capture(all, /^image .*?((?:sha256:)?[0-9a-f]{64})/),
       cuda: readCuda(all),
       nccl: versionsOf("nccl", libraries),
       ncclCudas: distinct(all.flatMap((line) => /^NCCL version .*\+cuda(\d+\.\d+)/.exec(line)?.[1] ?? [])),
     };
   },
-  facts({ tools: inImage, mpiPrefix, ncclSettings }, { facts }) {
+  facts({ tools: inImage, mpiPrefix, ncclSettings, digest }, { facts }) {
     const fromHost = Object.entries(facts.tools).filter(([name]) => OF_THE_HOST.includes(name));
     const fromImage = Object.entries(inImage).filter(([name]) => !OF_THE_HOST.includes(name));
-    return { tools: Object.fromEntries([...fromHost, ...fromImage]), mpiPrefix, ncclSettings };
+    return {
+      tools: Object.fromEntries([...fromHost, ...fromImage]),
+      mpiPrefix,
+      ncclSettings,
+      imageDigest: digest ?? undefined,
+    };
   },
   measurements: {
-    "image.digest": identity("Load image", ({ digest }) => digest),
-    "image.cuda": identity("CUDA in the load image", ({ cuda }) => cuda ?? NOT_INSTALLED),
-    "image.nccl": identity("NCCL in the load image", ({ nccl }) => nccl),
+    "image.digest": identity("Load image", ({ digest }) => digest, NO_PART),
+    "image.cuda": identity("CUDA in the load image", ({ cuda }) => cuda ?? NOT_INSTALLED, NO_PART),
+    "image.nccl": identity("NCCL in the load image", ({ nccl }) => nccl, NO_PART),
     "image.driver": identity(
       "Driver for the load image",
       ({ cuda, ncclCudas }, node) =>
@@ -77,7 +85,7 @@ ${tools.script?.(node)}`,
           ...(cuda ? [{ part: "its CUDA", like: cuda }] : []),
           ...ncclCudas.map((like) => ({ part: `its NCCL for CUDA ${like}`, like })),
         ].map((what) => ({ ...what, value: loadedDriver(node.parsed(host)) })),
-      { compared: "never", occasional: true },
+      { ...NO_PART, occasional: true },
     ),
   },
 };

@@ -1,11 +1,14 @@
 // Where load runs as a scheduler's tenant: what the scheduler would give a job on the node. The controller asks it.
 
 import { unreadable } from "../../parsers/text.ts";
-import { runsAsTenant } from "../inventory/plan.ts";
+import { asksForRdma, runsAsTenant } from "../inventory/plan.ts";
 import type { Offer } from "../remote/connection.ts";
-import { type Probe, state } from "./probe.ts";
+import { type Found, type Probe, state } from "./probe.ts";
 
 export const ALLOCATABLE = "allocatable";
+
+/** A kubelet that restarts, or a plugin that is being replaced, offers nothing for a while. That is no fault of a GPU. */
+const NO_PLUGIN: Found = { value: null, note: "the node offers no GPU at all, so its device plugin is not running" };
 
 export const offer: Probe<Offer> = {
   name: "allocatable",
@@ -16,14 +19,17 @@ export const offer: Probe<Offer> = {
     return JSON.parse(evidence.stdout);
   },
   measurements: {
-    "gpu.allocatable": state("Allocatable GPUs", ({ gpus }) => ({ value: gpus.offered, part: gpus.name })),
-    "rail.allocatable": state("RDMA resource for jobs", ({ rdma }) =>
-      rdma.length
-        ? rdma.map(({ name, offered, needed }) => ({
-            value: offered >= needed ? ALLOCATABLE : `${offered} of ${needed}`,
-            part: name,
-          }))
-        : "none",
+    "gpu.allocatable": state("Allocatable GPUs", ({ gpus }) =>
+      gpus.offered ? { value: gpus.offered, part: gpus.name } : NO_PLUGIN,
     ),
+    "rail.allocatable": state("RDMA resource for jobs", ({ gpus, rdma }, { plan }) => {
+      if (!asksForRdma(plan)) return undefined;
+      if (!gpus.offered && rdma.some(({ offered }) => !offered)) return NO_PLUGIN;
+      const each = rdma.map(({ name, offered, needed }) => ({
+        value: offered >= needed ? ALLOCATABLE : `${offered} of ${needed}`,
+        part: name,
+      }));
+      return each.length ? each : "none";
+    }),
   },
 };

@@ -49,8 +49,10 @@ export const imex: Probe<ReturnType<typeof parseImex> | null> = {
   name: "imex",
   area: "software",
   applies: ({ spec }) => spec.traits.multiNodeNvlink,
-  script: () => `pgrep -x nvidia-imex >/dev/null
-[ $? != 1 ] || { echo "nvidia-imex is ${NOT_RUNNING}"; exit; }
+  // One with a process namespace of its own is a job's. It comes and goes with that job, whose log shows that it worked.
+  script: () => `all=$(pgrep -x nvidia-imex); code=$?
+[ $code != 0 ] || { code=1; for pid in $all; do grep -qsE '^NSpid:[^0-9]+[0-9]+[^0-9]+[0-9]' "$LADDER_ROOT/proc/$pid/status" || code=0; done; }
+[ $code != 1 ] || { echo "nvidia-imex is ${NOT_RUNNING}"; exit; }
 nvidia-imex-ctl -N || $SUDO nvidia-imex-ctl -N`,
   exits: "any",
   parse: (text) => (text.startsWith(`nvidia-imex is ${NOT_RUNNING}`) ? null : parseImex(text)),

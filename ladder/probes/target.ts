@@ -12,7 +12,7 @@ export interface Setup {
   plan: Plan;
   spec: Spec;
   hasBmc: boolean;
-  facts: Pick<Facts, "tools" | "ncclSettings">;
+  facts: Pick<Facts, "tools" | "ncclSettings" | "imageDigest">;
   railChoice: RailChoice;
 }
 

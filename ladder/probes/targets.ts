@@ -33,7 +33,10 @@ export function setupsOf(plan: Plan, targets: Map<string, Target>): Map<string, 
   return new Map(
     activeNodes(plan).map(({ name, group }) => {
       const { spec, railChoice, hasBmc, facts } = targets.get(name) as Target;
-      const own = { hasBmc, facts: { tools: facts.tools, ncclSettings: facts.ncclSettings } };
+      const own = {
+        hasBmc,
+        facts: { tools: facts.tools, ncclSettings: facts.ncclSettings, imageDigest: facts.imageDigest },
+      };
       return [name, cached(known, JSON.stringify([group, own]), () => ({ plan, spec, railChoice, ...own }))];
     }),
   );

@@ -190,9 +190,16 @@ export class Cluster {
     const lane = lanes[index] as Lane;
     lane.sessions++;
     try {
-      const connection = await this.connect(host.name, { signal: options.signal, place: host.place }, index);
       const env = [this.carried, this.plan.env, options.env ?? {}];
-      return await withSession(() => runBatch(connection, commands, { ...options, env }));
+      const connect = (): Promise<Connection> =>
+        this.connect(host.name, { signal: options.signal, place: host.place }, index);
+      const runOver = (connection: Connection): Promise<Evidence[]> =>
+        withSession(() => runBatch(connection, commands, { ...options, env }));
+      const first = await connect();
+      // That a node's restart took its pod is known only once the node is back. No command had begun.
+      return await runOver(first).catch(async (error: unknown) =>
+        first.loss?.() ? runOver(await connect()) : Promise.reject(error),
+      );
     } finally {
       lane.sessions--;
     }

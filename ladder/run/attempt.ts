@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { type Clock, systemClock } from "../clock.ts";
 import { recheck } from "../gates/catalogue.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
-import type { Plan } from "../inventory/plan.ts";
+import { type Plan, whereIn } from "../inventory/plan.ts";
 import { type Acceptance, Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
 import type { Verdict } from "../model/outcome.ts";
@@ -62,6 +62,7 @@ export async function runAttempt(
   checkOpenFiles(plan, request.nodes.length);
   const writer = new AttemptWriter(record, inventory, headOf(request), clock);
   progress.started(writer.attempt.number, request.nodes.length);
+  if (plan.kubernetes) progress.notice(`${whereIn(plan.kubernetes)}.`);
   const judge = new Judge(record, plan, clock);
   const access = accessFor(plan, surroundings);
   try {

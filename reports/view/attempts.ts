@@ -1,6 +1,7 @@
 import { distinct, groupBy } from "../../ladder/collections.ts";
 import { editsBetween } from "../../ladder/inventory/edits.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
+import { whereIn } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { describeChange } from "../../ladder/judge/changes.ts";
 import { leaves } from "../../ladder/probes/leaves.ts";
@@ -56,10 +57,7 @@ export function attemptsView(acceptance: Acceptance): object {
         about: noteNodes && toHostlist(noteNodes),
         nodes: toHostlist([...nodes, ...(noteNodes ?? [])]),
         request,
-        through:
-          kind === "run" &&
-          plan.kubernetes &&
-          `Kubernetes context ${plan.kubernetes.context}, namespace ${plan.kubernetes.namespace}`,
+        through: kind === "run" && plan.kubernetes && whereIn(plan.kubernetes),
         what:
           kind !== "run"
             ? { review: "Recorded an edited inventory", note: "Recorded this note" }[kind]

@@ -103,7 +103,10 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   ])("%s is named at %s", async (fault, gate, check) => {
     kube.setFaults([fault]);
     const { code, json } = await kube.run();
-    expect([code, json.findings[0]]).toMatchObject([1, { node: "node02", gate, check }]);
+    expect([code, everyCheck(json)]).toEqual([
+      1,
+      expect.arrayContaining([expect.objectContaining({ node: "node02", gate, check })]),
+    ]);
   });
 
   test("a node with 7 allocatable GPUs, and one with no RDMA resource, fail by name", async () => {
@@ -112,8 +115,37 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     await kube.offer("node02", { "rdma/ib": null });
     expect(findingsOf((await kube.run({}, "--keep-going")).json)).toEqual([
       ["node01", "gpu.allocatable", "fail", 7],
-      ["node02", "rail.allocatable", "fail", "none"],
+      ["node02", "rail.allocatable", "fail", "0 of 1"],
     ]);
+  });
+
+  test("a device plugin that is away is waited for, and is then an error and no fault", async () => {
+    onTestFinished(() => kube.offer("node02"));
+    await kube.offer("node02", { "nvidia.com/gpu": "0", "rdma/ib": "0" });
+    const away = await kube.run(IMPATIENT, "--gate", "nvidia-smi");
+    expect([away.code, findingsOf(away.json)]).toEqual([3, [["node02", "gpu.allocatable", "error", null]]]);
+    const run = kube.startRun({ into: away.out }, "--gate", "nvidia-smi,ibstat");
+    await until(() => kube.podOn("node02", "image"));
+    await kube.offer("node02");
+    expect((await run.done).json).toMatchObject({ asked: "pass", findings: [] });
+  });
+
+  test("a pass holds only for the pods that it was measured in, and another image repairs nothing", async () => {
+    kube.setFaults(["slow-host-copy@node02"]);
+    const gates = ["--gate", "bandwidth"];
+    const { out: into, json } = await kube.run({ kubernetes: { privileged: true, resources: {} } }, ...gates);
+    expect(json.gates.find(({ id }) => id === "bandwidth").nodes).toEqual({ node01: "pass", node02: "fail" });
+    const edited = await kube.startLadder(["status", into, "-i", kube.inventory(), "--json"]).done;
+    expect(statuses(edited.json, "node01").bandwidth).toBe("stale");
+    kube.setFaults();
+    const again = await kube.run({ into, kubernetes: { loadImage: kube.images.tooNew } }, ...gates);
+    expect(findingsOf(again.json)).toEqual([["node02", "history.intermittent", "unjudged", expect.anything()]]);
+  });
+
+  test("a load pod that is given no driver names the runtime, and no GPU", async () => {
+    const { json } = await kube.run({ kubernetes: { loadImage: kube.images.noDriver } }, "--gate", "device-query");
+    expect(findingsOf(json)).toEqual(["node01", "node02"].map((node) => errorOn(node, /given no NVIDIA driver/)));
+    expect(json.findings[0].remedy).toContain("kubernetes.runtimeClass");
   });
 
   test("the image's CUDA is held to the driver, and node gates need no load image", async () => {
@@ -308,6 +340,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("a soak runs, and a bundle collects from the driver's container", async () => {
     const run = kube.startRun({}, "--gate", "soak", "--soak", "4s");
     expect((await run.done).json).toMatchObject({ asked: "pass", findings: [] });
+    expect(hasRun("node02", "nv-hostengine")).toBe(true);
     const archive = join(kube.folder, "case.tar.gz");
     const { json } = await kube.startLadder([
       "bundle",

@@ -18,7 +18,7 @@ export const POD_SSH = `${FOLDER}/ssh`;
 
 /**
  * The one key is also each pod's host key, so both ends know the other. A login gets none of the image's variables, and
- * its libraries are found by them, so they are kept in a file.
+ * its libraries are found by them, so they are kept in a file. sshd turns away an account that the image has locked.
  */
 function sshdScript(host: Target, key: string): string {
   const { port } = host.plan.kubernetes as KubernetesSettings;
@@ -36,6 +36,7 @@ function sshdScript(host: Target, key: string): string {
   const client = `-F none -p ${port} -l root -i ${FOLDER}/key -o IdentitiesOnly=yes -o HostKeyAlias=ladder -o StrictHostKeyChecking=yes -o UserKnownHostsFile=${FOLDER}/known`;
   return `mkdir -p -m 700 ${FOLDER} && cd ${FOLDER} && mkdir -p /run/sshd || exit
 [ ! -s pid ] || exit 0
+! grep -qs '^root:!' /etc/shadow || sed -i 's/^root:![^:]*:/root:*:/' /etc/shadow
 ssh=$(command -v ssh) || { echo "ssh: not found" >&2; exit 127; }
 (umask 077; printf %s ${quote(key)} >key) && ssh-keygen -y -f key >key.pub || exit
 sed 's/^/ladder /' key.pub >known

@@ -83,8 +83,8 @@ export class Kubectl {
   readonly reconnectMs: number;
   /** A turn at `kubectl exec`. */
   readonly execs = pLimit(MOST_EXECS);
-  /** Once it is set, no command is started and no call is repeated. */
-  isClosing = false;
+  /** Once it is set, no command is started, and calls are repeated only until then. */
+  private closedBy?: number;
   private readonly calls = pLimit(MOST_CALLS);
   private readonly env: NodeJS.ProcessEnv;
   private readonly running = new Set<Channel>();
@@ -133,7 +133,7 @@ export class Kubectl {
 
   /** Waits for the next try, unless there should be none. A server that never answered is not waited for. */
   async mayTryAgain(complaint: string, tries: number, since: number): Promise<boolean> {
-    const isAwaited = this.hasAnswered && !this.isClosing && Date.now() - since < this.reconnectMs;
+    const isAwaited = this.hasAnswered && Date.now() < (this.closedBy ?? since + this.reconnectMs);
     if (isRefusal(complaint) || (tries > 0 && !isAwaited)) return false;
     await sleep(pauseMs(tries));
     return true;
@@ -155,8 +155,13 @@ export class Kubectl {
     return text.split("\n").flatMap((row) => (row ? [row.split(BETWEEN_FIELDS)] : []));
   }
 
-  close(): void {
-    this.isClosing = true;
+  get isClosing(): boolean {
+    return this.closedBy !== undefined;
+  }
+
+  /** `ms` is the time for clearing up. */
+  close(ms: number): void {
+    this.closedBy = Date.now() + ms;
     for (const channel of this.running) channel.close();
   }
 

@@ -46,7 +46,7 @@ export class Lease {
     return this.current;
   }
 
-  /** Deletes all that the run created. The Job goes last, so Kubernetes finishes the work if this is cut short. */
+  /** Deletes all that the run created. The Job goes first, so Kubernetes finishes the work if this is cut short. */
   async end(): Promise<void> {
     clearTimeout(this.timer);
     await this.creator.idle();
@@ -97,6 +97,7 @@ export class Lease {
       const query = new URLSearchParams({ labelSelector, propagationPolicy: "Background", ...options });
       return kubectl.call(["delete", "--raw", `/${api}/namespaces/${kubectl.settings.namespace}/${kind}?${query}`]);
     };
+    await deleteAll("apis/batch/v1", "jobs");
     await deleteAll("api/v1", "pods");
     // Until a pod is gone, its GPUs are not free.
     for (
@@ -110,6 +111,5 @@ export class Lease {
       await sleep(Math.max(200, (Date.now() - since) / 4));
     }
     if (hasComputeDomain) await deleteAll(`apis/${COMPUTE_DOMAIN_API}`, "computedomains");
-    await deleteAll("apis/batch/v1", "jobs");
   }
 }

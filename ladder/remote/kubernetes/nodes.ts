@@ -1,6 +1,7 @@
 // The cluster's Node objects: whether each is ready, and what it offers to pods.
 
-import type { KubernetesSettings } from "../../inventory/schema.ts";
+import { distinct, groupBy } from "../../collections.ts";
+import { isNetworkResource, type PlanNode } from "../../inventory/plan.ts";
 import type { Offer } from "../connection.ts";
 import { type Kubectl, KubernetesError } from "./kubectl.ts";
 
@@ -29,29 +30,49 @@ export async function listNodes(kubectl: Kubectl, selector?: string): Promise<Ku
 
 export const CHECK_KUBELET = "Check that the node is powered on, that its kubelet runs, and the path to it.";
 
+export interface ListedNode extends KubeNode {
+  /** What its load pod requests besides GPUs. */
+  resources: Record<string, string>;
+}
+
 /** One list serves all the nodes that ask at about the same time. */
 export class NodeList {
-  private last?: { askedAt: number; isAnswered: boolean; nodes: Promise<Map<string, KubeNode>> };
+  private last?: { askedAt: number; isAnswered: boolean; nodes: Promise<Map<string, ListedNode>> };
 
-  constructor(private readonly kubectl: Kubectl) {}
+  constructor(
+    private readonly kubectl: Kubectl,
+    private readonly planned: PlanNode[],
+  ) {}
 
-  /** The node that has the first of these names. Rejects with a KubernetesError. */
-  async find(names: string[], mostAgeMs: number): Promise<KubeNode> {
+  /** By its name in the inventory. Rejects with a KubernetesError. */
+  async find(name: string, mostAgeMs: number): Promise<ListedNode> {
     if (!this.last || (this.last.isAnswered && Date.now() - this.last.askedAt > mostAgeMs)) {
-      const nodes = listNodes(this.kubectl).then((all) => new Map(all.map((node) => [node.name, node])));
-      const last = { askedAt: Date.now(), isAnswered: false, nodes };
-      nodes.then(
+      const last = { askedAt: Date.now(), isAnswered: false, nodes: this.list() };
+      last.nodes.then(
         () => Object.assign(last, { isAnswered: true }),
         () => Object.assign(last, { isAnswered: true, askedAt: 0 }),
       );
       this.last = last;
     }
-    const nodes = await this.last.nodes;
-    const [node] = names.flatMap((name) => nodes.get(name.toLowerCase()) ?? []);
+    const node = (await this.last.nodes).get(name);
     if (node) return node;
     throw new KubernetesError(
       `the context ${this.kubectl.settings.context} has no node of this name`,
       "Check the context. If `kubectl get nodes` calls it otherwise, give that name as its `launchAs`.",
+    );
+  }
+
+  private async list(): Promise<Map<string, ListedNode>> {
+    const all = new Map((await listNodes(this.kubectl)).map((node) => [node.name, node]));
+    const found = this.planned.flatMap(({ name, launchAs, address, group }) => {
+      const [node] = [launchAs, name, address].flatMap((one = "") => all.get(one.toLowerCase()) ?? []);
+      return node ? { name, group, node } : [];
+    });
+    return new Map(
+      [...groupBy(found, ({ group }) => group).values()].flatMap((like) => {
+        const resources = this.kubectl.settings.resources ?? usualResources(like.map(({ node }) => node));
+        return like.map(({ name, node }): [string, ListedNode] => [name, { ...node, resources }]);
+      }),
     );
   }
 }
@@ -68,22 +89,26 @@ function countOf(quantity = "0"): number {
   return Number.parseInt(quantity, 10) * (quantity.endsWith("k") ? 1000 : 1);
 }
 
-/** What a load pod asks of this node besides its GPUs. */
-export function resourcesOf({ allocatable }: KubeNode, { resources }: KubernetesSettings): Record<string, string> {
-  const found = Object.entries(allocatable).flatMap(([name, offered]) =>
-    SHARED_RDMA.test(name) ? [[name, "1"]] : WHOLE_RDMA.test(name) ? [[name, countOf(offered) ? offered : "1"]] : [],
-  );
-  return resources ?? Object.fromEntries(found);
+/**
+ * What load pods ask of like nodes besides their GPUs, unless the inventory says: the RDMA resources that half of them
+ * have, in the number that half of them have. So a node with fewer stands out.
+ */
+export function usualResources(nodes: KubeNode[]): Record<string, string> {
+  const names = distinct(nodes.flatMap(({ allocatable }) => Object.keys(allocatable)));
+  const usual = names
+    .filter((name) => SHARED_RDMA.test(name) || WHOLE_RDMA.test(name))
+    .flatMap((name) => {
+      const counts = nodes.map(({ allocatable }) => (name in allocatable ? countOf(allocatable[name]) : -1));
+      const count = counts.sort((a, b) => a - b)[Math.floor(nodes.length / 2)] ?? -1;
+      return count < 0 ? [] : [[name, String(SHARED_RDMA.test(name) ? 1 : count || 1)]];
+    });
+  return Object.fromEntries(usual);
 }
 
-export function offerOf(node: KubeNode, settings: KubernetesSettings): Offer {
-  const devices = Object.entries(resourcesOf(node, settings)).filter(([name]) => name.includes("/"));
+export function offerOf({ allocatable }: KubeNode, resources: Record<string, string>): Offer {
+  const devices = Object.entries(resources).filter(([name]) => isNetworkResource(name));
   return {
-    gpus: { name: GPU_RESOURCE, offered: countOf(node.allocatable[GPU_RESOURCE]) },
-    rdma: devices.map(([name, needed]) => ({
-      name,
-      needed: countOf(needed),
-      offered: countOf(node.allocatable[name]),
-    })),
+    gpus: { name: GPU_RESOURCE, offered: countOf(allocatable[GPU_RESOURCE]) },
+    rdma: devices.map(([name, needed]) => ({ name, needed: countOf(needed), offered: countOf(allocatable[name]) })),
   };
 }

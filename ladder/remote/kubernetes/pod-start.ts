@@ -18,6 +18,10 @@ export function adviceOnLoss(reason: string): string {
   return "Find out what ended it, such as a drain, a full disk or a restart of the node. Then run again.";
 }
 
+/** The kubelet's next pull may get through. */
+const BUSY_REGISTRY =
+  /too ?many ?requests|QPS exceeded|: 50[0234] |reset by peer|unexpected EOF|context canceled|failed to copy/i;
+
 interface Hindrance {
   /** Absent where only an event could tell. */
   words?: string;
@@ -31,14 +35,11 @@ function hindranceOf({ status }: PodState, { connectMs, reconnectMs, settings }:
   if (unscheduled) return { words: worded(unscheduled), advice: FREE_THE_NODE, mostMs: reconnectMs };
   if (!waiting)
     return { words: "no kubelet has taken it up", advice: CHECK_KUBELET, mostMs: Math.max(connectMs, reconnectMs) };
-  if (waiting.reason === "ContainerCreating")
-    return { advice: READ_EVENTS, mostMs: durationSeconds(settings.startDeadline) * 1000 };
-  // The kubelet tries again after 10 s, which gets past a registry that was only busy.
-  return {
-    words: worded(waiting),
-    advice: /Image/.test(waiting.reason ?? "") ? CHECK_IMAGE : READ_EVENTS,
-    mostMs: connectMs,
-  };
+  const startMs = durationSeconds(settings.startDeadline) * 1000;
+  if (waiting.reason === "ContainerCreating") return { advice: READ_EVENTS, mostMs: startMs };
+  const words = worded(waiting);
+  const advice = /Image/.test(waiting.reason ?? "") ? CHECK_IMAGE : READ_EVENTS;
+  return { words, advice, mostMs: BUSY_REGISTRY.test(words) ? startMs : connectMs };
 }
 
 const EVENTS = new WeakMap<Kubectl, Promise<string[][]>>();

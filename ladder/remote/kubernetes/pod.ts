@@ -2,18 +2,27 @@ import type { Duplex } from "node:stream";
 import type { Place } from "../batch-script.ts";
 import type { Channel, Connection, Shell } from "../connection.ts";
 import { connectTcp } from "../local.ts";
-import { exportLines } from "../shell.ts";
 import { isRefusal, type Kubectl, KubernetesError } from "./kubectl.ts";
 import { CONTAINER, shellIn } from "./manifests.ts";
 import { CHECK_KUBELET } from "./nodes.ts";
+import { FIND_DRIVER, imageSetUp, loadSetUp, NO_DRIVER } from "./pod-set-up.ts";
 import { PodShell, type ShellPod } from "./pod-shell.ts";
 import { adviceOnLoss } from "./pod-start.ts";
 import { type PodStates, whyGone } from "./pod-states.ts";
-import { FIND_DRIVER, FIND_LIBCUDA } from "./relay-script.ts";
 
 export function titleOf(place: Place): string {
   return { host: "host pod", image: "pod of the load image", load: "load pod" }[place];
 }
+
+interface Surroundings {
+  kubectl: Kubectl;
+  states: PodStates;
+  whyNotReady(): Promise<string | undefined>;
+  usesDcgm: boolean;
+}
+
+const SET_RUNTIME =
+  "Where NVIDIA's container runtime is not the default, set kubernetes.runtimeClass, usually to nvidia.";
 
 /** A pod that the run has created, as a connection to its node. */
 export class Pod implements Connection, ShellPod {
@@ -21,18 +30,21 @@ export class Pod implements Connection, ShellPod {
   /** Since when no exec has got through. It is waited for once in each outage. */
   private lostAt?: number;
 
+  private readonly kubectl: Kubectl;
+  private readonly states: PodStates;
+
   constructor(
     readonly name: string,
     private readonly place: Place,
-    private readonly kubectl: Kubectl,
-    private readonly states: PodStates,
-    private readonly whyNodeIsNotReady: () => Promise<string | undefined>,
-  ) {}
+    private readonly run: Surroundings,
+  ) {
+    this.kubectl = run.kubectl;
+    this.states = run.states;
+  }
 
   get setUp(): string {
     const imageId = this.states.of(this.name).status.containerStatuses?.[0]?.imageID ?? "";
-    const ofImage = [...exportLines({ LADDER_IMAGE_ID: imageId }), FIND_LIBCUDA].join("; ");
-    return { host: FIND_DRIVER, image: ofImage, load: ":" }[this.place];
+    return { host: FIND_DRIVER, image: imageSetUp(imageId), load: loadSetUp(this.run.usesDcgm) }[this.place];
   }
 
   shell(isBrief: boolean): Shell {
@@ -69,8 +81,9 @@ export class Pod implements Connection, ShellPod {
   async broke(complaint: string): Promise<KubernetesError | undefined> {
     if (complaint.startsWith("NotFound: pods")) this.states.forget(this.name);
     this.lostAt ??= Date.now();
-    const words = `kubectl exec in the ${titleOf(this.place)}: ${complaint.replaceAll(this.name, "POD")}`;
+    const words = `kubectl exec in the ${titleOf(this.place)}: ${complaint.replace(/\w+ "https:\S+ /g, "").replaceAll(this.name, "POD")}`;
     if (!this.alive()) return this.loss();
+    if (complaint.includes(NO_DRIVER)) return new KubernetesError(NO_DRIVER, SET_RUNTIME);
     if (/exit code 12[67]$/.test(complaint))
       return new KubernetesError(words, "It needs a POSIX shell and GNU coreutils, as docs/install.md lists.");
     if (isRefusal(complaint)) return new KubernetesError(words);
@@ -78,7 +91,7 @@ export class Pod implements Connection, ShellPod {
     const advice = /TooManyRequests|too many requests/i.test(complaint)
       ? "The API server is shedding load. Run again, or raise deadlines.reconnect."
       : CHECK_KUBELET;
-    return new KubernetesError([words, await this.whyNodeIsNotReady()].filter(Boolean).join("; "), advice);
+    return new KubernetesError([words, await this.run.whyNotReady()].filter(Boolean).join("; "), advice);
   }
 
   alive(): boolean {

@@ -10,7 +10,7 @@ import { Creator } from "./creator.ts";
 import { Kubectl, KubernetesError } from "./kubectl.ts";
 import { Lease } from "./lease.ts";
 import { COMPUTE_DOMAIN_API, computeDomainManifest, type Owner, type PodOrder, podManifest } from "./manifests.ts";
-import { CHECK_KUBELET, GPU_RESOURCE, type KubeNode, NodeList, offerOf, resourcesOf } from "./nodes.ts";
+import { CHECK_KUBELET, GPU_RESOURCE, type ListedNode, NodeList, offerOf } from "./nodes.ts";
 import { Pod, titleOf } from "./pod.ts";
 import { untilRunning } from "./pod-start.ts";
 import { hasLeft, PodStates } from "./pod-states.ts";
@@ -47,7 +47,7 @@ export class Pods {
     this.creator = new Creator(this.kubectl);
     this.lease = new Lease(this.kubectl, this.creator);
     this.states = new PodStates(this.kubectl, this.lease.run);
-    this.nodes = new NodeList(this.kubectl);
+    this.nodes = new NodeList(this.kubectl, plan.nodes);
     this.planned = new Map(plan.nodes.map((node) => [node.name, node]));
   }
 
@@ -74,26 +74,22 @@ export class Pods {
   async offer(name: string): Promise<Offer> {
     for (const since = Date.now(); ; await sleep(2 * FRESH_MS)) {
       const node = await this.readyNode(name, FRESH_MS);
-      const offer = offerOf(node, this.kubectl.settings);
+      const offer = offerOf(node, node.resources);
       const isAway = [offer.gpus, ...offer.rdma].some((one) => !one.offered && one.name in node.allocatable);
-      if (!isAway || this.kubectl.isClosing || Date.now() - since > this.kubectl.connectMs) return offer;
+      if (!isAway || this.kubectl.isClosing || Date.now() - since > this.kubectl.reconnectMs) return offer;
     }
   }
 
   /** Rejects with a KubernetesError if something may be left. */
   close(): Promise<void> {
-    this.kubectl.close();
+    // The API server deletes one pod after the other.
+    this.kubectl.close(3000 + 50 * this.made);
     return this.lease.end();
   }
 
-  private node(name: string, mostAgeMs: number): Promise<KubeNode> {
-    const { launchAs, address } = this.planned.get(name) ?? {};
-    return this.nodes.find([launchAs ?? [], name, address ?? []].flat(), mostAgeMs);
-  }
-
-  private async readyNode(name: string, mostAgeMs: number): Promise<KubeNode> {
-    const known = await this.node(name, mostAgeMs);
-    const node = known.whyNotReady ? await this.node(name, FRESH_MS) : known;
+  private async readyNode(name: string, mostAgeMs: number): Promise<ListedNode> {
+    const known = await this.nodes.find(name, mostAgeMs);
+    const node = known.whyNotReady ? await this.nodes.find(name, FRESH_MS) : known;
     if (node.whyNotReady) throw new KubernetesError(node.whyNotReady, CHECK_KUBELET, "unreachable");
     return node;
   }
@@ -113,16 +109,16 @@ export class Pods {
     };
     if (place === "load") {
       const spec = specOf(plan, this.planned.get(name) as PlanNode);
-      order.resources = { ...resourcesOf(node, kubectl.settings), [GPU_RESOURCE]: String(gpuCount(spec)) };
+      order.resources = { ...node.resources, [GPU_RESOURCE]: String(gpuCount(spec)) };
       order.computeDomain = spec.traits.multiNodeNvlink ? await this.computeDomain(owner) : undefined;
     }
     const whyNotReady = (): Promise<string | undefined> =>
-      this.node(name, FRESH_MS).then(
+      this.nodes.find(name, FRESH_MS).then(
         (now) => now.whyNotReady,
         () => undefined,
       );
     await this.creator.create(podManifest(order, owner, kubectl.settings));
-    return new Pod(order.name, place, kubectl, states, whyNotReady);
+    return new Pod(order.name, place, { kubectl, states, whyNotReady, usesDcgm: !!(plan.dcgm || plan.soak) });
   }
 
   /** Its name, where the cluster has them. One serves all racks: NVIDIA's driver keeps each NVLink domain apart. */

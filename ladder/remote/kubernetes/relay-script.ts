@@ -35,8 +35,8 @@ export function dropScript(batches: string[]): string {
 export function relayScript({ batch, script, turn, offsets, stop }: Relay, setUp: string, done: string[]): string {
   const folder = `${POD_FOLDER}/${batch}`;
   const start = `if [ ! -d ${batch} ]; then
-  mkdir -m 700 ${batch} && mkfifo ${batch}/life && : >${batch}/out >${batch}/err && printf %s ${quote(script ?? "")} >${batch}/script || exit ${UNFIT}
   ${setUp}
+  mkdir -m 700 ${batch} && mkfifo ${batch}/life && : >${batch}/out >${batch}/err && printf %s ${quote(script ?? "")} >${batch}/script || exit ${UNFIT}
   { { cd || cd /; sh ${folder}/script <&8 8<&- >>${folder}/out 2>>${folder}/err; : >${folder}/over; } >/dev/null 2>&1 & } 8<>${batch}/life
 fi`;
   return `{
@@ -57,23 +57,6 @@ exit
 } </dev/null
 `;
 }
-
-const DRIVER_ROOT = "/run/nvidia/driver";
-
-/**
- * With the GPU Operator, the driver's programs are in its container, whose files the host has at this path. The script
- * for a bug report writes into the current folder, so it runs outside.
- */
-export const FIND_DRIVER = `[ -d bin ] || mkdir bin
-  for name in nvidia-smi nv-fabricmanager nvidia-imex-ctl nvidia-debugdump $(command -v ibstat >/dev/null || echo ibstat); do
-    [ ! -e bin/$name ] && { [ -x ${DRIVER_ROOT}/usr/bin/$name ] || [ -x ${DRIVER_ROOT}/usr/sbin/$name ]; } || continue
-    printf '#!/bin/sh\\nexec chroot ${DRIVER_ROOT} %s "$@"\\n' $name >bin/.$$ && chmod +x bin/.$$ && mv bin/.$$ bin/$name
-  done
-  [ ! -x ${DRIVER_ROOT}/usr/bin/nvidia-bug-report.sh ] || ln -sf ${DRIVER_ROOT}/usr/bin/nvidia-bug-report.sh bin
-  PATH=${POD_FOLDER}/bin:$PATH`;
-
-/** A pod with no GPU has no driver library, and some programs need one even to print their usage. */
-export const FIND_LIBCUDA = `export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/compat"`;
 
 /** Splits what a relay prints, however the chunks fall. */
 export class RelayReader {

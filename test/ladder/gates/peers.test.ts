@@ -1,3 +1,5 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { rulesOf } from "../../../ladder/gates/catalogue.ts";
@@ -120,6 +122,15 @@ test.concurrent("a tray whose IMEX runs alone fails, also where the others leave
   const { run, patch } = await site({ profile: "gb200-nvl72", faults: ["imex-per-job", "imex-alone@node01"] });
   patch("node01", "tools/pgrep", "echo 2402");
   expect(blame((await run("--gate", "topo")).json)).toEqual(["fail fabric.imex-members node01"]);
+});
+
+test.concurrent("an IMEX in a job's own process namespace is not taken for the tray's", async () => {
+  const { run, patch, cluster } = await site({ profile: "gb200-nvl72", faults: ["imex-per-job"] });
+  mkdirSync(join(cluster.hardware.nodeFolder("node01"), "root/proc/2402"));
+  patch("node01", "root/proc/2402/status", "Name:\tnvidia-imex\nNSpid:\t2402\t17\n");
+  patch("node01", "tools/pgrep", "echo 2402");
+  patch("node01", "tools/nvidia-imex-ctl", "exit 1");
+  expect((await run("--gate", "topo")).json).toMatchObject({ asked: "pass", findings: [] });
 });
 
 test.concurrent("a rail that carries half is not offered as the floor", async () => {

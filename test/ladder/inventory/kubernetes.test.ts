@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { offerOf } from "../../../ladder/remote/kubernetes/nodes.ts";
+import { offerOf, usualResources } from "../../../ladder/remote/kubernetes/nodes.ts";
 import { loadInventory } from "../../../ladder/run/load-inventory.ts";
 import { ladder, saved, scratch } from "../../support/cli.ts";
 
@@ -34,10 +34,23 @@ test.each([
   [{ "rdma/shared_a": "1k", cpu: "96", "hugepages-2Mi": "0" }, undefined, [["rdma/shared_a", 1, 1000]]],
   [{ "vpc.amazonaws.com/efa": "32", "nvidia.com/mig-1g.10gb": "7" }, undefined, [["vpc.amazonaws.com/efa", 32, 32]]],
   [{ "nvidia.com/hostdev": "0", "nvidia.com/gpu.shared": "8" }, undefined, [["nvidia.com/hostdev", 1, 0]]],
-  [{ "rdma/storage": "1" }, { "example.com/nic": "8", memory: "64Gi" }, [["example.com/nic", 8, 0]]],
+  [
+    { "rdma/storage": "1" },
+    { "example.com/nic": "8", memory: "64Gi", "nvidia.com/gpu": "8" },
+    [["example.com/nic", 8, 0]],
+  ],
 ])("of %j, with the resources %j, a load pod needs and is offered %j", (allocatable, resources, due) => {
-  const { rdma } = offerOf({ allocatable }, { resources });
+  const { rdma } = offerOf({ allocatable }, resources ?? usualResources([{ allocatable }]));
   expect(rdma.map(({ name, needed, offered }) => [name, needed, offered])).toEqual(due);
+});
+
+test("a node is held to the RDMA resources that half of its group has", () => {
+  const offers = [
+    { "nvidia.com/hostdev": "1" },
+    { "nvidia.com/hostdev": "8", "rdma/odd": "1" },
+    { "nvidia.com/hostdev": "8" },
+  ];
+  expect(usualResources(offers.map((allocatable) => ({ allocatable })))).toEqual({ "nvidia.com/hostdev": "8" });
 });
 
 test("a dry run needs no kubectl, and a run without one says so before it makes a folder", async () => {

@@ -45,7 +45,7 @@ export const IN_THE_IMAGE = [
  * The benchmarks, with ranks that call MPI. Its sshd and Open MPI are this machine's, whose /usr the nodes' runtime mounts.
  * As in real images, its programs work only with its own variables.
  */
-export function loadImage(folder, name, standIns, { cuda, nccl }) {
+export function loadImage(folder, name, standIns, { cuda, nccl, hasDriver = true }) {
   const Env = [
     "PATH=/opt/bench/bin:/usr/bin:/usr/sbin",
     "LADDER_ROOT=/run/sim/node/root",
@@ -55,10 +55,14 @@ export function loadImage(folder, name, standIns, { cuda, nccl }) {
     for (const link of ["bin", "lib", "lib64", "sbin"]) symlinkSync(`usr/${link}`, place(link));
     for (const path of ["/etc/alternatives", "/etc/openmpi", "/etc/ld.so.cache", "/etc/passwd", "/etc/group"])
       cpSync(path, place(path), { recursive: true, verbatimSymlinks: true });
-    writeFileSync(place("etc/shadow"), "root:*:20000::::::\n");
+    writeFileSync(place("etc/shadow"), "root:!locked:20000::::::\n");
     for (const path of ["tmp", "root"]) mkdirSync(place(path));
-    for (const tool of [...IN_THE_IMAGE, "nvidia-smi"]) cpSync(join(standIns, tool), place(`opt/bench/bin/${tool}`));
+    for (const tool of [...IN_THE_IMAGE, ...(hasDriver ? ["nvidia-smi"] : [])])
+      cpSync(join(standIns, tool), place(`opt/bench/bin/${tool}`));
     buildRank(place("opt/bench/bin/all_reduce_perf"));
+    writeFileSync(place("opt/bench/bin/nv-hostengine"), '#!/bin/sh\necho nv-hostengine >>"$LADDER_ROOT/../ran"\n', {
+      mode: 0o755,
+    });
     const release = cuda.replace(/\.\d+$/, "");
     writeFileSync(
       place("opt/bench/bin/nvcc"),

@@ -116,7 +116,6 @@ function driverScript({ folder }) {
     "mkdir -p /run/nvidia/driver; ! mountpoint -q /run/nvidia/driver || umount -R /run/nvidia/driver",
     "mount -t tmpfs tmpfs /run/nvidia/driver; cd /run/nvidia/driver; mkdir -p usr/bin",
     ...Object.entries(binds).map(([from, to]) => `[ ! -d ${from} ] || { mkdir -p ${to}; mount --bind ${from} ${to}; }`),
-    "ln -s /bin/mawk /bin/gawk usr/bin",
     ...OF_THE_DRIVER.map((tool) => `cp ${folder}/bin/${tool} usr/bin`),
   ].join("\n");
 }
@@ -138,6 +137,7 @@ export async function startKubernetes() {
   const images = {
     hostImage: shellImage(folder),
     loadImage: loadImage(folder, "load", standIns, { cuda: "12.6.85", nccl: "2.25.1" }),
+    noDriver: loadImage(folder, "no-driver", standIns, { cuda: "12.6.85", nccl: "2.25.1", hasDriver: false }),
     tooNew: loadImage(folder, "too-new", standIns, { cuda: "13.0.88", nccl: "2.28.3" }),
   };
   const inherited = Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name));
@@ -232,9 +232,10 @@ export async function startKubernetes() {
   };
   const onHead = (words, options) => start([...head, ...words], { env, ...options });
   const startLadder = (args, options) => onHead([process.execPath, BIN, ...args], options);
-  const startRun = (changes, ...args) => {
+  /** `into` is an earlier run's folder. */
+  const startRun = ({ into, ...changes } = {}, ...args) => {
     const path = inventory(changes);
-    const out = path.replace(".yaml", "");
+    const out = into ?? path.replace(".yaml", "");
     const run = startLadder(["run", "-i", path, "--out", out, "--no-pdf", "--json", ...args]);
     onTestFinished(() => {
       run.child.kill();
@@ -256,7 +257,10 @@ export async function startKubernetes() {
     onHead,
     startLadder,
     startRun,
-    run: (changes, ...args) => startRun(changes, ...args).done,
+    async run(changes, ...args) {
+      const { done, out } = startRun(changes, ...args);
+      return Object.assign(await done, { out });
+    },
     /** Gives `ops` what `doctor` prints for this inventory, and no more. */
     async grant(changes) {
       admin("apply -f -", (await startLadder(["doctor", "-i", inventory(changes), "--role"]).done).stdout);
@@ -274,7 +278,7 @@ export async function startKubernetes() {
     /** Starts an sshd on each node, and returns the inventory's keys for it. */
     async startSshd() {
       const [hostKey, key] = ["host", "id"].map((name) => makeKey(join(folder, name)));
-      const variables = `SetEnv LADDER_ROOT=/run/sim/node/root PATH=/usr/local/sbin:/usr/bin HOME=${folder}`;
+      const variables = `SetEnv LADDER_ROOT=/run/sim/node/root PATH=/usr/local/sbin:/run/nvidia/driver/usr/bin:/usr/bin HOME=${folder}`;
       for (const { enter, sh, own } of Object.values(nodes)) {
         sh("mkdir -p /run/sshd");
         const lines = [`HostKey ${hostKey.path}`, `AuthorizedKeysFile ${key.path}.pub`, variables];
