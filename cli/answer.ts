@@ -53,10 +53,9 @@ function printPart(terminal: Terminal, request: Request, { acceptance, asked, me
 /** How a run ended. Returns the part of the acceptance that it was about. */
 export function printAnswer(terminal: Terminal, request: Request, attempted: Attempted): Acceptance {
   const { acceptance } = attempted;
-  const now = `passed on attempt ${acceptance.record.attempts.length}`;
   printRepairs(
     terminal,
-    repairsOf(acceptance).filter((repair) => repair.now === now),
+    repairsOf(acceptance).filter(({ mendedIn }) => mendedIn === acceptance.record.attempts.length),
   );
   if (request.named || request.options.nodes !== undefined) return printPart(terminal, request, attempted);
   printStanding(terminal, acceptance);

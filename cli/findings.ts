@@ -1,6 +1,6 @@
 import { type Cause, toCauses } from "../ladder/judge/causes.ts";
 import type { Check } from "../ladder/judge/check.ts";
-import { alsoLines, findingLine, groupFindings } from "../reports/finding-groups.ts";
+import { alsoLines, findingLine, groupFindings, waiverOrRemedy } from "../reports/finding-groups.ts";
 import { shortened } from "../reports/view/marks.ts";
 import type { Span, Terminal } from "./terminal.ts";
 
@@ -27,7 +27,7 @@ export function printCauses(
     }
     if (members.length > most) terminal.line(["quiet", `  and ${members.length - most} more`]);
     const { waiver } = members[0] ?? {};
-    terminal.line(`  ${waiver ? `Waived by ${waiver.approver} until ${waiver.expires}: ${waiver.reason}` : remedy}`);
+    terminal.line(`  ${waiverOrRemedy({ waiver, remedy })}`);
   }
   if (groups.length > MOST_GROUPS)
     terminal.line([

@@ -94,7 +94,7 @@ export async function status(io: Io, folder: string, flags: StatusFlags): Promis
     else
       printRepairs(
         terminal,
-        repairsOf(asked).filter(({ now }) => now.startsWith("pass")),
+        repairsOf(asked).filter(({ passes }) => passes),
       );
     printStanding(terminal, asked);
     terminal.line();

@@ -15,7 +15,7 @@ import { printable } from "../ladder/wording.ts";
 import { jobLines } from "./evidence/jobs.ts";
 import { assetsCsv, measurementsCsv } from "./exports/csv.ts";
 import { causeJson } from "./exports/json.ts";
-import { alsoLines, findingLine } from "./finding-groups.ts";
+import { alsoLines, partLine } from "./finding-groups.ts";
 import { historyOf } from "./history.ts";
 import { utc, watermarkOf } from "./view/identity.ts";
 import { cableText } from "./work/cables.ts";
@@ -72,7 +72,7 @@ function summaryOfNode(acceptance: Acceptance, whole: Acceptance, node: string):
       "Findings",
       findings.length
         ? findings.flatMap((cause) => [
-            `${cause.outcome.toUpperCase()}${cause.waiver ? " (waived)" : ""} ${cause.title}, ${findingLine({ ...cause, node: null })}`,
+            `${cause.outcome.toUpperCase()}${cause.waiver ? " (waived)" : ""} ${cause.title}, ${partLine(cause)}`,
             ...[`The limit's origin: ${cause.origin}`, ...alsoLines(cause), ...jobLines(cause, acceptance.history)].map(
               (line) => `  ${line}`,
             ),

@@ -33,6 +33,16 @@ export function findingLine(check: Check): string {
   return `${place ? `${place}: ` : ""}${observedText(check)}${expectation(check)}${aside ? ` (${aside})` : ""}`;
 }
 
+/** The same without its node, for where that is already named. */
+export function partLine(check: Check): string {
+  return findingLine({ ...check, node: null });
+}
+
+/** Who accepted it, or else what to do. */
+export function waiverOrRemedy({ waiver, remedy }: Pick<Check, "waiver" | "remedy">): string {
+  return waiver ? `Waived by ${waiver.approver} until ${waiver.expires}: ${waiver.reason}` : remedy;
+}
+
 /** The other checks of a cause, a line for each kind. */
 export function alsoLines({ also }: Cause): string[] {
   const [unread, failed] = [
@@ -40,9 +50,7 @@ export function alsoLines({ also }: Cause): string[] {
     also.filter(({ observed }) => observed !== null),
   ];
   return [
-    ...[...groupBy(failed, ({ title }) => title)].map(
-      ([title, same]) => `${title}, ${same.map((check) => findingLine({ ...check, node: null })).join("; ")}`,
-    ),
+    ...[...groupBy(failed, ({ title }) => title)].map(([title, same]) => `${title}, ${same.map(partLine).join("; ")}`),
     ...(unread.length ? [`Not read: ${distinct(unread.map(({ title }) => title)).join(", ")}`] : []),
   ];
 }

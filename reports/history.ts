@@ -15,7 +15,7 @@ import {
   worstCheck,
 } from "../ladder/judge/check.ts";
 import type { Attempt } from "../ladder/record/entries.ts";
-import { findingLine, observedText } from "./finding-groups.ts";
+import { observedText, partLine } from "./finding-groups.ts";
 import { utc } from "./view/identity.ts";
 
 export interface Repair {
@@ -25,6 +25,10 @@ export interface Repair {
   isBlamed: boolean;
   /** "passed on attempt 3" */
   now: string;
+  /** It no longer fails, if only because the inventory was edited. */
+  passes?: true;
+  /** The attempt that measured it anew, and found it well. */
+  mendedIn?: number;
   /** Every one, oldest first. `now` is the same part's value in the current result. */
   failures: { attempt: number; finding: string; now?: string }[];
   notes: string[];
@@ -37,20 +41,21 @@ function stoppersOf({ findings }: Judged, node: string, { targets }: Acceptance)
 }
 
 function failureLine(check: Check): string {
-  return `${check.title}, ${findingLine({ ...check, node: null })}`;
+  return `${check.title}, ${partLine(check)}`;
 }
 
-function whatBecameOf(cell: Cell, failed: Judged[]): string {
+function whatBecameOf(cell: Cell, failed: Judged[]): Pick<Repair, "now" | "passes" | "mendedIn"> {
   const { status, result, findings } = cell;
-  if (findings.some(({ edits }) => edits?.length)) return "passes only under the edited inventory";
+  if (findings.some(({ edits }) => edits?.length))
+    return { now: "passes only under the edited inventory", passes: true };
   if (findings.some(({ needsNoteOn }) => needsNoteOn))
-    return `no failure on attempt ${result?.attempt}, and no explanation`;
-  const word = ["pass", "warn"].includes(status) ? "passed" : status === "fail" ? "failed" : status;
-  if (!result || !isCurrent(cell)) return word;
-  const isRejudged = word === "passed" && failed.some(({ seq }) => seq === result.seq);
-  return isRejudged
-    ? `passes as measured on attempt ${result.attempt}, judged anew`
-    : `${word} on attempt ${result.attempt}`;
+    return { now: `no failure on attempt ${result?.attempt}, and no explanation` };
+  const passes = ["pass", "warn"].includes(status) || undefined;
+  const word = passes ? "passed" : status === "fail" ? "failed" : status;
+  if (!result || !isCurrent(cell)) return { now: word };
+  if (passes && failed.some(({ seq }) => seq === result.seq))
+    return { now: `passes as measured on attempt ${result.attempt}, judged anew`, passes };
+  return { now: `${word} on attempt ${result.attempt}`, passes, mendedIn: passes && result.attempt };
 }
 
 function valueIn(result: Judged, failure: Check): string | undefined {
@@ -84,7 +89,7 @@ export function repairsOf(acceptance: Acceptance): Repair[] {
         node,
         gate: gate.id,
         isBlamed: failures.some(({ check }) => check.node),
-        now: whatBecameOf(cell, failed),
+        ...whatBecameOf(cell, failed),
         failures: failures.map(({ one, check }) => ({
           attempt: one.attempt,
           finding: failureLine(check),

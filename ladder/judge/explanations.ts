@@ -4,7 +4,7 @@ import { dependsOn, type Gate } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
-import { judgedId, none, type Rule } from "../model/rule.ts";
+import { judgedId, measuredId, none, type Rule } from "../model/rule.ts";
 import { isFabricPart, subjectKey } from "../model/subject.ts";
 import { areaOf, DECLARED } from "../probes/catalogue.ts";
 import type { Attempt } from "../record/entries.ts";
@@ -82,7 +82,7 @@ function isRepaired(
   history: History,
   parts: Parts,
 ): boolean {
-  const declared = DECLARED.get(check.rule.differenceOf ?? check.rule.id);
+  const declared = DECLARED.get(measuredId(check.rule));
   const ownArea = declared && areaOf(declared, { id: declared.id, value: null, part: check.part ?? undefined });
   // An area that an edit added later explains nothing.
   const asItFailed = gateOf(history.termsOf(attempt), gate.id) ?? gate;

@@ -5,6 +5,7 @@ import { ladderOf, rulesOf, workloadsOf } from "../gates/catalogue.ts";
 import type { Gate, GroupGate, Scope } from "../gates/gate.ts";
 import { type Plan, type Spec, specOf } from "../inventory/plan.ts";
 import type { Workload } from "../jobs/workload.ts";
+import { measuredId } from "../model/rule.ts";
 import { isOfTheFabric, subjectKey } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import { railPart } from "../probes/rails.ts";
@@ -24,7 +25,7 @@ function scopeOf(failure: Failure, gateId: string, node: string, terms: Terms, h
   const [gate, planned] = [gateOf(terms, gateId), activeNode(plan, node)];
   if (!gate || !planned) return [];
   const spec = specOf(plan, planned);
-  const probe = DECLARED.get(check.rule.differenceOf ?? check.rule.id)?.probe;
+  const probe = DECLARED.get(measuredId(check.rule))?.probe;
   const applies = rulesOf(gate, spec, plan).some(({ id, limit }) => id === check.check && limit);
   const isAsked = probe && probesFor({ spec, plan, hasBmc: !!planned.bmc }, [probe]).length;
   // A job's speed is that of all rails. Any other failure is of one part at most.

@@ -7,7 +7,7 @@ import { durationSeconds } from "../inventory/duration.ts";
 import { CORRUPTION } from "../model/events.ts";
 import type { Area } from "../model/kind.ts";
 import type { Reading } from "../model/measurement.ts";
-import type { Rule } from "../model/rule.ts";
+import { measuredId, type Rule } from "../model/rule.ts";
 import { isFabricPart } from "../model/subject.ts";
 import type { Setup, Target } from "../probes/target.ts";
 import { some } from "../wording.ts";
@@ -288,7 +288,7 @@ export class Validity {
     if (!closed) return undefined;
     const now = history.timeline.of(host).readings.at(-1);
     const isReadableNow = ({ rule }: Check): boolean =>
-      !!now && now.seq > closed.seq && isWhollyRead(now, rule.differenceOf ?? rule.id);
+      !!now && now.seq > closed.seq && isWhollyRead(now, measuredId(rule));
     const unsettled = closed.findings.some((check) => isUnread(check) && (check.transient || isReadableNow(check)));
     return lapsed(unsettled && `the recheck of attempt ${number} could not judge all, and another load may`, "all");
   }

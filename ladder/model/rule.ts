@@ -142,6 +142,11 @@ export function unknownLimit(sense?: Limit["sense"]): Limit {
 }
 
 /** The id of the measurements that a rule judges. */
+/** The measurement that a rule is about, whether it judges the value or its change. */
+export function measuredId({ id, differenceOf }: Pick<Rule, "id" | "differenceOf">): string {
+  return differenceOf ?? id;
+}
+
 export function judgedId({ id, differenceOf }: Rule): string {
   return differenceOf ? changedId(differenceOf) : id;
 }

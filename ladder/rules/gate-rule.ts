@@ -1,11 +1,11 @@
-import type { Rule } from "../model/rule.ts";
+import { measuredId, type Rule } from "../model/rule.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 
 /** A rule as a gate states it. For a probe's measurement, the title, unit and kind are the declared ones unless given. */
 export type GateRule = Omit<Rule, "title"> & { title?: string };
 
 export function completed(rule: GateRule): Rule {
-  const declared = DECLARED.get(rule.differenceOf ?? rule.id);
+  const declared = DECLARED.get(measuredId(rule));
   return {
     ...rule,
     title: rule.title ?? declared?.title ?? rule.id,

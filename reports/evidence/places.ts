@@ -2,6 +2,7 @@
 // proves nothing, since "8" or "Disabled" is on dozens of lines. Where the place is not known, no line is marked.
 
 import type { Check } from "../../ladder/judge/check.ts";
+import { measuredId } from "../../ladder/model/rule.ts";
 import type { Part } from "../../ladder/model/subject.ts";
 import { pciAddress, pciAddressesIn } from "../../parsers/pci.ts";
 
@@ -272,7 +273,7 @@ export function marksIn(lines: string[], check: Check): Marks {
     subject?.kind === "pair" ? subject.ends[0] : subject?.kind === "part" ? subject : undefined;
   const [, name = ""] = /^(?:GPU )?([\w-]+)/.exec(part?.label ?? "") ?? [];
   const about = { check, value: String(observed), address: part?.address ?? "", name, port: part?.port ?? 1, lines };
-  const id = rule.differenceOf ?? rule.id;
+  const id = measuredId(rule);
   const locate = Object.hasOwn(PLACES, id) && check.command !== "nvbandwidth" ? PLACES[id] : byItsWords;
   const place = observed === null ? undefined : locate?.(about);
   return place ? find(place, lines) : { marked: [] };

@@ -5,7 +5,14 @@ import { comparisonOf } from "../../ladder/judge/compare.ts";
 import { describeTally, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
 import { printable } from "../../ladder/wording.ts";
 import { editLines } from "../edits.ts";
-import { alsoLines, type FindingGroup, findingLine, groupFindings } from "../finding-groups.ts";
+import {
+  alsoLines,
+  type FindingGroup,
+  findingLine,
+  groupFindings,
+  partLine,
+  waiverOrRemedy,
+} from "../finding-groups.ts";
 import { notTested } from "../not-tested.ts";
 import type { Identity } from "../view/identity.ts";
 import { whereIs } from "../work/parts.ts";
@@ -24,11 +31,11 @@ function text(value: string): string {
 
 function findingItems({ status, heading, members, remedy }: FindingGroup<Cause>, acceptance: Acceptance): string[] {
   const { waiver } = members[0] ?? {};
-  const next = waiver ? `Waived by ${waiver.approver} until ${waiver.expires}: ${waiver.reason}` : remedy;
+  const next = waiverOrRemedy({ waiver, remedy });
   // Nodes that are only unjudged or warned of need no technician, and may be all of them.
   const lines =
     status === "unjudged" || status === "warn"
-      ? distinct(members.map((cause) => findingLine({ ...cause, node: null }))).slice(0, MOST_GROUPS)
+      ? distinct(members.map(partLine)).slice(0, MOST_GROUPS)
       : members.flatMap((cause) => [
           [findingLine(cause), whereIs(cause, acceptance)].filter(Boolean).join(". "),
           ...alsoLines(cause).map((line) => `${cause.node}, also: ${line}`),

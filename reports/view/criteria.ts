@@ -5,7 +5,7 @@ import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { isCurrent, type Standing } from "../../ladder/judge/cells.ts";
 import { EVENT_RULES } from "../../ladder/model/events.ts";
 import { NO_EVENT } from "../../ladder/model/measurement.ts";
-import type { Rule } from "../../ladder/model/rule.ts";
+import { measuredId, type Rule } from "../../ladder/model/rule.ts";
 import { DECLARED } from "../../ladder/probes/catalogue.ts";
 import { count, withUnit } from "../../ladder/wording.ts";
 import { type Figures, type Range, widen } from "./checks.ts";
@@ -22,7 +22,7 @@ function rangeText({ low, high, texts }: Range, unit: string | undefined): strin
 
 /** An event leaves no check where it did not happen. It applied if its source was read for a result that counts. */
 function wasWatchedFor(rule: Rule, { cells }: Standing, { history }: Acceptance): boolean {
-  const { probe, occasional } = DECLARED.get(rule.differenceOf ?? rule.id) ?? {};
+  const { probe, occasional } = DECLARED.get(measuredId(rule)) ?? {};
   const wasRead = (node: string): boolean => !!probe && !!history.timeline.of(node).last?.probes.includes(probe.name);
   return rule.kind === "event" && !!occasional && [...cells].some(([node, cell]) => isCurrent(cell) && wasRead(node));
 }

@@ -7,7 +7,7 @@ import { outstanding, waiverStandings } from "../../ladder/judge/outlook.ts";
 import { suggestedLines } from "../../ladder/judge/suggestions.ts";
 import { some } from "../../ladder/wording.ts";
 import { editLines } from "../edits.ts";
-import { findingLine, groupFindings } from "../finding-groups.ts";
+import { findingLine, groupFindings, partLine } from "../finding-groups.ts";
 import { notTested } from "../not-tested.ts";
 import { capped, shortened } from "./marks.ts";
 
@@ -25,7 +25,7 @@ export interface Exception {
 function failuresText(checks: Check[]): string {
   return groupFindings(checks.map((check) => ({ ...check, waiver: undefined, remedy: "" })))
     .map(({ heading, members }) => {
-      const lines = distinct(members.map((check) => findingLine({ ...check, node: null })));
+      const lines = distinct(members.map(partLine));
       return `${heading}, ${some(lines, 2).replaceAll("), ", "); ")}`;
     })
     .join(". ");

@@ -122,8 +122,8 @@ function countsOf(acceptance: Acceptance, tally: Tally, items: Item[]): object[]
     return { ordered, accepted: accepted.has(node.name) ? fitted : 0 };
   });
   const total = (kind: "ordered" | "accepted"): number => gpus.reduce((sum, own) => sum + own[kind], 0);
-  const done = repairsOf(acceptance).flatMap(({ node, gate, now, isBlamed }) =>
-    now.startsWith("passed") ? `${gate} ${isBlamed && node}` : [],
+  const done = repairsOf(acceptance).flatMap(({ node, gate, mendedIn, isBlamed }) =>
+    mendedIn ? `${gate} ${isBlamed && node}` : [],
   );
   return Object.entries({
     "nodes ordered": plan.nodes.length,

@@ -2,6 +2,7 @@
 
 import type { Check } from "../../ladder/judge/check.ts";
 import { CORRUPTION, TOOL_FAULT } from "../../ladder/model/events.ts";
+import { measuredId } from "../../ladder/model/rule.ts";
 import { GPU_LOST } from "../../ladder/probes/smi-failures.ts";
 
 export interface Action {
@@ -61,13 +62,9 @@ const ACTIONS = new Map(BY_RULE.flatMap(([action, ids]) => ids.split(" ").map((i
 
 export const CHECKS_WITH_ACTIONS: string[] = [...ACTIONS.keys(), ...Object.keys(BY_VALUE)];
 
-function measuredId({ rule }: Check): string {
-  return rule.differenceOf ?? rule.id;
-}
-
 /** Whether it is about a rail's cable or its module, and not its adapter. */
 export function isOfTheModule(check: Check): boolean {
-  const id = measuredId(check);
+  const id = measuredId(check.rule);
   return (
     ([CABLE, MOVE].includes(ACTIONS.get(id) as Action) && check.observed !== "missing") || id.startsWith("module.")
   );
@@ -100,7 +97,7 @@ function firstStep({ remedy, rule }: Check): Action {
 }
 
 export function actionFor(check: Check): Action {
-  const id = measuredId(check);
+  const id = measuredId(check.rule);
   if (check.observed === null) return firstStep(check);
   // A finding with a remedy of its own has found that the rule's does not apply.
   const usual = check.remedy.includes(check.rule.remedy) ? ACTIONS.get(id) : undefined;

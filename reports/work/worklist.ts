@@ -10,7 +10,7 @@ import { isDeliberate } from "../../ladder/model/kind.ts";
 import { subjectKey } from "../../ladder/model/subject.ts";
 import { some } from "../../ladder/wording.ts";
 import { noteCommand, runCommand } from "../commands.ts";
-import { findingLine } from "../finding-groups.ts";
+import { partLine } from "../finding-groups.ts";
 import { type Action, actionFor, escalated } from "./actions.ts";
 import { type CableEnds, Cabling } from "./cables.ts";
 import { type AssetPart, assetOf, partsOf, placeText } from "./parts.ts";
@@ -134,7 +134,7 @@ class Worklist {
       gate,
       check,
       title,
-      found: causes.map((one) => findingLine({ ...one, node: null })),
+      found: causes.map(partLine),
       remedy,
       verify: this.proofOf(tasks),
     };
