@@ -1,9 +1,10 @@
+import { existsSync } from "node:fs";
 import { InputError } from "../ladder/input-error.ts";
 import { activeNodes } from "../ladder/inventory/plan.ts";
 import { withContext } from "../ladder/remote/kubernetes/kubectl.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { examine } from "../ladder/setup/doctor.ts";
-import { roleManifest, userOf } from "../ladder/setup/kubernetes-access.ts";
+import { planWithoutInventory, roleManifest, userOf } from "../ladder/setup/kubernetes-access.ts";
 import { count } from "../ladder/wording.ts";
 import { findBrowser, GET_A_BROWSER } from "../reports/browser.ts";
 import { printProblems } from "./summary.ts";
@@ -16,16 +17,22 @@ interface DoctorFlags {
   json?: boolean;
 }
 
+async function printRole(io: Io, { inventory, role, json }: DoctorFlags): Promise<number> {
+  const isBeforeInit = inventory === "inventory.yaml" && !existsSync(inventory);
+  const plan = await (isBeforeInit ? planWithoutInventory() : withContext(loadInventory(inventory).plan));
+  if (!plan.kubernetes) throw new InputError(`--role: ${inventory} does not use Kubernetes`);
+  const user = typeof role === "string" ? role : await userOf(plan);
+  if (!user) throw new InputError("--role: the API server does not tell who you are. Name the user, as `--role USER`.");
+  const manifest = roleManifest(plan, user);
+  if (json) printJson(io, { role: manifest });
+  else new Terminal(io.stdout).line(manifest.trimEnd());
+  return EXIT.passed;
+}
+
 export async function doctor(io: Io, flags: DoctorFlags): Promise<number> {
+  if (flags.role) return printRole(io, flags);
   const plan = await withContext(loadInventory(flags.inventory).plan);
-  const user = typeof flags.role === "string" ? flags.role : undefined;
-  const role = plan.kubernetes && roleManifest(plan, user ?? (await userOf(plan)));
-  if (flags.role) {
-    if (!role) throw new InputError(`--role: ${flags.inventory} does not use Kubernetes`);
-    if (flags.json) printJson(io, { role });
-    else new Terminal(io.stdout).line(role.trimEnd());
-    return EXIT.passed;
-  }
+  const role = plan.kubernetes && roleManifest(plan, await userOf(plan));
   const browser = findBrowser()
     ? []
     : [{ topic: "browser", nodes: "", what: "none was found, so reports will have no PDF", fix: `${GET_A_BROWSER}.` }];

@@ -5,9 +5,11 @@ import { groupBy } from "../collections.ts";
 import { loadImageOf, type Plan } from "../inventory/plan.ts";
 import type { KubernetesSettings } from "../inventory/schema.ts";
 import type { Place } from "../remote/batch-script.ts";
-import { Kubectl, KubernetesError } from "../remote/kubernetes/kubectl.ts";
+import { Kubectl, KubernetesError, withContext } from "../remote/kubernetes/kubectl.ts";
 import { listOf, podManifest } from "../remote/kubernetes/manifests.ts";
 import { titleOf } from "../remote/kubernetes/pod.ts";
+import { hasComputeDomains } from "../remote/kubernetes/pods.ts";
+import { loadInventory } from "../run/load-inventory.ts";
 import type { Problem } from "./problem.ts";
 
 interface Right {
@@ -38,7 +40,7 @@ function rightsOf(plan: Plan): Right[] {
 const RBAC = "rbac.authorization.k8s.io";
 
 /** The namespace and the least rights that a run needs, for `kubectl apply`. */
-export function roleManifest(plan: Plan, user: string): string {
+export function roleManifest(plan: Plan, user = "YOUR-USER"): string {
   const { namespace } = plan.kubernetes as KubernetesSettings;
   const granted = (kind: string, metadata: { name: string; namespace?: string }, rights: Right[]): object[] => [
     {
@@ -65,8 +67,21 @@ export function roleManifest(plan: Plan, user: string): string {
 }
 
 /** The name that the API server knows this login by. A server before 1.28 cannot tell. */
-export function userOf(plan: Plan): Promise<string> {
-  return new Kubectl(plan).call(["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"]).catch(() => "USER");
+export function userOf(plan: Plan): Promise<string | undefined> {
+  return new Kubectl(plan)
+    .call(["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"])
+    .catch(() => undefined);
+}
+
+/** For the Role before there is an inventory: the current context, the usual namespace, and NVL72 if the cluster may have it. */
+export async function planWithoutInventory(): Promise<Plan> {
+  const planOf = (profile: string): Promise<Plan> => {
+    const kubernetes = { hostImage: "any", loadImage: "any" };
+    const text = stringify({ cluster: "any", profile, nodes: ["any"], transport: "kubernetes", kubernetes });
+    return withContext(loadInventory("inventory.yaml", text).plan);
+  };
+  const plain = await planOf("hgx-h100");
+  return (await hasComputeDomains(new Kubectl(plain)).catch(() => false)) ? planOf("gb200-nvl72") : plain;
 }
 
 const CREATE = ["create", "--validate=false", "-f", "-"];

@@ -54,7 +54,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   });
 
   test("the guide takes a healthy cluster through every gate to a PDF, under that Role and with no sshd", async () => {
-    await kube.grant();
+    kube.admin("delete --ignore-not-found namespace/gpu-ladder clusterrolebinding/gpu-ladder-nodes-gpu-ladder");
     kube.admin("label node --all --overwrite nvidia.com/gpu.present=true");
     kube.admin("label node node01 --overwrite topology.example.com/rack=A07");
     kube.admin("label node node02 --overwrite topology.example.com/rack=A08");
