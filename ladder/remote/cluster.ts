@@ -112,7 +112,7 @@ export class Cluster {
     this.carried = Object.fromEntries(sources.map(([name, value]) => [carrierOf(name), value]));
     const inherited = Object.entries(env).filter(([name]) => INHERITED.includes(name));
     this.here = localTransport(Object.fromEntries(inherited), seconds);
-    this.pods = plan.kubernetes && new Pods(plan);
+    this.pods = plan.kubernetes && new Pods(plan, (text) => onlooker.notice?.(text));
     this.transport = {
       local: () => this.here,
       ssh: () => sshTransport(plan.ssh, seconds),

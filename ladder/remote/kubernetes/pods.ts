@@ -19,6 +19,8 @@ import { hasLeft, PodStates } from "./pod-states.ts";
 const FRESH_MS = 1000;
 const RECENT_MS = 60_000;
 
+const SLOW_START_MS = 30_000;
+
 /** A pod's own deadline only stands behind the lease. A pod that reaches it is replaced. */
 const POD_SECONDS = 24 * 3600;
 
@@ -41,8 +43,12 @@ export class Pods {
   private readonly folders = new Map<string, string>();
   private readonly domains = new Map<Owner, Promise<string | undefined>>();
   private made = 0;
+  private hasTold = false;
 
-  constructor(private readonly plan: Plan) {
+  constructor(
+    private readonly plan: Plan,
+    private readonly notice: (text: string) => void,
+  ) {
     this.kubectl = new Kubectl(plan);
     this.creator = new Creator(this.kubectl);
     this.lease = new Lease(this.kubectl, this.creator);
@@ -66,17 +72,21 @@ export class Pods {
       made.catch(() => before),
     );
     const pod = await made;
-    await untilRunning(this.kubectl, this.states, pod.name, titleOf(place));
+    const slow = setTimeout(() => this.tellOfSlowStart(), SLOW_START_MS).unref();
+    await untilRunning(this.kubectl, this.states, pod.name, titleOf(place)).finally(() => clearTimeout(slow));
     return pod;
   }
 
-  /** A kubelet that has just restarted offers none of its devices until their plugins are back, so that is waited for. */
+  /** A kubelet that has just restarted is not Ready, and then offers no device until its plugins are back. That is waited for. */
   async offer(name: string): Promise<Offer> {
     for (const since = Date.now(); ; await sleep(2 * FRESH_MS)) {
-      const node = await this.readyNode(name, FRESH_MS);
+      const node = await this.nodes.find(name, FRESH_MS);
       const offer = offerOf(node, node.resources);
       const isAway = [offer.gpus, ...offer.rdma].some((one) => !one.offered && one.name in node.allocatable);
-      if (!isAway || this.kubectl.isClosing || Date.now() - since > this.kubectl.reconnectMs) return offer;
+      const mayWait = !this.kubectl.isClosing && Date.now() - since < this.kubectl.reconnectMs;
+      if (mayWait && (isAway || node.whyNotReady)) continue;
+      if (node.whyNotReady) throw new KubernetesError(node.whyNotReady, CHECK_KUBELET);
+      return offer;
     }
   }
 
@@ -85,6 +95,13 @@ export class Pods {
     // The API server deletes one pod after the other.
     this.kubectl.close(3000 + 50 * this.made);
     return this.lease.end();
+  }
+
+  private tellOfSlowStart(): void {
+    const { startDeadline } = this.kubectl.settings;
+    if (!this.hasTold)
+      this.notice(`Waiting for pods to start, for up to ${startDeadline}. An image's first pull can take minutes.`);
+    this.hasTold = true;
   }
 
   private async readyNode(name: string, mostAgeMs: number): Promise<ListedNode> {
