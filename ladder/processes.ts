@@ -16,6 +16,12 @@ export function lifeOf(pid: number): string | null {
   return state === "Z" ? null : (fields[18] ?? "alive");
 }
 
+/** `life` is what `lifeOf` gave while it ran. Where /proc hides other users' processes, only their ids can be told. */
+export function hasEnded(pid: number, life: string | undefined): boolean {
+  const now = lifeOf(pid);
+  return now !== life && now !== "alive";
+}
+
 /** Where this process's id means this process. Containers may share a host name, and not their ids. */
 function here(): string {
   const ofLinux = existsSync("/proc/self/ns/pid")
@@ -32,5 +38,5 @@ export function ownProcess(): string {
 /** Whether that name is of a process that ran here and has ended. Of one that ran elsewhere, nothing can be told. */
 export function isDeadHere(name: string): boolean {
   const [where, pid, life] = name.split("-");
-  return where === here() && lifeOf(Number(pid)) !== life;
+  return where === here() && hasEnded(Number(pid), life);
 }

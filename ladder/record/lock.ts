@@ -2,7 +2,7 @@ import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { InputError } from "../input-error.ts";
-import { lifeOf } from "../processes.ts";
+import { hasEnded, lifeOf } from "../processes.ts";
 
 const HERE = encodeURIComponent(hostname());
 
@@ -24,7 +24,7 @@ export function locksIn(folder: string): Lock[] {
     const [, pid, life, host] = /^lock-(\d+)-(\w+)-(.*)$/.exec(name) ?? [];
     if (!pid) return [];
     const isHere = host === HERE;
-    return { name, pid: Number(pid), host: isHere ? undefined : host, isDead: isHere && lifeOf(Number(pid)) !== life };
+    return { name, pid: Number(pid), host: isHere ? undefined : host, isDead: isHere && hasEnded(Number(pid), life) };
   });
 }
 

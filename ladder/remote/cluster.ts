@@ -151,6 +151,8 @@ export class Cluster {
    */
   async run(name: string, commands: Command[], options: RunOptions = {}): Promise<Evidence[]> {
     const [[host, own] = [this.host(name), []], ...others] = groupBy(commands, ({ place }) => this.host(name, place));
+    const { pods } = this;
+    if (pods) await untilAborted(options.signal, () => pods.sweep(name));
     const first = this.runAt(host, own, options);
     const rest = others.map(async ([other, its]) => {
       const guard = own[0]?.guard ? (await first)[0] : undefined;

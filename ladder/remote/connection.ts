@@ -27,10 +27,10 @@ export interface Shell {
   end(how: "clean" | "finished" | "unfinished"): void;
 }
 
-/** What a scheduler would give a job on a node. */
+/** What a scheduler would give a job on a node. Null is for a resource that the node does not know. */
 export interface Offer {
-  gpus: { name: string; offered: number };
-  rdma: { name: string; offered: number; needed: number }[];
+  gpus: { name: string; offered: number | null };
+  rdma: { name: string; offered: number | null; needed: number }[];
 }
 
 /** A login on one host, or a pod on it. */

@@ -115,7 +115,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     await kube.offer("node02", { "rdma/ib": null });
     expect(findingsOf((await kube.run({}, "--keep-going")).json)).toEqual([
       ["node01", "gpu.allocatable", "fail", 7],
-      ["node02", "rail.allocatable", "fail", "0 of 1"],
+      ["node02", "rail.allocatable", "fail", "missing"],
     ]);
   });
 
@@ -300,6 +300,60 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     await until(() => hasRun("node01", "nvidia-smi") && kube.podOn("node02", "image"));
     kube.admin(`delete ${kind} shed`);
     expect((await run.done).json).toMatchObject({ asked: "pass", findings: [] });
+  });
+
+  test("an API server that restarts costs nothing", async () => {
+    const goOn = holdUp("node02", "tools/deviceQuery");
+    const run = kube.startRun({}, "--gate", "device-query");
+    await until(() => hasRun("node02", "deviceQuery"));
+    kube.restartApiServer();
+    goOn();
+    expect((await run.done).json).toMatchObject({ asked: "pass", findings: [] });
+  });
+
+  test("corruption is not blamed on a node for losing its pod", async () => {
+    kube.setFaults(["wrong-values@node01"]);
+    // The ranks of node02 outstay the table.
+    const model = fileOf("node02", "nccl");
+    writeFileSync(
+      model,
+      `trap 'until [ -e ${fileOf("node02", "go-on")} ]; do sleep 0.1; done' EXIT\n${readFileSync(model, "utf8")}`,
+    );
+    const run = kube.startRun({}, "--gate", "nccl-2node");
+    await until(() => kube.nodes.node01.sh("grep -rls 'Out of bounds' /proc/[0-9]*/root/dev/shm/ladder/*/out || :"));
+    kube.admin(`delete pod ${kube.podOn("node02", "load")}`);
+    writeFileSync(fileOf("node02", "go-on"), "");
+    const { code, json } = await run.done;
+    const blamed = json.findings.filter(({ check }) => check === "data.corruption").map(({ node }) => node);
+    expect([code, blamed.length > 0, blamed.includes("node02")]).toEqual([1, true, false]);
+  });
+
+  test("a node whose pods die in a restart under load fails recheck in the same run", async () => {
+    holdUp("node02", "tools/bandwidthTest");
+    const run = kube.startRun({}, "--gate", "bandwidth");
+    await until(() => hasRun("node02", "bandwidthTest"));
+    kube.stopKubelet("node02");
+    kube.nodes.node02.sh(
+      "for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks kill -a -s KILL $task; done",
+    );
+    writeFileSync(fileOf("node02", "root/proc/sys/kernel/random/boot_id"), "after-the-restart\n");
+    await kube.startKubelet("node02");
+    const { code, json } = await run.done;
+    expect([code, statuses(json, "node01").bandwidth]).toEqual([1, "pass"]);
+    expect(findingsOf(json)).toContainEqual(["node02", "new.boot", "fail", expect.anything()]);
+  });
+
+  test("a controller that slept past its lease says so, and closes its windows with new pods", async () => {
+    holdUp("node02", "tools/bandwidthTest");
+    const run = kube.startRun({ deadlines: { reconnect: "1s" } }, "--gate", "bandwidth", "--nodes", "node02");
+    await until(() => hasRun("node02", "bandwidthTest"));
+    run.child.kill("SIGSTOP");
+    await until(() => !kube.objects().length, 90).finally(() => run.child.kill("SIGCONT"));
+    const { json } = await run.done;
+    expect([findingsOf(json), statuses(json, "node02").recheck]).toEqual([
+      [errorOn("node02", /the run's Job/)],
+      "pass",
+    ]);
   });
 
   const underLoad = async (changes) => {

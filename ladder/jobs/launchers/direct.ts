@@ -1,9 +1,10 @@
 // For programs that need no MPI: each host's script is started the way any command is. So it ends with its connection.
 
+import { runsAsTenant } from "../../inventory/plan.ts";
 import type { Measurement } from "../../model/measurement.ts";
-import { forEach, type NodeAccess, runOn, troublesOn, unreachedSheet } from "../../probes/run-on.ts";
+import { forEach, type NodeAccess, runOn, troublesOn } from "../../probes/run-on.ts";
 import { Sheet } from "../../probes/sheet.ts";
-import type { Target } from "../../probes/target.ts";
+import { query, type Target } from "../../probes/target.ts";
 import type { Command } from "../../remote/batch-script.ts";
 import type { Scripts } from "../workload.ts";
 import { type Collector, type Launcher, neverStarted, type Order, type RunningJob, runningWhile } from "./launcher.ts";
@@ -28,18 +29,19 @@ async function collect(
   return { sheet, output: ran && { ran, named: [], whyNotLaunched: () => [] } };
 }
 
-function reachLoad({ cluster, stop }: NodeAccess, { name }: Target): Promise<Measurement[]> {
-  return cluster.connect(name, { signal: stop, place: "load" }).then(
-    () => [],
-    (error) => unreachedSheet(error).measurements,
-  );
+async function reachLoad(access: NodeAccess, host: Target): Promise<Measurement[]> {
+  const sheet = await runOn(access, host, [{ ...query(host, "load", ":"), place: "load" }], access.stop);
+  if (sheet.evidence.length) sheet.read("load", () => {});
+  return sheet.measurements;
 }
 
 export function directLauncher(access: NodeAccess): Launcher<Scripts> {
   return {
     async start(order) {
-      // A host waits only so long for its peer.
-      const troubles = await troublesOn(access, order.hosts, (host) => reachLoad(access, host));
+      // A host waits only so long for its peer, and a tenant's pod may take longer to answer.
+      const troubles = await troublesOn(access, runsAsTenant(access.plan) ? order.hosts : [], (host) =>
+        reachLoad(access, host),
+      );
       if (troubles.length) return neverStarted(troubles);
       return runningWhile(
         access.stop,

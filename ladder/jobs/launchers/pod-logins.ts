@@ -4,8 +4,11 @@ import { generateKeyPairSync } from "node:crypto";
 import { cached } from "../../collections.ts";
 import type { KubernetesSettings } from "../../inventory/schema.ts";
 import type { Measurement } from "../../model/measurement.ts";
-import { type NodeAccess, runOn, unreachedSheet } from "../../probes/run-on.ts";
+import { type NodeAccess, unreachedSheet } from "../../probes/run-on.ts";
+import { Sheet } from "../../probes/sheet.ts";
 import { query, type Target, tool } from "../../probes/target.ts";
+import { toolsEnv } from "../../probes/tools.ts";
+import type { Command } from "../../remote/batch-script.ts";
 import type { Cluster } from "../../remote/cluster.ts";
 import type { Connection } from "../../remote/connection.ts";
 import { POD_FOLDER } from "../../remote/kubernetes/manifests.ts";
@@ -20,7 +23,7 @@ export const POD_SSH = `${FOLDER}/ssh`;
  * The one key is also each pod's host key, so both ends know the other. A login gets none of the image's variables, and
  * its libraries are found by them, so they are kept in a file. sshd turns away an account that the image has locked.
  */
-function sshdScript(host: Target, key: string): string {
+function sshdScript(host: Target): string {
   const { port } = host.plan.kubernetes as KubernetesSettings;
   const server = [
     `Port ${port}`,
@@ -38,7 +41,8 @@ function sshdScript(host: Target, key: string): string {
 [ ! -s pid ] || exit 0
 ! grep -qs '^root:!' /etc/shadow || sed -i 's/^root:![^:]*:/root:*:/' /etc/shadow
 ssh=$(command -v ssh) || { echo "ssh: not found" >&2; exit 127; }
-(umask 077; printf %s ${quote(key)} >key) && ssh-keygen -y -f key >key.pub || exit
+(umask 077; printf %s "$LADDER_KEY" >key) && ssh-keygen -y -f key >key.pub || exit
+unset LADDER_KEY
 sed 's/^/ladder /' key.pub >known
 printf '#!/bin/sh\\nexec %s ${client} "$@"\\n' "$ssh" >ssh && chmod +x ssh
 (unset PWD OLDPWD; export -p) >env
@@ -59,15 +63,17 @@ function newKey(): string {
 const ADVICE =
   "The load image needs OpenSSH's server and client. If the port is taken on the host, set kubernetes.port.";
 
-/** Starts the host's load pod and its sshd, unless they run. Returns what kept it from that. The command holds the key, so it is not kept. */
+/** Starts the host's load pod and its sshd, unless they run. Returns what kept it from that. */
 export async function allowLogins(access: NodeAccess, host: Target): Promise<Measurement[]> {
   const { cluster, stop } = access;
   try {
     const pod = await cluster.connect(host.name, { signal: stop, place: "load" });
     if (READY.has(pod)) return [];
-    const script = sshdScript(host, cached(KEYS, cluster, newKey));
-    const sheet = await runOn(access, host, [{ ...query(host, "sshd", script), place: "load" }], stop);
-    if (sheet.evidence.length) sheet.read("sshd", () => {});
+    // Any user of the node can read a command's words, and only root its variables.
+    const env = { ...toolsEnv(host.facts.toolsFolder), LADDER_KEY: cached(KEYS, cluster, newKey) };
+    const command: Command = { ...query(host, "sshd", sshdScript(host)), place: "load" };
+    const sheet = new Sheet(await cluster.run(host.name, [command], { signal: stop, env }));
+    sheet.read("sshd", () => {});
     if (!sheet.measurements.length) READY.add(pod);
     return sheet.measurements.map((one) => ({
       ...one,

@@ -1,5 +1,5 @@
 import { durationSeconds } from "../../inventory/duration.ts";
-import { CORRUPTION } from "../../model/events.ts";
+import { CORRUPTION, TOOL_ERROR } from "../../model/events.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { type NodeAccess, unreachedSheet, wasInterrupted } from "../../probes/run-on.ts";
 import type { Target } from "../../probes/target.ts";
@@ -47,12 +47,15 @@ export async function runJob(
   if (!output) return access.stop.aborted ? undefined : sheet.measurements;
   measure(sheet, output);
   const measurements = sheet.measurements.map((one) => ({ ...one, from: one.from ?? output.ran.name }));
-  if (access.closing.aborted || wasInterrupted(sheet, access.stop))
-    return sheet.has(CORRUPTION) ? measurements : undefined;
   // When a host's ranks are taken away, the others fail in ways that look like faults of their own.
   const losses = hosts.flatMap(({ name }, at) => {
     const loss = watches[at]?.();
     return loss ? unreachedSheet(loss).measurements.map((one) => ({ ...one, node: name })) : [];
   });
-  return losses.length ? [...losses, ...measurements.filter(({ id }) => id === CORRUPTION)] : measurements;
+  // Corruption goes to the hosts that its job accuses, and trouble in reaching a host is no such accusation.
+  const isKept = ({ id, node }: Measurement): boolean =>
+    losses.length ? id === CORRUPTION : id !== TOOL_ERROR || !node;
+  if (sheet.has(CORRUPTION)) return measurements.filter(isKept);
+  if (access.closing.aborted || wasInterrupted(sheet, access.stop)) return undefined;
+  return losses.length ? losses : measurements;
 }

@@ -47,13 +47,9 @@ export function complaintsIn(stderr: string): string[] {
     );
 }
 
-const REFUSAL =
-  /^(Forbidden|NotFound|Invalid|BadRequest)\b| is (invalid|forbidden)|Unauthorized|logged in|x509:|getting credentials/;
-
-/** Whether trying again would only get the same answer. */
-export function isRefusal(complaint: string): boolean {
-  return REFUSAL.test(complaint);
-}
+const REFUSAL = /^(Forbidden|NotFound|Invalid|BadRequest)\b| is (invalid|forbidden)/;
+/** An API server that is starting says these to a login that it will soon know again, and a login plugin may be offline. */
+const OF_THE_LOGIN = /cannot \w+ resource|Unauthorized|logged in|x509:|getting credentials/;
 
 /** The plan with the context that its calls will name, so that a `use-context` in mid-run changes nothing. */
 export async function withContext(plan: Plan): Promise<Plan> {
@@ -89,6 +85,8 @@ export class Kubectl {
   private readonly env: NodeJS.ProcessEnv;
   private readonly running = new Set<Channel>();
   private hasAnswered = false;
+  /** Set once a command has run in a pod, which proves the login and its rights. */
+  isUnderWay = false;
 
   /** The plan has been through `withContext`. */
   constructor(plan: Plan) {
@@ -131,10 +129,15 @@ export class Kubectl {
     });
   }
 
+  /** Whether trying again would only get the same answer. */
+  isRefusal(complaint: string): boolean {
+    return OF_THE_LOGIN.test(complaint) ? !this.isUnderWay : REFUSAL.test(complaint);
+  }
+
   /** Waits for the next try, unless there should be none. A server that never answered is not waited for. */
   async mayTryAgain(complaint: string, tries: number, since: number): Promise<boolean> {
     const isAwaited = this.hasAnswered && Date.now() < (this.closedBy ?? since + this.reconnectMs);
-    if (isRefusal(complaint) || (tries > 0 && !isAwaited)) return false;
+    if (this.isRefusal(complaint) || (tries > 0 && !isAwaited)) return false;
     await sleep(pauseMs(tries));
     return true;
   }

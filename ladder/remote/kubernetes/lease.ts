@@ -20,11 +20,17 @@ const MOST_WAIT_MS = 10_000;
 
 const RENEWALS_PER_LEASE = 8;
 
+export function hasRunOut({ goodUntil = 0 }: Owner): boolean {
+  return Date.now() > goodUntil;
+}
+
 export class Lease {
   readonly run = randomBytes(5).toString("hex");
   /** Set once the run has asked for one. */
   hasComputeDomain = false;
   private current?: Promise<Owner>;
+  private held?: Owner;
+  private clearing?: Promise<void>;
   private jobs = 0;
   private timer?: NodeJS.Timeout;
   /** It outlasts any outage that the run would wait for. */
@@ -37,13 +43,33 @@ export class Lease {
     this.seconds = Math.ceil((2 * kubectl.reconnectMs) / 1000) + 15;
   }
 
-  /** Takes the lease, if the run holds none. Rejects with a KubernetesError. */
+  /** Takes the lease, if the run holds none or it ran out, as when this machine slept. Rejects with a KubernetesError. */
   owner(): Promise<Owner> {
+    if (this.held && hasRunOut(this.held)) [this.current, this.held] = [undefined, undefined];
     this.current ??= this.take().catch((error: Error) => {
       this.current = undefined;
       throw error;
     });
     return this.current;
+  }
+
+  /** Deletes the runs that were killed on this machine, or whose lease has run out. One that may be alive is left alone. */
+  clearDeadRuns(): Promise<void> {
+    const fields = [
+      `.metadata.labels.${RUN_LABEL}`,
+      `.metadata.annotations.${CONTROLLER_NOTE}`,
+      '.status.conditions[?(@.type=="Failed")].status',
+    ];
+    this.clearing ??= this.kubectl
+      .list(["jobs", `--selector=${OURS}`], fields)
+      .then(async (jobs) => {
+        for (const [run = "", controller = "", isOver] of jobs)
+          if (/^\w+$/.test(run) && run !== this.run && (isOver || isDeadHere(controller)))
+            await this.remove(run, false);
+      })
+      // What is left ends by itself. If the cause lasts, this run's own first call meets it too, and names it.
+      .catch(() => {});
+    return this.clearing;
   }
 
   /** Deletes all that the run created. The Job goes first, so Kubernetes finishes the work if this is cut short. */
@@ -60,34 +86,29 @@ export class Lease {
     const takenAt = Date.now();
     await this.creator.create(leaseManifest(name, run, ownProcess(), this.seconds));
     const uid = await kubectl.call(["get", "job", name, "-o", "jsonpath={.metadata.uid}"]);
-    this.renewLater(name, takenAt);
-    return { run, job: { name, uid } };
+    this.held = { run, job: { name, uid }, goodUntil: takenAt + this.seconds * 1000 };
+    this.renewLater(this.held, takenAt);
+    return this.held;
   }
 
-  private renewLater(name: string, takenAt: number): void {
+  private renewLater(owner: Owner, takenAt: number): void {
     const renew = async (): Promise<void> => {
+      if (hasRunOut(owner)) return;
       const activeDeadlineSeconds = Math.ceil((Date.now() - takenAt) / 1000) + this.seconds;
       const patch = JSON.stringify({ spec: { activeDeadlineSeconds } });
-      const { said } = await this.kubectl.once(["patch", "job", name, "--type=merge", "-p", patch]);
-      // It ran out, as when this machine slept. The next pod takes a new one.
-      if (said.some((line) => line.startsWith("NotFound"))) this.current = undefined;
-      else this.renewLater(name, takenAt);
+      const { ok, said } = await this.kubectl.once([
+        "patch",
+        "job",
+        owner.job?.name ?? "",
+        "--type=merge",
+        "-p",
+        patch,
+      ]);
+      if (ok) owner.goodUntil = takenAt + activeDeadlineSeconds * 1000;
+      else if (said.some((line) => line.startsWith("NotFound"))) owner.goodUntil = 0;
+      this.renewLater(owner, takenAt);
     };
     if (!this.kubectl.isClosing) this.timer = setTimeout(renew, (this.seconds * 1000) / RENEWALS_PER_LEASE).unref();
-  }
-
-  /** Those that were killed on this machine, or whose lease has run out. A run that may be alive is left alone. */
-  private async clearDeadRuns(): Promise<void> {
-    const fields = [
-      `.metadata.labels.${RUN_LABEL}`,
-      `.metadata.annotations.${CONTROLLER_NOTE}`,
-      '.status.conditions[?(@.type=="Failed")].status',
-    ];
-    for (const [run = "", controller = "", hasRunOut] of await this.kubectl.list(
-      ["jobs", `--selector=${OURS}`],
-      fields,
-    ))
-      if (/^\w+$/.test(run) && run !== this.run && (hasRunOut || isDeadHere(controller))) await this.remove(run, false);
   }
 
   private async remove(run: string, hasComputeDomain: boolean): Promise<void> {

@@ -31,6 +31,8 @@ export function listOf(items: object[]): string {
 export interface Owner {
   run: string;
   job?: { name: string; uid: string };
+  /** When the Job ends, unless its deadline is moved. */
+  goodUntil?: number;
 }
 
 function metadata(name: string, { run, job }: Owner, labels: object = {}): Manifest["metadata"] {

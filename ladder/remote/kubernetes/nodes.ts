@@ -107,8 +107,15 @@ export function usualResources(nodes: KubeNode[]): Record<string, string> {
 
 export function offerOf({ allocatable }: KubeNode, resources: Record<string, string>): Offer {
   const devices = Object.entries(resources).filter(([name]) => isNetworkResource(name));
+  const offered = (name: string): number | null => (name in allocatable ? countOf(allocatable[name]) : null);
   return {
-    gpus: { name: GPU_RESOURCE, offered: countOf(allocatable[GPU_RESOURCE]) },
-    rdma: devices.map(([name, needed]) => ({ name, needed: countOf(needed), offered: countOf(allocatable[name]) })),
+    gpus: { name: GPU_RESOURCE, offered: offered(GPU_RESOURCE) },
+    rdma: devices.map(([name, needed]) => ({ name, needed: countOf(needed), offered: offered(name) })),
   };
+}
+
+/** A kubelet that has just restarted is not Ready, and then offers no device until its plugins are back. */
+export function isRestarting(node: ListedNode): boolean {
+  const { gpus, rdma } = offerOf(node, node.resources);
+  return !!node.whyNotReady || [gpus, ...rdma].some(({ offered }) => offered === 0);
 }

@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Channel, Shell, ShellListener } from "../connection.ts";
 import { complaintsIn, type Kubectl, type KubernetesError, pauseMs } from "./kubectl.ts";
-import { dropScript, type Relay, RelayReader, relayScript } from "./relay-script.ts";
+import { type Relay, RelayReader, relayScript } from "./relay-script.ts";
 
 /** What a batch needs of the pod that it runs in. */
 export interface ShellPod {
@@ -11,6 +11,8 @@ export interface ShellPod {
   setUp: string;
   /** Batches whose files the next exec may remove. */
   done: Set<string>;
+  /** Ends a batch that may still run, now or when the pod is next reached. */
+  abandon(batch: string): void;
   /** Starts `sh -s` there. The caller holds a turn. */
   exec(): Promise<Channel>;
   /** Why the pod is gone. */
@@ -66,18 +68,8 @@ export class PodShell implements Shell {
     this.listener = undefined;
     this.leave();
     if (!this.relay.turn) return;
-    this.pod.done.add(this.relay.batch);
-    if (how === "unfinished") void this.kubectl.execs(() => this.drop());
-  }
-
-  private async drop(): Promise<void> {
-    if (this.kubectl.isClosing || this.pod.loss()) return;
-    const channel = await this.pod.exec();
-    const timer = setTimeout(channel.close, this.kubectl.connectMs);
-    for (const stream of [channel.stdout, channel.stderr]) stream.resume();
-    channel.stdin.end(`${dropScript([this.relay.batch])}; exit\n`);
-    await channel.closed;
-    clearTimeout(timer);
+    if (how === "unfinished") this.pod.abandon(this.relay.batch);
+    else this.pod.done.add(this.relay.batch);
   }
 
   private async follow(): Promise<KubernetesError | undefined> {

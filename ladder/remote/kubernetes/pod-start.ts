@@ -2,7 +2,7 @@
 
 import { durationSeconds } from "../../inventory/duration.ts";
 import { elapsed } from "../../wording.ts";
-import { CHECK_ACCESS, isRefusal, type Kubectl, KubernetesError } from "./kubectl.ts";
+import { CHECK_ACCESS, type Kubectl, KubernetesError } from "./kubectl.ts";
 import { CHECK_KUBELET } from "./nodes.ts";
 import { type PodState, type PodStates, whyGone, worded } from "./pod-states.ts";
 
@@ -13,7 +13,7 @@ const READ_EVENTS =
 
 export function adviceOnLoss(reason: string): string {
   if (/^(OutOf|UnexpectedAdmissionError)/.test(reason)) return FREE_THE_NODE;
-  if (/^(StartError|Error)\b/.test(reason))
+  if (/^StartError|\(exit 12[67]\)$/.test(reason))
     return "Check that the image has a shell, and the node's container runtime.";
   return "Find out what ended it, such as a drain, a full disk or a restart of the node. Then run again.";
 }
@@ -68,7 +68,11 @@ export async function untilRunning(kubectl: Kubectl, states: PodStates, pod: str
     if (gone) throw new KubernetesError(`the ${title} did not start: ${gone}`, adviceOnLoss(gone));
     if (state.status.containerStatuses?.[0]?.state?.running) return;
     const { words, advice, mostMs } = states.problem
-      ? { words: states.problem, advice: CHECK_ACCESS, mostMs: isRefusal(states.problem) ? 0 : kubectl.reconnectMs }
+      ? {
+          words: states.problem,
+          advice: CHECK_ACCESS,
+          mostMs: kubectl.isRefusal(states.problem) ? 0 : kubectl.reconnectMs,
+        }
       : hindranceOf(state, kubectl);
     const kind = `${advice} ${mostMs}`;
     since.set(kind, since.get(kind) ?? Date.now());

@@ -10,7 +10,7 @@ import { Creator } from "./creator.ts";
 import { Kubectl, KubernetesError } from "./kubectl.ts";
 import { Lease } from "./lease.ts";
 import { COMPUTE_DOMAIN_API, computeDomainManifest, type Owner, type PodOrder, podManifest } from "./manifests.ts";
-import { CHECK_KUBELET, GPU_RESOURCE, type ListedNode, NodeList, offerOf } from "./nodes.ts";
+import { CHECK_KUBELET, GPU_RESOURCE, isRestarting, type ListedNode, NodeList, offerOf } from "./nodes.ts";
 import { Pod, titleOf } from "./pod.ts";
 import { untilRunning } from "./pod-start.ts";
 import { hasLeft, PodStates } from "./pod-states.ts";
@@ -40,6 +40,7 @@ export class Pods {
   private readonly planned: Map<string, PlanNode>;
   /** By place and node: the pod that is there or on its way. */
   private readonly pods = new Map<string, Promise<Pod | undefined>>();
+  private readonly loadPods = new Map<string, Pod>();
   private readonly folders = new Map<string, string>();
   private readonly domains = new Map<Owner, Promise<string | undefined>>();
   private made = 0;
@@ -63,7 +64,33 @@ export class Pods {
   }
 
   /** Rejects with a KubernetesError. */
-  async connect(node: string, place: Place): Promise<Connection> {
+  connect(node: string, place: Place): Promise<Connection> {
+    return this.start(node, place).catch(async (error: unknown) => {
+      const wasTooEarly = place === "load" && isRestarting(await this.nodes.find(node, FRESH_MS));
+      return wasTooEarly && !isRestarting(await this.settled(node)) ? this.start(node, place) : Promise.reject(error);
+    });
+  }
+
+  async offer(name: string): Promise<Offer> {
+    const node = await this.settled(name);
+    if (node.whyNotReady) throw new KubernetesError(node.whyNotReady, CHECK_KUBELET);
+    return offerOf(node, node.resources);
+  }
+
+  /** Ends the load that a dead run or a broken connection left on this node, lest it be taken for someone's job. */
+  async sweep(node: string): Promise<void> {
+    await this.lease.clearDeadRuns();
+    await this.loadPods.get(node)?.sweep();
+  }
+
+  /** Rejects with a KubernetesError if something may be left. */
+  close(): Promise<void> {
+    // The API server deletes one pod after the other.
+    this.kubectl.close(3000 + 50 * this.made);
+    return this.lease.end();
+  }
+
+  private async start(node: string, place: Place): Promise<Pod> {
     const key = `${place} ${node}`;
     const before = this.pods.get(key) ?? Promise.resolve(undefined);
     const made = before.then((last) => (last?.alive() ? last : this.replace(last, node, place)));
@@ -72,29 +99,18 @@ export class Pods {
       made.catch(() => before),
     );
     const pod = await made;
+    if (place === "load") this.loadPods.set(node, pod);
     const slow = setTimeout(() => this.tellOfSlowStart(), SLOW_START_MS).unref();
     await untilRunning(this.kubectl, this.states, pod.name, titleOf(place)).finally(() => clearTimeout(slow));
     return pod;
   }
 
-  /** A kubelet that has just restarted is not Ready, and then offers no device until its plugins are back. That is waited for. */
-  async offer(name: string): Promise<Offer> {
+  /** The node once its kubelet and its device plugins are back, or once they have been waited for. */
+  private async settled(name: string): Promise<ListedNode> {
     for (const since = Date.now(); ; await sleep(2 * FRESH_MS)) {
       const node = await this.nodes.find(name, FRESH_MS);
-      const offer = offerOf(node, node.resources);
-      const isAway = [offer.gpus, ...offer.rdma].some((one) => !one.offered && one.name in node.allocatable);
-      const mayWait = !this.kubectl.isClosing && Date.now() - since < this.kubectl.reconnectMs;
-      if (mayWait && (isAway || node.whyNotReady)) continue;
-      if (node.whyNotReady) throw new KubernetesError(node.whyNotReady, CHECK_KUBELET);
-      return offer;
+      if (!isRestarting(node) || this.kubectl.isClosing || Date.now() - since > this.kubectl.reconnectMs) return node;
     }
-  }
-
-  /** Rejects with a KubernetesError if something may be left. */
-  close(): Promise<void> {
-    // The API server deletes one pod after the other.
-    this.kubectl.close(3000 + 50 * this.made);
-    return this.lease.end();
   }
 
   private tellOfSlowStart(): void {
@@ -135,7 +151,7 @@ export class Pods {
         () => undefined,
       );
     await this.creator.create(podManifest(order, owner, kubectl.settings));
-    return new Pod(order.name, place, { kubectl, states, whyNotReady, usesDcgm: !!(plan.dcgm || plan.soak) });
+    return new Pod(order.name, place, { kubectl, states, whyNotReady, owner, usesDcgm: !!(plan.dcgm || plan.soak) });
   }
 
   /** Its name, where the cluster has them. One serves all racks: NVIDIA's driver keeps each NVLink domain apart. */

@@ -1,6 +1,7 @@
 // What one `kubectl exec` runs. A batch runs on its own in the pod and writes to files, and an exec only relays them.
 // So an exec may break or be ended, and the next goes on where it stopped.
 
+import { GRACE_SECONDS } from "../batch-script.ts";
 import { quote, quoteAll } from "../shell.ts";
 import { POD_FOLDER } from "./manifests.ts";
 
@@ -23,9 +24,20 @@ function stopLine(batch: string): string {
   return `[ ! -p ${batch}/life ] || echo 1<>${batch}/life`;
 }
 
-/** Ends these batches, if they still run, and removes their files. */
-export function dropScript(batches: string[]): string {
-  return [`cd ${POD_FOLDER} || exit ${UNFIT}`, ...batches.map(stopLine), `rm -rf ${quoteAll(batches)}`].join("\n");
+export const ENDED = "ladder: ended";
+
+/** Ends these batches and waits for that, as long as a command has to heed TERM. */
+export function endScript(batches: string[]): string {
+  return `{
+cd ${POD_FOLDER} || exit
+${batches.map(stopLine).join("\n")}
+tries=0
+for batch in ${quoteAll(batches)}; do
+  while [ -d $batch ] && [ ! -e $batch/over ] && [ $((tries += 1)) -lt ${(GRACE_SECONDS + 1) * 10} ]; do sleep 0.1; done
+done
+rm -rf ${quoteAll(batches)}; echo ${ENDED}; exit
+} </dev/null
+`;
 }
 
 /**
@@ -40,7 +52,8 @@ export function relayScript({ batch, script, turn, offsets, stop }: Relay, setUp
   { { cd || cd /; sh ${folder}/script <&8 8<&- >>${folder}/out 2>>${folder}/err; : >${folder}/over; } >/dev/null 2>&1 & } 8<>${batch}/life
 fi`;
   return `{
-${dropScript(done)}
+cd ${POD_FOLDER} || exit ${UNFIT}
+rm -rf ${quoteAll(done)}
 ${script === undefined ? "" : start}
 ${stop ? stopLine(batch) : ""}
 cd ${batch} && echo ${turn} >turn || exit ${UNFIT}

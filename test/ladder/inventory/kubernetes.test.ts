@@ -1,4 +1,9 @@
 import { afterEach, expect, test, vi } from "vitest";
+import { offer } from "../../../ladder/probes/offer.ts";
+import { parseWith } from "../../../ladder/probes/probe.ts";
+import { Sheet } from "../../../ladder/probes/sheet.ts";
+import { unsent } from "../../../ladder/remote/batch.ts";
+import { KubernetesError } from "../../../ladder/remote/kubernetes/kubectl.ts";
 import { offerOf, usualResources } from "../../../ladder/remote/kubernetes/nodes.ts";
 import { loadInventory } from "../../../ladder/run/load-inventory.ts";
 import { ladder, saved, scratch } from "../../support/cli.ts";
@@ -37,7 +42,7 @@ test.each([
   [
     { "rdma/storage": "1" },
     { "example.com/nic": "8", memory: "64Gi", "nvidia.com/gpu": "8" },
-    [["example.com/nic", 8, 0]],
+    [["example.com/nic", 8, null]],
   ],
 ])("of %j, with the resources %j, a load pod needs and is offered %j", (allocatable, resources, due) => {
   const { rdma } = offerOf({ allocatable }, resources ?? usualResources([{ allocatable }]));
@@ -58,4 +63,10 @@ test("a dry run needs no kubectl, and a run without one says so before it makes 
   const words = ["run", "-i", saved("inventory.yaml", SMALLEST + IN_PODS), "--out", `${scratch()}/out`];
   expect(await ladder(...words, "--dry-run")).toMatchObject({ code: 0, stdout: expect.stringContaining("mpirun") });
   expect(await ladder(...words)).toMatchObject({ code: 2, stderr: expect.stringContaining("kubectl is not on PATH") });
+});
+
+test("a scheduler that could not be asked leaves its reason, and no value", () => {
+  const sheet = new Sheet([unsent({ name: offer.name, script: "" }, new KubernetesError("the node is not Ready"))]);
+  expect(parseWith(offer, sheet)).toBeUndefined();
+  expect(sheet.measurements).toMatchObject([{ id: "tool.error", value: "the node is not Ready" }]);
 });

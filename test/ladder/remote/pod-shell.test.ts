@@ -9,7 +9,7 @@ import { runBatch } from "../../../ladder/remote/batch.ts";
 import { KubernetesError } from "../../../ladder/remote/kubernetes/kubectl.ts";
 import { POD_FOLDER } from "../../../ladder/remote/kubernetes/manifests.ts";
 import { PodShell } from "../../../ladder/remote/kubernetes/pod-shell.ts";
-import { RelayReader } from "../../../ladder/remote/kubernetes/relay-script.ts";
+import { endScript, RelayReader } from "../../../ladder/remote/kubernetes/relay-script.ts";
 import { openProcess } from "../../../ladder/remote/local.ts";
 import { isAlive, scratch, until } from "../../support/cli.ts";
 
@@ -22,6 +22,9 @@ function localPod({ slots = 8, cutAfter = () => Number.POSITIVE_INFINITY, mostBr
     setUp: ":",
     done: new Set(),
     loss() {},
+    async abandon(batch) {
+      (await pod.exec()).stdin.end(endScript([batch]));
+    },
     answered() {},
     broke: async (complaint) => (++counts.breaks > mostBreaks ? new KubernetesError(complaint) : undefined),
     async exec() {

@@ -35,12 +35,13 @@ plugins:
 END
 
 etcd --data-dir etcd --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 >etcd.log 2>&1 &
-kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=$address --advertise-address=$address \
+# One that is killed starts again.
+until kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=$address --advertise-address=$address \
   --tls-cert-file=cert.pem --tls-private-key-file=key.pem --token-auth-file=tokens.csv --authorization-mode=RBAC \
   --kubelet-client-certificate=cert.pem --kubelet-client-key=key.pem --kubelet-preferred-address-types=InternalIP \
   --service-account-key-file=key.pem --service-account-signing-key-file=key.pem --service-account-issuer=bench \
   --service-cluster-ip-range=198.19.0.0/24 --allow-privileged --admission-control-config-file=admission.yaml \
-  --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxsize=2000 "$@" >apiserver.log 2>&1 &
+  --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxsize=2000 "$@" >>apiserver.log 2>&1 || [ $? != 137 ]; do :; done &
 until kubectl --kubeconfig=admin.conf get --raw /readyz >/dev/null 2>&1; do
   kill -0 $! || { tail apiserver.log >&2; exit 1; }
   sleep 0.25

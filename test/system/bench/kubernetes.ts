@@ -149,12 +149,8 @@ export async function startKubernetes() {
     CGROUPS: CGROUPS.join(" "),
   };
   const script = (name) => ["sh", join(import.meta.dirname, name)];
-  const head = [
-    "nsenter",
-    "-n",
-    "-t",
-    String(await hold([...OWN_PROCESSES, ...script("control-plane.sh"), folder], env)),
-  ];
+  const controlPlane = await hold([...OWN_PROCESSES, ...script("control-plane.sh"), folder], env);
+  const head = ["nsenter", "-n", "-t", String(controlPlane)];
   const sync = ([program, ...words], input) =>
     execFileSync(program, words, { env, input, encoding: "utf8", stdio: "pipe" });
   /** As the cluster's administrator. */
@@ -289,6 +285,10 @@ export async function startKubernetes() {
         ssh: { identityFile: key.path, knownHosts: join(folder, "known"), hostKeys: "accept-new", config: "none" },
         nodes: hardware.nodes.map((model) => ({ name: model.name, address: addressOf(model) })),
       };
+    },
+    restartApiServer() {
+      const [first] = readFileSync(`/proc/${controlPlane}/task/${controlPlane}/children`, "utf8").split(" ");
+      sync(["nsenter", "-t", first, "-m", "-p", "pkill", "-KILL", "-x", "kube-apiserver"]);
     },
     stopKubelet(name) {
       writeFileSync(join(nodes[name].own, "stopped"), "");
