@@ -19,7 +19,8 @@ follows from missing a limit.
 - "No limit known" makes the check unjudged until the inventory gives one under \`thresholds\`.
 - A side fact that cannot be read is unjudged; any other is an error.
 - Bare-metal checks do not apply with \`virtual: true\`.
-- Checks of the load image and of allocatable resources apply only [where load runs in pods](kubernetes.md).`;
+- [Where load runs in pods](kubernetes.md), the checks of the load image and of allocatable resources apply, and
+  \`nccl.settings\` does not.`;
 
 /** Everything optional is turned on, so that every check shows. */
 const { launcher, kubernetes } = loadInventory(
@@ -33,6 +34,8 @@ const POLICY = {
   cables: [],
   nccl: { ...DEFAULT_POLICY.nccl, collectives: [...COLLECTIVES] },
 };
+
+const ON_HOSTS = { ...POLICY, launcher: undefined };
 
 function describe({ id, title, side, bareMetal, severity, peers }: Rule): string {
   const notes = [
@@ -65,7 +68,7 @@ function checksPage(): string {
   const across = (rules: (spec: (typeof specs)[number]) => Rule[]): string =>
     table(specs.flatMap((spec) => rules(spec).map((rule) => ({ profile: spec.profile, rule }))));
   const section = (gate: Gate): string =>
-    `## ${gate.id}: ${gate.title}\n\n${across((spec) => rulesOf(gate, spec, POLICY).slice(EVENT_RULES.length))}`;
+    `## ${gate.id}: ${gate.title}\n\n${across((spec) => [POLICY, ON_HOSTS].flatMap((policy) => rulesOf(gate, spec, policy).slice(EVENT_RULES.length)))}`;
   return `${[INTRODUCTION, `## At every gate\n\n${across(() => EVENT_RULES)}`, ...SHIPPED_GATES.map(section)].join("\n\n")}\n`;
 }
 

@@ -167,7 +167,7 @@ export const firmware: ReadingGate = {
     },
     {
       id: "nccl.settings",
-      limit: agreed(undefined),
+      limit: loadImageOf(policy) ? null : agreed(undefined),
       remedy: "Make /etc/nccl.conf, ~/.nccl.conf and the login environment the same as on the other nodes.",
     },
     {

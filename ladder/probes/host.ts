@@ -2,6 +2,7 @@ import { type Files, firstLine, matchPaths, parseFiles } from "../../parsers/fil
 import { parseBmcVersion } from "../../parsers/ipmitool.ts";
 import { capture, lines, Unreadable, unreadable } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
+import { loadImageOf } from "../inventory/plan.ts";
 import { partAt } from "../model/subject.ts";
 import { event, type Getter, identity, isBareMetal, type Probe, type ReadNode, setting } from "./probe.ts";
 
@@ -69,8 +70,9 @@ function ofEachNvswitch(pattern: RegExp): Getter<Files> {
 
 const software = { area: "software" } as const;
 
-/** What the inventory's `env` adds to a command's environment is no setting of the node. */
-function ownNcclSettings({ facts, plan }: ReadNode): string {
+/** What the inventory's `env` adds to a command's environment is no setting of the node, and neither are a load image's. */
+function ownNcclSettings({ facts, plan }: ReadNode): string | undefined {
+  if (loadImageOf(plan)) return undefined;
   return facts.ncclSettings.filter((line) => !Object.hasOwn(plan.env, line.split("=")[0] ?? "")).join(" ") || "none";
 }
 

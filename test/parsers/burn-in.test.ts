@@ -111,7 +111,7 @@ else for (const row of [${samples}]) console.log(asked.split(",").map((name) => 
     (seconds) => `date -d @${Math.ceil(now / 1000) + seconds}`,
   );
   const date = `date() { if [ -z "$begun" ]; then begun=1; command ${stamps[0]} "$@"; else command ${stamps[1]} "$@"; fi; }`;
-  const script = withTelemetry({ facts: { tools: { "nvidia-smi": { path: smi } } } }, "wait $sampler", 60);
+  const script = withTelemetry({ plan: {}, facts: { tools: { "nvidia-smi": { path: smi } } } }, "wait $sampler", 60);
   return readTelemetry(execFileSync("sh", ["-c", `exec 2>&1; ${date}\n${script}`], { encoding: "utf8" }));
 }
 

@@ -32,6 +32,11 @@ export async function finishJob<What>(
   return job.collect(collector);
 }
 
+/** Corruption goes to the hosts that its job accuses. So beside it, an error only mentions its host. */
+function withoutBlame(one: Measurement): Measurement {
+  return one.id === TOOL_ERROR && one.node ? { ...one, node: undefined, part: one.node, subject: undefined } : one;
+}
+
 /** Runs one job and measures it. A job that was interrupted gives nothing, unless it showed corruption. */
 export async function runJob(
   access: NodeAccess,
@@ -52,10 +57,7 @@ export async function runJob(
     const loss = watches[at]?.();
     return loss ? unreachedSheet(loss).measurements.map((one) => ({ ...one, node: name })) : [];
   });
-  // Corruption goes to the hosts that its job accuses, and trouble in reaching a host is no such accusation.
-  const isKept = ({ id, node }: Measurement): boolean =>
-    losses.length ? id === CORRUPTION : id !== TOOL_ERROR || !node;
-  if (sheet.has(CORRUPTION)) return measurements.filter(isKept);
-  if (access.closing.aborted || wasInterrupted(sheet, access.stop)) return undefined;
-  return losses.length ? losses : measurements;
+  const kept = losses.length ? [...losses, ...measurements.filter(({ id }) => id === CORRUPTION)] : measurements;
+  if (sheet.has(CORRUPTION)) return kept.map(withoutBlame);
+  return access.closing.aborted || wasInterrupted(sheet, access.stop) ? undefined : kept;
 }

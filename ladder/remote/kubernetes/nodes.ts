@@ -100,9 +100,13 @@ export function usualResources(nodes: KubeNode[]): Record<string, string> {
     .flatMap((name) => {
       const counts = nodes.map(({ allocatable }) => (name in allocatable ? countOf(allocatable[name]) : -1));
       const count = counts.sort((a, b) => a - b)[Math.floor(nodes.length / 2)] ?? -1;
-      return count < 0 ? [] : [[name, String(SHARED_RDMA.test(name) ? 1 : count || 1)]];
+      return count < 0 ? [] : { name, count };
     });
-  return Object.fromEntries(usual);
+  // A kubelet keeps the name of a plugin that was removed, at 0.
+  const inUse = usual.filter(({ name }) => nodes.some(({ allocatable }) => countOf(allocatable[name])));
+  return Object.fromEntries(
+    (inUse.length ? inUse : usual).map(({ name, count }) => [name, String(SHARED_RDMA.test(name) ? 1 : count || 1)]),
+  );
 }
 
 export function offerOf({ allocatable }: KubeNode, resources: Record<string, string>): Offer {

@@ -41,6 +41,7 @@ export class Pods {
   /** By place and node: the pod that is there or on its way. */
   private readonly pods = new Map<string, Promise<Pod | undefined>>();
   private readonly loadPods = new Map<string, Pod>();
+  private readonly awaySince = new Map<string, number>();
   private readonly folders = new Map<string, string>();
   private readonly domains = new Map<Owner, Promise<string | undefined>>();
   private made = 0;
@@ -105,10 +106,12 @@ export class Pods {
     return pod;
   }
 
-  /** The node once its kubelet and its device plugins are back, or once they have been waited for. */
+  /** The node once its kubelet and its device plugins are back. They are waited for once in each outage. */
   private async settled(name: string): Promise<ListedNode> {
-    for (const since = Date.now(); ; await sleep(2 * FRESH_MS)) {
+    for (; ; await sleep(2 * FRESH_MS)) {
       const node = await this.nodes.find(name, FRESH_MS);
+      const since = cached(this.awaySince, name, Date.now);
+      if (!isRestarting(node)) this.awaySince.delete(name);
       if (!isRestarting(node) || this.kubectl.isClosing || Date.now() - since > this.kubectl.reconnectMs) return node;
     }
   }

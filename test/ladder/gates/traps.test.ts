@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { firmware } from "../../../ladder/gates/firmware.ts";
-import { plainSpec } from "../../../ladder/inventory/specs.ts";
+import { DEFAULT_POLICY, plainSpec } from "../../../ladder/inventory/specs.ts";
 import { NCCL_CAUSES } from "../../../ladder/jobs/nccl/causes.ts";
 import { cablingRules } from "../../../ladder/rules/cabling.ts";
 import { everyCheck, site, statuses } from "../../support/cli.ts";
@@ -464,7 +464,7 @@ test.each([
   ["Critical, Absent", "warn"],
   ["Warning, Enabled", "warn"],
 ])("a part that the BMC calls %s is a %s", (value, met) => {
-  const { limit } = firmware.rules(plainSpec("hgx-h100")).find(({ id }) => id === "redfish.health");
+  const { limit } = firmware.rules(plainSpec("hgx-h100"), DEFAULT_POLICY).find(({ id }) => id === "redfish.health");
   expect(limit.judge({ value })).toMatchObject({ met });
 });
 

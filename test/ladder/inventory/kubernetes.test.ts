@@ -39,6 +39,7 @@ test.each([
   [{ "rdma/shared_a": "1k", cpu: "96", "hugepages-2Mi": "0" }, undefined, [["rdma/shared_a", 1, 1000]]],
   [{ "vpc.amazonaws.com/efa": "32", "nvidia.com/mig-1g.10gb": "7" }, undefined, [["vpc.amazonaws.com/efa", 32, 32]]],
   [{ "nvidia.com/hostdev": "0", "nvidia.com/gpu.shared": "8" }, undefined, [["nvidia.com/hostdev", 1, 0]]],
+  [{ "rdma/removed": "0", "rdma/ib": "63" }, undefined, [["rdma/ib", 1, 63]]],
   [
     { "rdma/storage": "1" },
     { "example.com/nic": "8", memory: "64Gi", "nvidia.com/gpu": "8" },

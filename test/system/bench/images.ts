@@ -50,6 +50,7 @@ export function loadImage(folder, name, standIns, { cuda, nccl, hasDriver = true
     "PATH=/opt/bench/bin:/usr/bin:/usr/sbin",
     "LADDER_ROOT=/run/sim/node/root",
     "LD_LIBRARY_PATH=/opt/bench/lib",
+    `NCCL_VERSION=${nccl}-1`,
   ];
   return pack(folder, name, { Env }, (place) => {
     for (const link of ["bin", "lib", "lib64", "sbin"]) symlinkSync(`usr/${link}`, place(link));
