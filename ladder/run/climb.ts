@@ -18,7 +18,7 @@ import { NOT_INSTALLED } from "../probes/sheet.ts";
 import type { Target } from "../probes/target.ts";
 import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
-import { missingTools, type Taken } from "./measurer.ts";
+import { missingTools, type Taken, THE_LOAD_IMAGE } from "./measurer.ts";
 import { eachAlone, type TimeLeft } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { type Means, Session } from "./session.ts";
@@ -158,10 +158,16 @@ class Climb {
       const read = this.targets(this.dueAt(gate).filter((node) => !session.whyUnread(node)));
       return { gate, lacking: read.filter((target) => missingTools(gate, target).length) };
     });
+    const withoutImage = new Set<string>();
     const needs = new Map<string, string[]>();
     for (const { gate, lacking } of found) {
       if (!lacking[0]) continue;
-      for (const target of lacking) session.store(gate, target, { measurements: missingTools(gate, target), ms: 0 });
+      // An image that cannot be had is one error, at the first gate that needs it.
+      for (const target of lacking.filter(({ name }) => !withoutImage.has(name))) {
+        const measurements = missingTools(gate, target);
+        session.store(gate, target, { measurements, ms: 0 });
+        if (measurements[0]?.part === THE_LOAD_IMAGE) withoutImage.add(target.name);
+      }
       const nodes = lacking.map(({ name }) => name);
       this.lacking.set(gate.id, nodes);
       const { part, value } = missingTools(gate, lacking[0])[0] ?? {};

@@ -211,7 +211,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     const changes = { kubernetes: { loadImage }, ...IMPATIENT };
     const reason = /stays Pending: (ErrImagePull|ImagePullBackOff): .*only-on-one/;
     expect(await doctor(changes)).toMatchObject([{ nodes: "node02", what: expect.stringMatching(reason) }]);
-    const { code, json } = await kube.run(changes, "--gate", "firmware,nvidia-smi,bandwidth", "--keep-going");
+    const { code, json } = await kube.run(changes, "--gate", "firmware,nvidia-smi,bandwidth,p2p", "--keep-going");
     const stoppers = findingsOf(json).filter(([, , outcome]) => outcome !== "unjudged");
     expect([code, stoppers]).toEqual([3, [errorOn("node02", reason)]]);
     expect([statuses(json, "node01").bandwidth, statuses(json, "node02")["nvidia-smi"]]).toEqual(["pass", "pass"]);

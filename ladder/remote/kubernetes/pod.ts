@@ -14,7 +14,7 @@ import { type PodStates, whyGone } from "./pod-states.ts";
 import { ENDED, endScript } from "./relay-script.ts";
 
 export function titleOf(place: Place): string {
-  return { host: "host pod", image: "pod of the load image", load: "load pod" }[place];
+  return `${place} pod`;
 }
 
 interface Surroundings {
