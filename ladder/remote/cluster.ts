@@ -146,7 +146,7 @@ export class Cluster {
   }
 
   /**
-   * Runs commands in one round trip to each place that they name. Connecting is retried; a command never is. It rejects
+   * Runs commands in one round trip to each place that they name. Connecting is retried; a command that was seen to begin never is. It rejects
    * with a ConnectError if the first command's place cannot be reached, and for another place the evidence says so.
    */
   async run(name: string, commands: Command[], options: RunOptions = {}): Promise<Evidence[]> {
@@ -198,7 +198,7 @@ export class Cluster {
       const runOver = (connection: Connection): Promise<Evidence[]> =>
         withSession(() => runBatch(connection, commands, { ...options, env }));
       const first = await connect();
-      // That a node's restart took its pod is known only once the node is back. No command had begun.
+      // That a node's restart took its pod is known only once the node is back. No command was seen to begin.
       return await runOver(first).catch(async (error: unknown) =>
         first.loss?.() ? runOver(await connect()) : Promise.reject(error),
       );

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { BIN, everyCheck, gatesThatAre, ROOT, start, statuses, until } from "../support/cli.ts";
@@ -31,6 +32,8 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     writeFileSync(path, `until [ -e ${sign} ]; do sleep 0.1; done\n${readFileSync(path, "utf8")}`);
     return () => writeFileSync(sign, "");
   };
+  /** A command whose start the controller has not seen is started anew in another pod, so that news is given time. */
+  const untilHeld = (node, tool) => until(() => hasRun(node, tool)).then(() => sleep(2000));
   const findingsOf = ({ findings }) =>
     findings.map(({ node, check, outcome, observed }) => [node, check, outcome, observed]);
   const errorOn = (node, words) => [node, "tool.error", "error", expect.stringMatching(words)];
@@ -180,7 +183,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     const goOn = holdUp("node01", "tools/deviceQuery");
     const siteChecks = [{ id: "pinned", after: "device-query", command }];
     const run = kube.startRun({ siteChecks }, "--gate", "device-query,pinned");
-    await until(() => hasRun("node01", "deviceQuery"));
+    await untilHeld("node01", "deviceQuery");
     const { spec, metadata } = JSON.parse(kube.admin(`get pod ${kube.podOn("node01", "load")} -o json`));
     kube.restartDriver();
     goOn();
@@ -223,7 +226,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   ])("an eviction in %s is that node's error, and no fault", async (gate, file, tool) => {
     holdUp("node02", file);
     const run = kube.startRun({}, "--gate", gate);
-    await until(() => hasRun("node02", tool));
+    await untilHeld("node02", tool);
     const name = kube.podOn("node02", "load");
     const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name } };
     kube.admin(`create --raw /api/v1/namespaces/gpu-ladder/pods/${name}/eviction -f -`, eviction);
@@ -236,7 +239,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("a kubelet that restarts costs nothing, and runs no command twice", async () => {
     const goOn = holdUp("node02", "tools/deviceQuery");
     const run = kube.startRun({}, "--gate", "device-query");
-    await until(() => hasRun("node02", "deviceQuery"));
+    await untilHeld("node02", "deviceQuery");
     kube.stopKubelet("node02");
     goOn();
     await kube.startKubelet("node02");
@@ -247,7 +250,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("a kubelet that stays away is that node's error: under a command, and for a pod that stays Pending", async () => {
     holdUp("node02", "tools/deviceQuery");
     const run = kube.startRun(IMPATIENT, "--gate", "device-query");
-    await until(() => hasRun("node02", "deviceQuery"));
+    await untilHeld("node02", "deviceQuery");
     kube.stopKubelet("node02");
     const cut = await run.done;
     const pending = await kube.run(IMPATIENT, "--gate", "firmware");
@@ -306,7 +309,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("an API server that restarts costs nothing", async () => {
     const goOn = holdUp("node02", "tools/deviceQuery");
     const run = kube.startRun({}, "--gate", "device-query");
-    await until(() => hasRun("node02", "deviceQuery"));
+    await untilHeld("node02", "deviceQuery");
     kube.restartApiServer();
     goOn();
     expect((await run.done).json).toMatchObject({ asked: "pass", findings: [] });
@@ -332,7 +335,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("a node whose pods die in a restart under load fails recheck in the same run", async () => {
     holdUp("node02", "tools/bandwidthTest");
     const run = kube.startRun({}, "--gate", "bandwidth");
-    await until(() => hasRun("node02", "bandwidthTest"));
+    await untilHeld("node02", "bandwidthTest");
     kube.stopKubelet("node02");
     kube.nodes.node02.sh(
       "for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks kill -a -s KILL $task; done",
@@ -347,7 +350,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   test("a controller that slept past its lease says so, and closes its windows with new pods", async () => {
     holdUp("node02", "tools/bandwidthTest");
     const run = kube.startRun({ deadlines: { reconnect: "1s" } }, "--gate", "bandwidth", "--nodes", "node02");
-    await until(() => hasRun("node02", "bandwidthTest"));
+    await untilHeld("node02", "bandwidthTest");
     run.child.kill("SIGSTOP");
     await until(() => !kube.objects().length, 90).finally(() => run.child.kill("SIGCONT"));
     const { json } = await run.done;
@@ -360,7 +363,7 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
   const underLoad = async (changes) => {
     holdUp("node02", "nccl");
     const run = kube.startRun(changes, "--gate", "nccl-2node");
-    await until(() => hasRun("node02", "all_reduce_perf"));
+    await untilHeld("node02", "all_reduce_perf");
     return run;
   };
 
