@@ -4,7 +4,7 @@ import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { causesOf } from "../ladder/judge/causes.ts";
 import { compare as compareSnapshots, faultsBesideSpeeds, snapshotOf } from "../ladder/judge/compare.ts";
 import { readRecord } from "../ladder/record/read.ts";
-import { findingJson } from "../reports/exports/json.ts";
+import { findingJson } from "../reports/exports/finding.ts";
 import { printCauses } from "./findings.ts";
 import { printComparison } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";

@@ -2,17 +2,20 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Document, isSeq, parseDocument, visit } from "yaml";
-import { orderOf, startCluster } from "../fixtures/cluster.ts";
+import { deadlinesFor, orderOf, startCluster } from "../fixtures/cluster.ts";
 import { FAULTS, type Injection, ROCE } from "../fixtures/faults.ts";
-import { nodeNames } from "../fixtures/hardware.ts";
+import { buildFleet, nodeNames } from "../fixtures/hardware.ts";
 import { PLATFORMS } from "../fixtures/platforms.ts";
+import { isOfTheDesign } from "../fixtures/upgrades.ts";
 import { without } from "../ladder/collections.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { expandHostlist, toHostlist } from "../ladder/inventory/hostlist.ts";
 import { readExactText } from "../ladder/inventory/read-text.ts";
 import { suggest } from "../ladder/inventory/yaml-file.ts";
+import { isAcceptance, refuseIfRollout } from "../ladder/record/read.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import { nearby } from "../reports/commands.ts";
+import { demoRollout, prepareRollout } from "./demo-rollout.ts";
 import { type RunFlags, run } from "./run.ts";
 import { EXIT, type Io, Terminal } from "./terminal.ts";
 
@@ -23,6 +26,8 @@ interface DemoFlags extends Omit<RunFlags, "inventory" | "out"> {
   fabric?: string;
   inject?: string[];
   serve?: boolean;
+  rollout?: boolean;
+  again?: string;
   faults?: boolean;
 }
 
@@ -71,7 +76,7 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
     earlier && String(earlier.get("cluster")).replace(/^demo-/, ""),
   ];
   const profile = flags.profile ?? earlierProfile ?? "hgx-h100";
-  const size = Number(flags.size ?? (isSeq(earlierNodes) ? earlierNodes.items.length : 8));
+  const size = Number(flags.size ?? (isSeq(earlierNodes) ? earlierNodes.items.length : flags.rollout ? 12 : 8));
   if (!Object.hasOwn(PLATFORMS, profile))
     throw new InputError(`--profile: "${profile}" is no profile; ${suggest(profile, Object.keys(PLATFORMS))}`);
   if (earlierProfile && earlierProfile !== profile)
@@ -87,19 +92,31 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
   const faults = (flags.inject ?? []).map((text) => parseInjection(text, nodeNames(size), fabric));
   const injections = fabric === "roce" ? [ROCE, ...faults] : faults;
 
+  if (flags.rollout && isAcceptance(out))
+    throw new InputError(`${out} holds a demo with no rollout. Use another --out.`);
+  if (!flags.serve && !flags.rollout) refuseIfRollout(out);
+
   if (flags.detach) return (await import("./detach.ts")).detach(io, { ...flags, out });
 
-  const cluster = await startCluster(profile, size, injections);
+  const design = flags.rollout ? injections.filter(isOfTheDesign) : injections;
+  const cluster = await startCluster(profile, size, design);
+  let stopUpgrades: (() => void) | undefined;
   try {
     const gates = { links: true, fabric: true, rdma: size <= MOST_NODES_WITH_RDMA };
-    const document = earlier ?? new Document({ ...orderOf(profile, injections), ...gates });
+    const document = earlier ?? new Document({ ...orderOf(profile, design), ...gates });
     for (const [key, value] of Object.entries(cluster.access)) {
       if (value === undefined) document.delete(key);
       else document.set(key, document.createNode(value));
     }
     visit(document.get("nodes") as Document, { Map: (_, entry) => void Object.assign(entry, { flow: true }) });
+    if (flags.rollout) {
+      document.set("deadlines", document.createNode(deadlinesFor(buildFleet(profile, size, injections))));
+      stopUpgrades = prepareRollout(cluster, document, { out, watch: flags.watch, profile, injections });
+    }
     mkdirSync(out, { recursive: true });
     writeFileSync(path, document.toString({ lineWidth: 0 }));
+    if (!flags.serve && flags.rollout)
+      return await demoRollout(io, { ...flags, inventory: path, out, command: undefined });
     if (!flags.serve) return await run(io, { ...flags, inventory: path, out, command: "demo" });
 
     writeFileSync(join(out, "ssh_config"), cluster.sshConfig);
@@ -108,9 +125,13 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
     terminal.line(
       `  ${quoteAll(["ladder", "init", toHostlist(nodeNames(size)), "--ssh-config", nearby(join(out, "ssh_config"))])}`,
     );
+    terminal.line(`  ${quoteAll(["ladder", "check", "-i", nearby(path)])}`);
+    if (flags.rollout)
+      terminal.line(`  ${quoteAll(["ladder", "rollout", "-i", nearby(path), "--out", nearby(join(out, "rollout"))])}`);
     if (!io.interrupt.aborted) await once(io.interrupt, "abort");
     return EXIT.passed;
   } finally {
+    stopUpgrades?.();
     cluster.stop();
   }
 }

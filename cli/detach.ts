@@ -10,13 +10,17 @@ import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 const PROGRAM = join(import.meta.dirname, "../bin/ladder.js");
 
 /** Starts the same command again in a session of its own, and returns once its run has begun or was refused. */
-export async function detach(io: Io, { out, json }: { out: string; json?: boolean }): Promise<number> {
+export async function detach(
+  io: Io,
+  { out, json }: { out: string; json?: boolean },
+  more: string[] = [],
+): Promise<number> {
   mkdirSync(out, { recursive: true });
   const log = join(out, "run.log");
   const output = openSync(log, "a");
   const earlier = fstatSync(output).size;
   const args = (io.args ?? []).filter((word) => word !== "--detach" && word !== "--json");
-  const child = spawn(process.execPath, [PROGRAM, ...args, "--out", out], {
+  const child = spawn(process.execPath, [PROGRAM, ...args, ...more, "--out", out], {
     detached: true,
     stdio: ["ignore", output, output],
   });

@@ -19,11 +19,12 @@ interface DoctorFlags {
 
 async function printRole(io: Io, { inventory, role, json }: DoctorFlags): Promise<number> {
   const isBeforeInit = inventory === "inventory.yaml" && !existsSync(inventory);
-  const plan = await (isBeforeInit ? planWithoutInventory() : withContext(loadInventory(inventory).plan));
+  const loaded = isBeforeInit ? undefined : loadInventory(inventory);
+  const plan = await (loaded ? withContext(loaded.plan) : planWithoutInventory());
   if (!plan.kubernetes) throw new InputError(`--role: ${inventory} does not use Kubernetes`);
   const user = typeof role === "string" ? role : await userOf(plan);
   if (!user) throw new InputError("--role: the API server does not tell who you are. Name the user, as `--role USER`.");
-  const manifest = roleManifest(plan, user);
+  const manifest = roleManifest(plan, user, loaded?.rollout);
   if (json) printJson(io, { role: manifest });
   else new Terminal(io.stdout).line(manifest.trimEnd());
   return EXIT.passed;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { runUnderWay } from "../ladder/record/live.ts";
-import { LiveLine } from "./progress.ts";
+import { LiveLine } from "./live-display.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Shows what the run in a folder prints, until it ends. Ctrl-C ends only the watching. */

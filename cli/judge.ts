@@ -5,7 +5,7 @@ import { suggest } from "../ladder/inventory/yaml-file.ts";
 import { judgeSaved } from "../ladder/judge/saved/judge-saved.ts";
 import { SAVED_TOOLS } from "../ladder/judge/saved/tools.ts";
 import { count } from "../ladder/wording.ts";
-import { findingJson } from "../reports/exports/json.ts";
+import { findingJson } from "../reports/exports/finding.ts";
 import { printFindings } from "./findings.ts";
 import { verdictWord } from "./summary.ts";
 import { exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";

@@ -37,6 +37,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
   const command = (usage: string, description: string, ...examples: string[]): Command =>
     withExamples(program.command(usage).description(description), ...examples);
   const inventory = ["-i, --inventory <file>", "the inventory", "inventory.yaml"] as const;
+  const again = ["--again <hostlist>", "upgrade these again: they failed, or their upgrade's end is unknown"] as const;
   const json = ["--json", "print one JSON document"] as const;
 
   const run = command(
@@ -50,6 +51,41 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
   withRunOptions(run.option(...inventory).option("--out <dir>", "the acceptance folder", "acceptance")).action(
     async (flags) => finish(await (await import("./run.ts")).run(io, flags)),
   );
+
+  command(
+    "check",
+    "are the nodes healthy now? No load, no lock and no record; one line for each fault",
+    "check",
+    "check --local --allow-unmeasured -i /etc/gpu-ladder/inventory.yaml",
+    "check --prometheus /var/lib/node_exporter/gpu-ladder.prom",
+  )
+    .option(...inventory)
+    .option("--nodes <hostlist>", "only these nodes")
+    .option("--local", "only this machine, with no login")
+    .option("--deadline <duration>", "the time for the whole check", "30s")
+    .option("--allow-unmeasured", "exit 0 where something could not be measured, unless a needed tool hung or crashed")
+    .option("--prometheus <file>", "also write a textfile for node_exporter")
+    .option(...json)
+    .action(async (flags) => finish(await (await import("./check.ts")).check(io, flags)));
+
+  command(
+    "rollout",
+    "upgrade the nodes batch by batch, as the inventory's `rollout` says; the same command carries on",
+    "rollout --baseline acceptance --dry-run",
+    "rollout --baseline acceptance --detach",
+    "rollout --baseline acceptance --again gpu017",
+  )
+    .option(...inventory)
+    .option("--baseline <dir>", "the acceptance from before; a node that it does not cover is measured first")
+    .option("--out <dir>", "the rollout's folder", "rollout")
+    .option("--nodes <hostlist>", "only these nodes")
+    .option(...again)
+    .option("--dry-run", "print the batches, the commands and an estimate of the time; contact no node")
+    .option("--yes", "do not ask")
+    .addOption(new Option("--detach", "go on in the background").conflicts("dryRun"))
+    .option("--no-pdf", "write the HTML report and the exports only")
+    .option("--json", "print one JSON document; progress goes to stderr")
+    .action(async (flags) => finish(await (await import("./rollout.ts")).rollout(io, flags)));
 
   command(
     "status <dir>",
@@ -217,13 +253,26 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     "demo --out demo --inject rail-down@node03",
     "demo --out demo --nodes node03 --note 'cable replaced'",
     "demo --out demo --serve",
+    "demo --rollout --inject firmware-regression@node07",
   )
     .option("--out <dir>", "the acceptance folder; the same one continues it (default: a new one in demo-runs)")
     .option("--profile <name>", "the platform (default: hgx-h100)")
-    .option("--size <nodes>", "how many nodes (default: 8)")
+    .option("--size <nodes>", "how many nodes (default: 8, or 12 with --rollout)")
     .option("--fabric <kind>", "infiniband (the default) or roce")
     .option("--inject <fault@nodes>", "a fault on a node, a hostlist or all (repeatable)", repeated)
     .option("--faults", "list the faults")
+    .addOption(
+      new Option("--rollout", "take a baseline, and roll out a new VBIOS; faults come with the upgrade").conflicts([
+        "gate",
+        "keepGoing",
+        "all",
+        "note",
+        "baseline",
+        "soak",
+      ]),
+    )
+    .addOption(new Option(...again).implies({ rollout: true }))
+    .addOption(new Option("--yes").hideHelp())
     .option("--serve", "only keep the cluster up, for trying the other commands");
   withRunOptions(demo).action(async (flags) => finish(await (await import("./demo.ts")).demo(io, flags)));
   return program;

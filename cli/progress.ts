@@ -1,19 +1,13 @@
-import { createLogUpdate } from "log-update";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Standing } from "../ladder/judge/cells.ts";
 import type { Check } from "../ladder/judge/check.ts";
-import type { Live } from "../ladder/record/live.ts";
 import type { Progress, TimeLeft } from "../ladder/run/progress.ts";
 import { count, elapsed } from "../ladder/wording.ts";
 import { shortened } from "../reports/view/marks.ts";
 import { printFindings } from "./findings.ts";
+import { LiveDisplay } from "./live-display.ts";
 import { gateLine } from "./summary.ts";
-import { plainText, type Span, type Terminal } from "./terminal.ts";
-
-/** A log gets a line at least every 30 s, with room for a busy moment. */
-const PLAIN_INTERVAL_MS = 25_000;
-const TELL_INTERVAL_MS = 1000;
-const MOST_LINES_TOLD = 200;
+import type { Span, Terminal } from "./terminal.ts";
 
 /** While items keep finishing, their pace tells the time left. After so long without one, only the deadline does. */
 const STALL_MS = 5000;
@@ -38,49 +32,17 @@ function timeLeft({ time, total, open, began, advanced }: Step, now: number): st
   return most > 0 ? `${elapsed(most)} to the deadline` : "past the deadline of one command";
 }
 
-/** A line that is redrawn on a terminal. In a log it is printed whenever nothing else has been for a while. */
-export class LiveLine {
-  private readonly redraw: ReturnType<typeof createLogUpdate> | undefined;
-  private said = Date.now();
-
-  constructor(private readonly terminal: Terminal) {
-    const { stream } = terminal;
-    this.redraw = stream.isTTY ? createLogUpdate(stream as NodeJS.WriteStream, { showCursor: true }) : undefined;
-  }
-
-  show(...spans: Span[]): void {
-    if (this.redraw) this.redraw(this.terminal.format(...spans));
-    else if (Date.now() - this.said >= PLAIN_INTERVAL_MS) this.line(...spans);
-  }
-
-  /** A line that stays, above it. */
-  line(...spans: Span[]): void {
-    this.clear();
-    this.said = Date.now();
-    this.terminal.line(...spans);
-  }
-
-  clear(): void {
-    this.redraw?.clear();
-  }
-}
-
-/** A line for each finished gate, and below them the step that is running. `tell` passes both on to other processes. */
-export class ProgressDisplay implements Progress {
+/** A line for each finished gate, and below them the step that is running. */
+export class ProgressDisplay extends LiveDisplay implements Progress {
   private step?: Step;
-  private logins = 0;
   private gateBegan = Date.now();
-  private told = 0;
-  private readonly live: Live = { attempt: 0, lines: [], printed: 0, now: "" };
-  private readonly output: LiveLine;
-  private readonly timer = setInterval(() => this.draw(), 200).unref();
 
   constructor(
     terminal: Terminal,
+    folder: string,
     private readonly cluster: string,
-    private readonly tell: (live: Live) => void,
   ) {
-    this.output = new LiveLine(terminal);
+    super(terminal, folder);
   }
 
   started(attempt: number, nodes: number): void {
@@ -118,38 +80,7 @@ export class ProgressDisplay implements Progress {
     this.line(["warn", `  ${text}`]);
   }
 
-  aside(login: Promise<unknown>): void {
-    this.logins++;
-    this.output.clear();
-    void Promise.allSettled([login]).then(() => this.logins--);
-  }
-
-  close(): void {
-    clearInterval(this.timer);
-    this.output.clear();
-    this.live.now = "  writing the report";
-    if (this.live.attempt) this.tell(this.live);
-  }
-
-  line(...spans: Span[]): void {
-    const { live } = this;
-    this.output.line(...spans);
-    live.lines = [...live.lines.slice(1 - MOST_LINES_TOLD), plainText(spans)];
-    // The first line says that the run has begun, which a command that detached it waits for.
-    if (++live.printed === 1) this.tell(live);
-  }
-
-  private draw(): void {
-    const now = Date.now();
-    const spans = this.describe(now);
-    if (!this.logins) this.output.show(...spans);
-    if (!this.live.attempt || now - this.told < TELL_INTERVAL_MS) return;
-    this.told = now;
-    this.live.now = plainText(spans);
-    this.tell(this.live);
-  }
-
-  private describe(now: number): Span[] {
+  protected describe(now: number): Span[] {
     const spent = `${elapsed(now - this.gateBegan)} spent`;
     if (!this.step) return [`  preparing the next gate, ${spent}`];
     const { title, total, noun, open, failed } = this.step;

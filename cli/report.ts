@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
+import { isRollout } from "../ladder/record/read.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { nearby } from "../reports/commands.ts";
 import { inventoryFor, wasEdited } from "./edited-inventory.ts";
@@ -8,11 +9,12 @@ import { publish } from "./publish.ts";
 import { printVerdict } from "./summary.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
-export function report(
+export async function report(
   io: Io,
   folder: string,
   flags: { inventory?: string; note?: string; pdf: boolean; json?: boolean },
 ): Promise<number> {
+  if (isRollout(folder)) return (await import("./rollout.ts")).reportAgain(io, folder, flags);
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(folder, undefined, async (record) => {
     const { plan, inventoryPath } = latestAttempt(record);

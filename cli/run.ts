@@ -1,7 +1,6 @@
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
 import { readSources } from "../ladder/inventory/private-text.ts";
-import { isAskedToStop, tell } from "../ladder/record/live.ts";
 import { latestPlan } from "../ladder/record/read.ts";
 import { withRecord } from "../ladder/record/write.ts";
 import { baselineFor } from "../ladder/run/baseline.ts";
@@ -56,12 +55,8 @@ export async function run(io: Io, flags: RunFlags): Promise<number> {
   ]);
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(flags.out, plan.cluster, async (record) => {
-    const stopped = new AbortController();
-    const progress = new ProgressDisplay(terminal, plan.cluster, (live) => {
-      if (isAskedToStop(flags.out)) stopped.abort();
-      tell(flags.out, live);
-    });
-    const interrupt = AbortSignal.any([io.interrupt, stopped.signal]);
+    const progress = new ProgressDisplay(terminal, flags.out, plan.cluster);
+    const interrupt = AbortSignal.any([io.interrupt, progress.stopped]);
     const attempt = runAttempt(record, inventory, request, { progress, interrupt });
     const attempted = await attempt.finally(() => progress.close());
     const { acceptance, asked, measured, interrupted } = attempted;

@@ -6,7 +6,7 @@ import { causesOf } from "../ladder/judge/causes.ts";
 import { describeTally, tallyNodes } from "../ladder/judge/outlook.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { runUnderWay } from "../ladder/record/live.ts";
-import { readRecord } from "../ladder/record/read.ts";
+import { isRollout, readRecord } from "../ladder/record/read.ts";
 import { latestReports } from "../ladder/record/revisions.ts";
 import { quote } from "../ladder/remote/shell.ts";
 import { nearby } from "../reports/commands.ts";
@@ -52,6 +52,7 @@ function printHistories(terminal: Terminal, acceptance: Acceptance): void {
 export async function status(io: Io, folder: string, flags: StatusFlags): Promise<number> {
   if (flags.follow)
     await (await import("./follow.ts")).follow(new Terminal(flags.json ? io.stderr : io.stdout), folder, io.interrupt);
+  if (isRollout(folder)) return (await import("./rollout-summary.ts")).rolloutStatus(io, folder, flags);
   const run = runUnderWay(folder);
   const record = readRecord(folder);
   const { inventoryPath, number, plan, entries } = latestAttempt(record);

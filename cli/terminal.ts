@@ -6,6 +6,8 @@ export type Stream = Pick<NodeJS.WriteStream, "write"> & { isTTY?: boolean };
 
 /** What a command has of its process. */
 export interface Io {
+  /** Only a rollout asks a question. */
+  stdin?: () => NodeJS.ReadableStream;
   stdout: Stream;
   stderr: Stream;
   /** Aborted by the first Ctrl-C or SIGTERM. */

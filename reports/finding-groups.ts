@@ -5,6 +5,7 @@ import type { Cause } from "../ladder/judge/causes.ts";
 import { type Check, statusOf } from "../ladder/judge/check.ts";
 import { STATUSES, type Status } from "../ladder/model/outcome.ts";
 import { withUnit } from "../ladder/wording.ts";
+import { shortened } from "./view/marks.ts";
 
 /** Findings with one cause and one next step. */
 export interface FindingGroup<Member extends Check = Check> {
@@ -36,6 +37,15 @@ export function findingLine(check: Check): string {
 /** The same without its node, for where that is already named. */
 export function partLine(check: Check): string {
   return findingLine({ ...check, node: null });
+}
+
+const LONGEST_REASON = 200;
+
+/** One short line that a scheduler can show as the reason for a drain: `Rail state, mlx5_4: Down, expected Active` */
+export function reasonLine(check: Check): string {
+  const why = check.observed === null ? ` (${check.remedy})` : "";
+  const line = `${check.title}${check.part ? ", " : ": "}${partLine(check)}${why}`;
+  return shortened(line.replace(/\s+/g, " ").replaceAll('"', "'"), LONGEST_REASON);
 }
 
 /** Who accepted it, or else what to do. */

@@ -29,7 +29,7 @@ import { type Item, labelsOf } from "./work/worklist.ts";
 
 const TEMPLATES = join(import.meta.dirname, "templates");
 
-function template(name: string): string {
+export function template(name: string): string {
   return readFileSync(join(TEMPLATES, name), "utf8");
 }
 
@@ -43,7 +43,7 @@ handlebars.registerHelper({
   short: (text: string, most: number) => shortened(text ?? "", most),
 });
 
-function render(partial: string, view: object): string {
+export function render(partial: string, view: object): string {
   return printable(handlebars.compile(`{{> ${partial}}}`, { preventIndent: true })(view));
 }
 
@@ -61,7 +61,7 @@ const MOST_ASSET_ROWS = 2048;
 export interface Pages {
   /** One file that asks for nothing else. */
   screen: string;
-  print: () => { body: string; header: string; footer: string; fitting: string };
+  print: () => { body: string; header: string; footer: string; fitting?: string };
 }
 
 export function renderPages(acceptance: Acceptance, identity: Identity): Pages {

@@ -23,7 +23,7 @@ export async function printPdf({ print }: Pages, paper: "A4" | "Letter"): Promis
     const page = await browser.newPage();
     await page.emulateMediaType("print");
     await page.setContent(body, { timeout: 0 });
-    await page.evaluate(fitting + fitFirstPage(paper));
+    if (fitting) await page.evaluate(fitting + fitFirstPage(paper));
     const margin = { top: `${END_MM}mm`, bottom: `${END_MM}mm`, left: `${SIDE_MM}mm`, right: `${SIDE_MM}mm` };
     return await page.pdf({
       format: paper,

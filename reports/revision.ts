@@ -1,24 +1,14 @@
-import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "../ladder/record/manifest.ts";
-import {
-  addRevision,
-  DRAFT_FOLDER,
-  ENDINGS,
-  lastRevision,
-  pathsIn,
-  REVISION_FILE,
-  type ReportPaths,
-  type Revision,
-  revisionFolder,
-} from "../ladder/record/revisions.ts";
+import { lastRevision, type ReportPaths, type Revision } from "../ladder/record/revisions.ts";
+import { finishDraft, newDraft } from "./draft.ts";
 import { assetsCsv, measurementsCsv } from "./exports/csv.ts";
 import { acceptanceJson } from "./exports/json.ts";
 import { junitXml } from "./exports/junit.ts";
 import { markdownSummary } from "./exports/markdown.ts";
 import { renderPages } from "./html.ts";
-import { printPdf } from "./pdf.ts";
 import { watermarkOf } from "./view/identity.ts";
 
 /** Renders the next revision beside the earlier ones. If the PDF cannot be made, all else still is. The caller holds the lock. */
@@ -38,20 +28,7 @@ export async function writeRevision(
   const listed = [...readManifest(folder, EVIDENCE_MANIFEST).keys()];
   const missingEvidence = listed.filter((path) => !existsSync(join(folder, path))).length;
   const identity = { ...stamp, reportId: `${header.id}-r${stamp.revision}`, watermark, missingEvidence };
-  const safe = (text: string | undefined): string | undefined =>
-    text
-      ?.normalize("NFKD")
-      .replace(/[^\w-]+/g, "-")
-      .slice(0, 40)
-      .replace(/^-+|-+$/g, "");
-  const name = [safe(plan.cluster), safe(plan.ticket), "acceptance", identity.reportId, verdict]
-    .filter(Boolean)
-    .join("_");
-
-  const draft = join(folder, DRAFT_FOLDER);
-  rmSync(draft, { recursive: true, force: true });
-  mkdirSync(draft, { recursive: true });
-  const file = (kind: keyof typeof ENDINGS): string => join(draft, name + ENDINGS[kind]);
+  const file = newDraft(folder, [plan.cluster, plan.ticket, "acceptance", identity.reportId, verdict]);
   const pages = renderPages(acceptance, identity);
   writeFileSync(file("html"), pages.screen);
   writeFileSync(
@@ -62,16 +39,8 @@ export async function writeRevision(
   writeFileSync(file("markdown"), markdownSummary(acceptance, identity));
   writeFileSync(file("assets"), assetsCsv(acceptance));
   for (const piece of measurementsCsv(acceptance)) appendFileSync(file("measurements"), piece);
-  writeFileSync(join(draft, REVISION_FILE), `${JSON.stringify(stamp)}\n`);
-  const pdf = withPdf
-    ? await printPdf(pages, plan.paper).catch((error: Error) => error.message.split("\n")[0] ?? "")
-    : undefined;
-  if (typeof pdf === "object") writeFileSync(file("pdf"), pdf);
-
-  addRevision(folder, stamp.revision);
   return {
-    paths: pathsIn(folder, revisionFolder(stamp.revision)),
-    pdfProblem: typeof pdf === "string" ? pdf : undefined,
+    ...(await finishDraft(folder, stamp, file("pdf"), withPdf ? pages : undefined, plan.paper)),
     missingEvidence,
   };
 }

@@ -17,7 +17,7 @@ function privateTerms({ nccl, siteChecks, soak }: Plan): [string, string][] {
 }
 
 /** Skips, waivers and exclusions. */
-function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
+export function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
   return [
     ...skip.map(({ gate, check, nodes, reason }): [string, string] => [
       `skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`,

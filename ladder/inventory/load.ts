@@ -16,6 +16,7 @@ import {
   specOf,
 } from "./plan.ts";
 import { placeInRacks } from "./racks.ts";
+import { type RolloutSettings, resolveRollout } from "./rollout.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
@@ -24,6 +25,8 @@ export interface LoadedInventory {
   path: string;
   text: string;
   plan: Plan;
+  /** It has no part in judging, so it is not stored with the plan. */
+  rollout?: RolloutSettings;
 }
 
 /** Reads an inventory and resolves it into a plan, or throws all its errors at once. `checkReferences` adds those that take the gates to see. */
@@ -59,6 +62,7 @@ export function resolveInventory(
     rdma,
     soak,
     racks,
+    rollout: _,
     ...settings
   } = file.data;
   const { ssh, cabling, deadlines, maxAge } = settings;
@@ -110,11 +114,12 @@ export function resolveInventory(
   };
   completeUnits(file, plan);
   checkKubernetes(file, plan);
+  const rollout = resolveRollout(file);
   if (plan.transport === "local" && nodes.length > 1)
     file.complain(["transport"], "local reaches only this machine, so it takes one node");
   file.refuseIfWrong();
   // As it will read back from the record, so that the two compare equal.
-  return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)) };
+  return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)), rollout };
 }
 
 function checkKubernetes(file: YamlFile<Inventory>, plan: Plan): void {

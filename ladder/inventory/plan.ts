@@ -61,6 +61,7 @@ type Resolved =
   | "soak"
   | "nodes"
   | "racks"
+  | "rollout"
   | "launcher"
   | "groups"
   | "units"

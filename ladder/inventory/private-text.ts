@@ -91,8 +91,8 @@ function tellingWords(text: string): string[] {
 }
 
 /** For text that comes straight from a node. It is one mask, since one private value may lie inside another. */
-export function wholeMask(plans: Plan[]): Mask | undefined {
-  return reportMask(plans, plans.flatMap(sourceValues));
+export function wholeMask(plans: Plan[], alsoPrivate: string[] = []): Mask | undefined {
+  return reportMask(plans, [...plans.flatMap(sourceValues), ...alsoPrivate]);
 }
 
 /** Masks what these inventories keep from the reports, in text that a node printed. A version number stays. */

@@ -2,9 +2,25 @@ import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
 import { EVERY_RUNG, hasNvlink, type Policy, type Spec } from "./plan.ts";
 import { resolveProfile } from "./profiles/profiles.ts";
-import type { Inventory, LimitId } from "./schema.ts";
+import type { Inventory, LimitId, Versions } from "./schema.ts";
 
 type Ordered = Omit<Inventory["groups"][string], "nodes">;
+
+/** The pins of both. Where both have one, `own` wins. */
+export function withPins(base: Versions, own: Versions): Versions {
+  return {
+    ...base,
+    ...own,
+    nic: { ...base.nic, ...own.nic },
+    ...Object.fromEntries(
+      (["modules", "nvme"] as const)
+        .filter((key) => base[key] || own[key])
+        .map((key) => [key, { ...base[key], ...own[key] }]),
+    ),
+    redfish: { ...base.redfish, ...own.redfish },
+    site: { ...base.site, ...own.site },
+  };
+}
 
 /** The spec of one group: its profile, then what the inventory says of all nodes, then what the group says. */
 export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, group: Ordered = inventory): Spec {
@@ -22,18 +38,7 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
     virtual: group.virtual ?? inventory.virtual ?? false,
     rails: (group.rails ?? base.rails)?.map(railName) ?? null,
     linkLayer: group.linkLayer ?? inventory.linkLayer ?? null,
-    versions: {
-      ...base.versions,
-      ...group.versions,
-      nic: { ...base.versions.nic, ...group.versions.nic },
-      ...Object.fromEntries(
-        (["modules", "nvme"] as const)
-          .filter((key) => base.versions[key] || group.versions[key])
-          .map((key) => [key, { ...base.versions[key], ...group.versions[key] }]),
-      ),
-      redfish: { ...base.versions.redfish, ...group.versions.redfish },
-      site: { ...base.versions.site, ...group.versions.site },
-    },
+    versions: withPins(base.versions, group.versions),
     tools: { ...inventory.tools, ...group.tools },
   };
   if (!hasNvlink(spec)) spec.traits = { railsOneByOne: true, ...spec.traits };

@@ -17,7 +17,7 @@ import type { History } from "./history.ts";
 import { isSerial, type Parts } from "./parts.ts";
 import { gateOf } from "./terms.ts";
 
-const INTERMITTENT = "history.intermittent";
+export const INTERMITTENT = "history.intermittent";
 
 /** A rule for a finding about the record itself, which no measurement feeds. */
 export function recordRule(id: string, title: string): Rule {

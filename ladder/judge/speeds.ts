@@ -57,6 +57,8 @@ export function isRegression({ percent, tolerancePercent }: Move): boolean {
   return percent < -tolerancePercent;
 }
 
+export const OTHER_PARTS = "other parts were measured";
+
 /** How one gate's speeds on one node moved, and why some or all of them cannot be compared. */
 export function movesOf(
   about: { gate: string; node: string; titles: Snapshot["titles"]; tolerancePercent: number },
@@ -91,5 +93,5 @@ export function movesOf(
     };
   });
   const isSame = sameMembers([...earlier.keys()], distinct(now.map(({ key }) => key)));
-  return { moves, obstacle: isSame ? undefined : "other parts were measured" };
+  return { moves, obstacle: isSame ? undefined : OTHER_PARTS };
 }

@@ -81,6 +81,18 @@ export async function ask(
   return { probes, parsed, troubles: structuredClone(sheet.measurements) };
 }
 
+/** The answers of several batches as one, in the order of `probes`. If a batch was lost, so is the whole. */
+export function joined(probes: Probe[], parts: Answers[]): Answers {
+  const all = new Map(parts.flatMap(({ parsed }) => [...parsed]));
+  return (
+    parts.find((part) => !part.probes.length) ?? {
+      probes,
+      parsed: new Map(probes.map((probe) => [probe, all.get(probe)])),
+      troubles: parts.flatMap(({ troubles }) => troubles),
+    }
+  );
+}
+
 function withAnswers(node: Target, answers: Answers[]): ReadNode {
   const parsed = new Map(answers.flatMap((some) => [...some.parsed]));
   return { ...node, parsed: <Parsed>(probe: Probe<Parsed>) => parsed.get(probe) as Parsed | undefined };

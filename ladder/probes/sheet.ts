@@ -103,6 +103,7 @@ const ADVICE: Record<string, string | undefined> = {
   missing: INSTALL_IT,
   deadline:
     "A GPU tool that hangs usually means a stuck driver or GPU: read the kernel log, and reboot the node. If it is only slow, raise `deadlines`.",
+  "out-of-time": "See what is slow on the node, or raise --deadline.",
   "too-much-output": "Run this command on the node by hand, to see why it prints without end.",
   "connection-lost": "Check that the node did not crash, and the path to it. Then run again.",
 };
@@ -136,6 +137,8 @@ export function endingProblem(evidence: Evidence): string | undefined {
       return adviceKey(evidence) === "missing" ? `not installed, or cannot start${ownWords(evidence)}` : undefined;
     case "deadline":
       return "it did not finish within its deadline";
+    case "out-of-time":
+      return "the time for the whole check ran out";
     case "too-much-output":
       return "it printed more than the limit on output";
     case "connection-lost":

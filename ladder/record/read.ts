@@ -34,6 +34,19 @@ export function isAcceptance(folder: string): boolean {
   return existsSync(join(folder, HEADER_FILE));
 }
 
+export const ROLLOUT_FILE = "rollout.json";
+
+export function isRollout(folder: string): boolean {
+  return existsSync(join(folder, ROLLOUT_FILE));
+}
+
+export function refuseIfRollout(folder: string): void {
+  if (isRollout(folder))
+    throw new InputError(
+      `${folder} is the folder of \`ladder rollout\`, and no acceptance. Each of its tests is one, in ${join(folder, "tests")}.`,
+    );
+}
+
 function damaged(folder: string, path: string, why: string): InputError {
   return new InputError(
     `${join(folder, path)}: the record is damaged: ${why}. Restore the file from a copy; \`ladder verify\` lists all that was altered.`,
@@ -104,6 +117,7 @@ export function latestPlan(folder: string): AttemptHead["plan"] | undefined {
 
 /** The header's text, unless the folder is not one that this release can read. */
 export function headerText(folder: string): string {
+  refuseIfRollout(folder);
   if (!isAcceptance(folder)) throw new InputError(`${folder} is no acceptance folder: it has no ${HEADER_FILE}`);
   const text = readFileSync(join(folder, HEADER_FILE), "utf8");
   refuseIfNewer(folder, Number(/"format":\s*(\d+)/.exec(text)?.[1]));

@@ -32,7 +32,7 @@ import { formatEvidence } from "./evidence-file.ts";
 import { lockFolder } from "./lock.ts";
 import { type Line, Log } from "./log.ts";
 import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole } from "./manifest.ts";
-import { HEADER_FILE, isAcceptance, readRecord } from "./read.ts";
+import { HEADER_FILE, isAcceptance, readRecord, refuseIfRollout } from "./read.ts";
 import { placeRevision } from "./revisions.ts";
 import { maskedEntry, maskedEvidence } from "./secrets.ts";
 import { type Segment, segmentsPath } from "./segments.ts";
@@ -65,6 +65,7 @@ export async function withRecord<T>(
 }
 
 function create(folder: string, cluster: string): void {
+  refuseIfRollout(folder);
   const taken = readdirSync(folder).find((name) => ["attempts", "reports", EVIDENCE_MANIFEST].includes(name));
   if (taken)
     throw new InputError(`${folder} holds ${taken} but no ${HEADER_FILE}. Restore that file, or use another --out.`);
@@ -91,7 +92,7 @@ function seal({ folder, attempts }: AcceptanceRecord): void {
   ]);
 }
 
-function operator(): string {
+export function operator(): string {
   try {
     return `${process.env.SUDO_USER ?? userInfo().username}@${hostname()}`;
   } catch {

@@ -2,13 +2,14 @@ import { randomBytes } from "node:crypto";
 import { lastLine } from "../../parsers/text.ts";
 import type { Variable } from "../inventory/schema.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
-import { ConnectError, type Connection, type Shell } from "./connection.ts";
+import { ConnectError, type Connection, isOutOfTime, type Shell } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
 import { RemoteShell } from "./remote-shell.ts";
 import { throwIfRefused } from "./sessions.ts";
 
 /** Only `exit` means that the command ran to its own end. */
-export type Ending = "exit" | "deadline" | "too-much-output" | "connection-lost" | "interrupted" | "not-started";
+export type Ending =
+  "exit" | "deadline" | "out-of-time" | "too-much-output" | "connection-lost" | "interrupted" | "not-started";
 
 /** What one command did on one host. */
 export interface Evidence {
@@ -85,7 +86,7 @@ export async function runBatch(
   };
   // The channel stays open a little longer, to see that the command has ended.
   const interrupt = (): void => {
-    if (!shell) finish("interrupted");
+    if (!shell || isOutOfTime(options.signal)) finish("interrupted");
     shell?.interrupt();
     allow(0);
   };
@@ -147,9 +148,9 @@ export async function runBatch(
   const killed = frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137);
   shell?.end(cause !== "exit" ? "unfinished" : areQueries && !killed ? "clean" : "finished");
 
-  const ending = options.signal?.aborted ? "interrupted" : cause;
   const cutAt = frames.findIndex((frame) => frame.exitCode === undefined && !frame.skipped);
-  if (frames[0]?.began === undefined && ending !== "interrupted") {
+  const ending = options.signal?.aborted ? whyCut(options.signal, commands[cutAt], frames[cutAt]) : cause;
+  if (frames[0]?.began === undefined && !options.signal?.aborted) {
     if (loss) throw loss;
     if (connection.alive()) blameLogin(greeting, ending);
   }
@@ -157,6 +158,12 @@ export async function runBatch(
     const evidence = toEvidence(command, frames[index] as Frame, index === cutAt ? ending : "not-started");
     return loss && evidence.ending === "connection-lost" ? lostTo(loss, evidence) : evidence;
   });
+}
+
+/** A command that was past its own deadline has hung, though the time for all ran out before it could be killed. */
+function whyCut(signal: AbortSignal, command: Command | undefined, frame: Frame | undefined): Ending {
+  if (!isOutOfTime(signal)) return "interrupted";
+  return command && frame?.began && Date.now() - frame.began >= command.seconds * 1000 ? "deadline" : "out-of-time";
 }
 
 function lostTo({ message, advice, part }: ConnectError, evidence: Evidence): Evidence {

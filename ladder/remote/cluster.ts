@@ -6,7 +6,7 @@ import { loadImageOf, type Plan } from "../inventory/plan.ts";
 import { readSources } from "../inventory/private-text.ts";
 import { type Evidence, runBatch, unsent } from "./batch.ts";
 import type { Command, Place } from "./batch-script.ts";
-import { ConnectError, type Connection, type Endpoint, type Offer, type Transport } from "./connection.ts";
+import { ConnectError, type Connection, type Endpoint, isOutOfTime, type Offer, type Transport } from "./connection.ts";
 import { Pods } from "./kubernetes/pods.ts";
 import { localTransport, programEnv } from "./local.ts";
 import { opensshTransport } from "./openssh.ts";
@@ -16,7 +16,7 @@ import { carrierOf } from "./shell.ts";
 import { sshTransport } from "./ssh.ts";
 
 /** Stands for this machine where a launcher's host is due. */
-const THIS_MACHINE = "local";
+export const THIS_MACHINE = "local";
 
 /** Pauses before each further try at connecting. sshd sheds logins at random once ten are under way. */
 const RETRY_MS = [200, 500, 1000, 2000];
@@ -61,7 +61,8 @@ interface Host {
 
 function untilAborted<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    const giveUp = (): void => reject(new ConnectError("unreachable", "the run was interrupted"));
+    const giveUp = (): void =>
+      reject(new ConnectError("unreachable", isOutOfTime(signal) ? "no answer in time" : "the run was interrupted"));
     if (signal?.aborted) return giveUp();
     signal?.addEventListener("abort", giveUp);
     work()

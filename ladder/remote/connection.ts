@@ -101,3 +101,8 @@ export class ConnectError extends Error {
     this.advice = ADVICE[kind];
   }
 }
+
+/** Whether a signal was aborted by a time limit. Nothing then waits to see a command end. */
+export function isOutOfTime(signal: AbortSignal | undefined): boolean {
+  return signal?.reason?.name === "TimeoutError";
+}

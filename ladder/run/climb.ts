@@ -232,7 +232,8 @@ class Climb {
         cells.get(node)?.findings.some((check) => check.check === UPLINK_RATE && isFault(check)),
       );
       const due = needsOthers ? climbing.filter((node) => !cells.get(node)?.isLeftOut) : own;
-      await runGroupGate(session, gate, { due, climbing, reduced: request.named || request.keepGoing });
+      const { named, keepGoing, isClosed } = request;
+      await runGroupGate(session, gate, { due, climbing, reduced: named || keepGoing, isClosed });
     }
     if (gate.kind === "soak") await this.soak(gate, targets);
     if (gate.kind !== "node") return;

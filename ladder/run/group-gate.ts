@@ -23,6 +23,8 @@ export interface GroupRequest {
   climbing: string[];
   /** Whether a unit may be run without some of its nodes. */
   reduced: boolean;
+  /** Whether only climbing nodes may be borrowed. */
+  isClosed?: boolean;
 }
 
 const SPARES = 2;
@@ -128,8 +130,11 @@ async function chooseSets(session: Session, gate: GroupGate, request: GroupReque
     const fit = (node: string): boolean => !unfit.has(node);
     if (gate.groups === "units" && !request.reduced && !widest.get(unit.members[0] ?? "")?.every(fit)) continue;
     if (!subjects.length) continue;
+    const members = request.isClosed ? unit.members.filter((node) => climbing.has(node)) : unit.members;
     const spares =
-      gate.groups === "pairs" && subjects.length < unit.members.length ? await borrow(session, gate, unit, all) : [];
+      gate.groups === "pairs" && subjects.length < members.length
+        ? await borrow(session, gate, { ...unit, members }, all)
+        : [];
     if (subjects.length + spares.length > 1) {
       sets.push({ ...unit, subjects, spares });
     } else if (!means.stop.aborted) {

@@ -43,6 +43,8 @@ export interface Request {
   /** How far this run takes the soak. It is less than what is owed where --soak is shorter than the inventory's. */
   soakSeconds: number;
   baseline?: Snapshot;
+  /** All other nodes may be in service, so none of them is borrowed as a partner. */
+  isClosed?: boolean;
   /** The selected nodes that a gate is asked for. A unit is asked for only if all of it is selected, or its gate is named. */
   askedAt(gate: Gate): string[];
 }

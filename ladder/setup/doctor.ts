@@ -21,9 +21,8 @@ import { type NodeAccess, runOn } from "../probes/run-on.ts";
 import { Sheet } from "../probes/sheet.ts";
 import { query, type Target, toolPath } from "../probes/target.ts";
 import type { Evidence } from "../remote/batch.ts";
-import { Cluster } from "../remote/cluster.ts";
-import { withContext } from "../remote/kubernetes/kubectl.ts";
 import { quote } from "../remote/shell.ts";
+import { withAccess } from "../run/access.ts";
 import { missingTools, whyNoImage } from "../run/measurer.ts";
 import { type FirstReading, readNodes } from "../run/read-nodes.ts";
 import { ToolsFolders } from "../run/tools-folder.ts";
@@ -183,19 +182,6 @@ function inventoryErrors(plan: Plan, examined: Examined[], exceptions: Exception
   });
   const judged = judgeResults(firmware, new Map(results), { plan, exceptions });
   return results.flatMap(([node]) => judged(node)?.findings ?? []).filter(({ outcome }) => outcome === "error");
-}
-
-/** Works with the nodes outside a run. Nothing is stored. */
-export async function withAccess<T>(
-  given: Plan,
-  stop: AbortSignal,
-  work: (access: NodeAccess) => Promise<T>,
-): Promise<T> {
-  const plan = await withContext(given);
-  const cluster = new Cluster(plan);
-  return work({ plan, cluster, stop, closing: new AbortController().signal, abort() {} }).finally(() =>
-    cluster.close(),
-  );
 }
 
 /** Reads all nodes as the first step of a run would, in the inventory's order. */

@@ -17,9 +17,10 @@ import { type Facts, portLabel, portNames } from "../probes/facts.ts";
 import { MODULE_SIZE } from "../probes/memory-modules.ts";
 import { chooseRails } from "../probes/rails.ts";
 import { NOT_INSTALLED } from "../probes/sheet.ts";
+import { withAccess } from "../run/access.ts";
 import { loadInventory } from "../run/load-inventory.ts";
 import { printable } from "../wording.ts";
-import { groupProblems, loginProblems, readAll, withAccess } from "./doctor.ts";
+import { groupProblems, loginProblems, readAll } from "./doctor.ts";
 import type { LabelledNodes } from "./labelled-nodes.ts";
 import type { Problem } from "./problem.ts";
 

@@ -3,6 +3,7 @@
 import { stringify } from "yaml";
 import { groupBy } from "../collections.ts";
 import { loadImageOf, type Plan } from "../inventory/plan.ts";
+import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { KubernetesSettings } from "../inventory/schema.ts";
 import type { Place } from "../remote/batch-script.ts";
 import { Kubectl, KubernetesError, withContext } from "../remote/kubernetes/kubectl.ts";
@@ -19,6 +20,17 @@ interface Right {
 }
 
 const OF_THE_CLUSTER: Right[] = [{ group: "", resource: "nodes", verbs: ["list"] }];
+
+/** What a rollout needs besides, to cordon nodes and to empty them. */
+function toDrain({ scheduler, allow }: RolloutSettings): Right[] {
+  const mayDelete = allow.includes("kill-jobs") || allow.includes("force-eviction");
+  const rights = [
+    { group: "", resource: "nodes", verbs: ["get", "patch"] },
+    { group: "", resource: "pods", verbs: ["list", ...(mayDelete ? ["get", "delete"] : [])] },
+    { group: "", resource: "pods/eviction", verbs: ["create"] },
+  ];
+  return scheduler === "kubernetes" ? rights : [];
+}
 
 /** `kubectl exec` gets the pod first, and opens its stream by either verb, depending on the release. */
 function inTheNamespace(hasNvlinkDomains: boolean): Right[] {
@@ -40,7 +52,7 @@ function rightsOf(plan: Plan): Right[] {
 const RBAC = "rbac.authorization.k8s.io";
 
 /** The namespace and the least rights that a run needs, for `kubectl apply`. */
-export function roleManifest(plan: Plan, user = "YOUR-USER"): string {
+export function roleManifest(plan: Plan, user = "YOUR-USER", rollout?: RolloutSettings): string {
   const { namespace } = plan.kubernetes as KubernetesSettings;
   const granted = (kind: string, metadata: { name: string; namespace?: string }, rights: Right[]): object[] => [
     {
@@ -61,7 +73,10 @@ export function roleManifest(plan: Plan, user = "YOUR-USER"): string {
   const objects = [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } },
     ...granted("Role", { name: "gpu-ladder", namespace }, rightsOf(plan)),
-    ...granted("ClusterRole", { name: `gpu-ladder-nodes-${namespace}` }, OF_THE_CLUSTER),
+    ...granted("ClusterRole", { name: `gpu-ladder-nodes-${namespace}` }, [
+      ...OF_THE_CLUSTER,
+      ...(rollout ? toDrain(rollout) : []),
+    ]),
   ];
   return objects.map((one) => stringify(one, { version: "1.1" })).join("---\n");
 }

@@ -1,7 +1,6 @@
 import { distinct, groupBy } from "../../ladder/collections.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
-import type { Check } from "../../ladder/judge/check.ts";
 import { comparisonOf } from "../../ladder/judge/compare.ts";
 import { healthySoFar, outstanding, tallyNodes, waiverStandings } from "../../ladder/judge/outlook.ts";
 import { seriesOf } from "../../ladder/judge/series.ts";
@@ -14,40 +13,7 @@ import { watermarkOf } from "../view/identity.ts";
 import { soakedNodes } from "../view/soak.ts";
 import { assetOf, serialsOf } from "../work/parts.ts";
 import { waiverLines } from "../work/waivers.ts";
-
-export function findingJson({
-  gate,
-  check,
-  node,
-  part,
-  outcome,
-  observed,
-  unit,
-  limit,
-  origin,
-  remedy,
-  waiver,
-  hosts,
-  when,
-  evidence,
-}: Check): object {
-  return {
-    gate,
-    check,
-    node,
-    part,
-    outcome,
-    observed,
-    unit,
-    limit,
-    origin,
-    remedy,
-    waiver,
-    hosts: node ? undefined : hosts,
-    when,
-    evidence,
-  };
-}
+import { findingJson } from "./finding.ts";
 
 /** A finding with where to find its part, and the other checks that it stands for. */
 export function causeJson(cause: Cause, acceptance: Acceptance): object {

@@ -63,7 +63,7 @@ test("a log has a line at least every 30 s, with the time left and the nodes tha
   vi.useFakeTimers();
   const written = [];
   const stream = { write: (text) => written.push([Date.now(), text]) };
-  const progress = new ProgressDisplay(new Terminal(stream), "c", () => {});
+  const progress = new ProgressDisplay(new Terminal(stream), scratch(), "c");
   progress.started(1, 3);
   // Short steps do not put the next line off.
   for (let step = 0; step < 10; step++) {

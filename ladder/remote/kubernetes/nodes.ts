@@ -11,20 +11,29 @@ export interface KubeNode {
   allocatable: Record<string, string>;
   /** Absent if it is ready. */
   whyNotReady?: string;
+  isCordoned: boolean;
+  /** The id of the rollout that cordoned it. */
+  cordonedBy?: string;
 }
+
+/** A cordon has no owner and no reason, so ours has these annotations. */
+export const CORDON_NOTES = { owner: "gpu-ladder/rollout", reason: "gpu-ladder/reason" };
 
 export async function listNodes(kubectl: Kubectl, selector?: string): Promise<KubeNode[]> {
   const fields = [
     ".metadata.name",
+    ".spec.unschedulable",
+    `.metadata.annotations.${CORDON_NOTES.owner}`,
     ".metadata.labels",
     ".status.allocatable",
     '.status.conditions[?(@.type=="Ready")]',
   ];
   const rows = await kubectl.list(["nodes", "--chunk-size=0", ...(selector ? [`--selector=${selector}`] : [])], fields);
-  return rows.map(([name = "", ...maps]) => {
+  return rows.map(([name = "", unschedulable, cordonedBy, ...maps]) => {
     const [labels, allocatable, ready] = maps.map((text) => JSON.parse(text || "{}"));
     const why = `the node is not Ready: ${ready.reason ?? "no kubelet has reported"}: ${ready.message ?? ""}`;
-    return { name, labels, allocatable, whyNotReady: ready.status === "True" ? undefined : why.replace(/: $/, "") };
+    const whyNotReady = ready.status === "True" ? undefined : why.replace(/: $/, "");
+    return { name, labels, allocatable, whyNotReady, isCordoned: unschedulable === "true", cordonedBy };
   });
 }
 
@@ -62,7 +71,8 @@ export class NodeList {
     );
   }
 
-  private async list(): Promise<Map<string, ListedNode>> {
+  /** Those of the inventory that the cluster has, by their names in the inventory. */
+  async list(): Promise<Map<string, ListedNode>> {
     const all = new Map((await listNodes(this.kubectl)).map((node) => [node.name, node]));
     const found = this.planned.flatMap(({ name, launchAs, address, group }) => {
       const [node] = [launchAs, name, address].flatMap((one = "") => all.get(one.toLowerCase()) ?? []);

@@ -1,0 +1,88 @@
+import { chmodSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { InputError } from "../ladder/input-error.ts";
+import { durationSeconds } from "../ladder/inventory/duration.ts";
+import { toHostlist } from "../ladder/inventory/hostlist.ts";
+import { selectNodes } from "../ladder/inventory/nodes.ts";
+import { statusOf } from "../ladder/judge/check.ts";
+import { type Health, judgeHealth } from "../ladder/judge/health.ts";
+import { type Verdict, verdictOf } from "../ladder/model/outcome.ts";
+import { checkOpenFiles } from "../ladder/remote/open-files.ts";
+import { loadInventory } from "../ladder/run/load-inventory.ts";
+import { fromWithin, lookAt, ownName, withoutLoad } from "../ladder/run/look.ts";
+import { count } from "../ladder/wording.ts";
+import { findingJson } from "../reports/exports/finding.ts";
+import { prometheusText } from "../reports/exports/prometheus.ts";
+import { reasonLine } from "../reports/finding-groups.ts";
+import { EXIT, exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
+
+interface CheckFlags {
+  inventory: string;
+  nodes?: string;
+  local?: boolean;
+  deadline: string;
+  allowUnmeasured?: boolean;
+  prometheus?: string;
+  json?: boolean;
+}
+
+/** Checks may overlap, so each has a draft of its own. Its name must not end in .prom. */
+function replaceFile(path: string, text: string): void {
+  const draft = `${path}.${process.pid}.new`;
+  try {
+    writeFileSync(draft, text, { flush: true });
+    chmodSync(draft, 0o644);
+    renameSync(draft, path);
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+function tallyOf({ nodes }: Health): Record<"passed" | "failed" | "incomplete", string[]> {
+  const those = (...verdicts: Verdict[]): string[] =>
+    [...nodes].flatMap(([node, { verdict }]) => (verdicts.includes(verdict) ? node : []));
+  return { passed: those("pass", "pass-with-exceptions"), failed: those("fail"), incomplete: those("incomplete") };
+}
+
+/** Cron mails whatever is printed, and a script takes the first line as its reason. So only a terminal gets the sum. */
+function printHealth(io: Io, health: Health): void {
+  const terminal = new Terminal(io.stdout);
+  for (const verdict of ["fail", "incomplete"] as const)
+    for (const finding of health.findings.filter((one) => verdictOf([statusOf(one)]) === verdict))
+      terminal.line([verdict, `${finding.node}: `], reasonLine(finding));
+  if (!io.stdout.isTTY) return;
+  const { passed, failed, incomplete } = tallyOf(health);
+  const warnings = health.findings.filter((one) => verdictOf([statusOf(one)]).startsWith("pass")).length;
+  terminal.line(
+    [health.verdict, `${passed.length} of ${count(health.nodes.size, "node")} healthy.`],
+    failed.length ? ` Failed: ${toHostlist(failed)}.` : "",
+    incomplete.length ? ` Not fully measured: ${toHostlist(incomplete)}.` : "",
+    ["quiet", warnings ? ` --json also has ${count(warnings, "warning or waiver", "warnings or waivers")}.` : ""],
+  );
+}
+
+export async function check(io: Io, flags: CheckFlags): Promise<number> {
+  const began = new Date();
+  const seconds = durationSeconds(flags.deadline);
+  const whole = withoutLoad(loadInventory(flags.inventory).plan);
+  const hostlist = flags.nodes ?? (flags.local ? ownName(whole) : undefined);
+  const selected = hostlist === undefined ? whole.nodes : selectNodes(hostlist, whole.nodes);
+  const nodes = selected.filter(({ excluded }) => !excluded).map(({ name }) => name);
+  const [first, second] = nodes;
+  if (!first) throw new InputError(`${hostlist} is excluded in the inventory`);
+  if (flags.local && second) throw new InputError("--local reads only this machine, so --nodes takes one name");
+  const plan = flags.local ? fromWithin(whole, first) : whole;
+  checkOpenFiles(plan, nodes.length);
+
+  const health = judgeHealth(plan, await lookAt(plan, nodes, io.interrupt, seconds), new Date());
+  const { verdict, findings } = health;
+  if (flags.json) {
+    const listed = findings.map((cause) => ({ ...findingJson(cause), also: cause.also.map(findingJson) }));
+    printJson(io, { verdict, cluster: plan.cluster, nodes: tallyOf(health), findings: listed });
+  } else printHealth(io, health);
+  if (flags.prometheus && !io.interrupt.aborted)
+    replaceFile(flags.prometheus, prometheusText(health, plan.cluster, began, new Date()));
+  // A needed tool that hangs or crashes is a sign of the node, and no lack of access.
+  const isForgiven =
+    flags.allowUnmeasured && !findings.flatMap((one) => [one, ...one.also]).some(({ mishap }) => mishap);
+  return verdict === "incomplete" && isForgiven ? EXIT.passed : exitCodeOf(verdict);
+}

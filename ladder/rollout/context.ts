@@ -1,0 +1,49 @@
+import type { Plan } from "../inventory/plan.ts";
+import type { RolloutSettings } from "../inventory/rollout.ts";
+import type { Acceptance } from "../judge/acceptance.ts";
+import type { Check } from "../judge/check.ts";
+import type { Journal } from "./journal.ts";
+import { pauseSeconds } from "./pause.ts";
+import type { Site } from "./site.ts";
+
+/** What the steps of a rollout share. */
+export interface Rollout {
+  id: string;
+  /** The inventory's plan, with only the gates that a batch can climb. */
+  plan: Plan;
+  settings: RolloutSettings;
+  journal: Journal;
+  site: Site;
+  /** The acceptance from before the rollout, if one was given. */
+  baseline?: Acceptance;
+  stop: AbortSignal;
+  /** A finding as one short line. */
+  reasonOf(check: Check): string;
+  /** Hides what the inventory keeps from reports, in what a site's command printed. */
+  mask(text: string): string;
+  /** Says what a batch is doing now. */
+  tell(batch: number, text: string | undefined): void;
+  /** No other node is upgraded after this. Those that are under way are seen to their end. */
+  halt(reason: string): void;
+  whyHalted(): string | undefined;
+}
+
+/** Ctrl-C or `ladder stop` has ended a step. */
+export class Stopped extends Error {}
+
+export function throwIfStopped({ stop }: Rollout): void {
+  if (stop.aborted) throw new Stopped();
+}
+
+/** Looks again and again, until `look` returns something. */
+export async function waitFor<T>(rollout: Rollout, look: (secondsSpent: number) => Promise<T | undefined>): Promise<T> {
+  const { site } = rollout;
+  const began = site.clock().getTime();
+  for (let tries = 0; ; tries++) {
+    throwIfStopped(rollout);
+    const found = await look((site.clock().getTime() - began) / 1000);
+    throwIfStopped(rollout);
+    if (found !== undefined) return found;
+    await site.pause(pauseSeconds(tries));
+  }
+}

@@ -1,0 +1,54 @@
+/** How a scheduler sees a node. */
+export interface Standing {
+  /** Whether this rollout's drain is on it. */
+  isOurs: boolean;
+  /** Why someone else keeps it out of service. */
+  heldByOther?: string;
+  /** It is in a maintenance reservation, which may be this rollout's. */
+  isReserved?: boolean;
+  /** Why the scheduler could not use it, drained or not. */
+  whyDown?: string;
+}
+
+export interface Drain {
+  node: string;
+  reason: string;
+  /** A node that has failed gets our reason in front of another's, lest that one's release free it. */
+  isFailed: boolean;
+}
+
+/** The scheduler could not be asked, or refused. It says nothing of a node's hardware. */
+export class SchedulerError extends Error {}
+
+/** Every call may be repeated without harm. Each rejects with a SchedulerError. */
+export interface Scheduler {
+  standing(nodes: string[]): Promise<Map<string, Standing>>;
+  drain(drains: Drain[]): Promise<void>;
+  /** What still runs on each node, in words. It asks to leave what may be asked, and when overdue ends what it may. */
+  occupants(nodes: string[], isOverdue: boolean): Promise<Map<string, string[]>>;
+  /** Lets only the ladder's own jobs start on these nodes. Returns the reservation that they must name. */
+  reserve(batch: number, nodes: string[]): Promise<string | undefined>;
+  /** The batch's nodes have been drained again. */
+  unreserve(batch: number): Promise<void>;
+  /** Their drain is ours. */
+  release(nodes: string[]): Promise<void>;
+  /** What it would run for a batch, for a dry run. */
+  describe(batch: number, nodes: string[]): Record<"drain" | "reserve" | "unreserve" | "release", string[]>;
+}
+
+export const NO_SCHEDULER: Scheduler = {
+  standing: async (nodes) => new Map(nodes.map((node) => [node, { isOurs: false }])),
+  async drain() {},
+  occupants: async () => new Map(),
+  reserve: async () => undefined,
+  async unreserve() {},
+  async release() {},
+  describe: () => ({ drain: [], reserve: [], unreserve: [], release: [] }),
+};
+
+/** Another tool's prefix would have that tool release our nodes. */
+export function prefixOf(rolloutId: string): string {
+  return `gpu-ladder ${rolloutId}:`;
+}
+
+export const BEING_UPGRADED = "being upgraded";

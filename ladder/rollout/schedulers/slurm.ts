@@ -1,0 +1,176 @@
+import { JOB_FORMAT, parseSlurmJobs, parseSlurmNodes, type SlurmNode } from "../../../parsers/slurm.ts";
+import { Unreadable } from "../../../parsers/text.ts";
+import { distinct, groupBy } from "../../collections.ts";
+import { expandHostlist, toHostlist } from "../../inventory/hostlist.ts";
+import type { Plan } from "../../inventory/plan.ts";
+import type { RolloutSettings } from "../../inventory/rollout.ts";
+import { THIS_MACHINE } from "../../remote/cluster.ts";
+import { quoteAll } from "../../remote/shell.ts";
+import type { Hosts } from "../hosts.ts";
+import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
+
+const OUT_OF_SERVICE = ["DRAIN", "DOWN", "FAIL"];
+const UNUSABLE = ["NOT_RESPONDING", "INVALID_REG", "POWERED_DOWN", "POWERING_DOWN", "FUTURE", "UNKNOWN"];
+const AT_WORK = ["ALLOCATED", "MIXED", "COMPLETING"];
+
+/** A controller that restarts, or a job of ours that is still ending, keeps a command from working for a moment. */
+const PASSING = /Unable to contact slurm controller|Socket timed out|reservation is in use|Zero Bytes/i;
+
+export class Slurm implements Scheduler {
+  private readonly names: Map<string, string>;
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly settings: RolloutSettings,
+    private readonly id: string,
+    private readonly hosts: Hosts,
+  ) {
+    this.names = new Map(plan.nodes.map(({ name, launchAs = name }) => [name, launchAs]));
+  }
+
+  async standing(nodes: string[]): Promise<Map<string, Standing>> {
+    const shown = await this.show(nodes);
+    return new Map(
+      nodes.map((node) => {
+        const { states = [], reason = "no reason is given" } = shown.get(node) ?? {};
+        const isHeld = states.some((state) => OUT_OF_SERVICE.includes(state));
+        // Slurm adds to a reason, so only its start is ours.
+        const isOurs = isHeld && reason.startsWith(prefixOf(this.id));
+        const unusable = states.find((state) => UNUSABLE.includes(state));
+        const whyDown = states.length ? unusable && `Slurm has it as ${unusable}` : "Slurm has no node of this name";
+        const isReserved = states.some((state) => state.startsWith("MAINT"));
+        return [node, { isOurs, heldByOther: isHeld && !isOurs ? reason : undefined, isReserved, whyDown }];
+      }),
+    );
+  }
+
+  async drain(drains: Drain[]): Promise<void> {
+    const standing = await this.standing(drains.map(({ node }) => node));
+    const due = drains.flatMap(({ node, reason, isFailed }) => {
+      const { heldByOther } = standing.get(node) as Standing;
+      return heldByOther && !isFailed ? [] : { node, reason: heldByOther ? `${reason}; also: ${heldByOther}` : reason };
+    });
+    for (const [reason, same] of groupBy(due, (one) => one.reason))
+      await this.run(
+        this.drainCommand(
+          same.map(({ node }) => node),
+          reason,
+        ),
+      );
+  }
+
+  async occupants(nodes: string[], isOverdue: boolean): Promise<Map<string, string[]>> {
+    const jobs = this.read(parseSlurmJobs, await this.run(this.jobsCommand(nodes)));
+    if (isOverdue && jobs.length && this.settings.allow.includes("kill-jobs"))
+      await this.run(this.command("scancel", "--quiet", ...distinct(jobs.map(({ id }) => id))));
+    const shown = await this.show(nodes);
+    return new Map(
+      nodes.map((node) => {
+        const own = jobs.filter(({ hostlist }) => hostlist && expandHostlist(hostlist).includes(this.nameOf(node)));
+        // PrivateData hides other users' jobs, and the node's state does not.
+        const state = shown.get(node)?.states.find((one) => AT_WORK.includes(one));
+        const unlisted = state ? [`a job (the node is ${state})`] : [];
+        return [node, own.length ? own.map(({ id, user }) => `job ${id} of ${user}`) : unlisted];
+      }),
+    );
+  }
+
+  /** A drained node takes no job, so for srun it is resumed, inside a reservation that does not end by itself. */
+  async reserve(batch: number, nodes: string[]): Promise<string> {
+    const { launcher } = this.plan;
+    const user = await this.run("id -un", launcher.type === "srun" ? (launcher.host ?? nodes[0]) : undefined);
+    await this.run(this.reserveCommand(batch, nodes, user.trim()));
+    const ours = [...(await this.standing(nodes))].flatMap(([node, { isOurs }]) => (isOurs ? node : []));
+    if (launcher.type === "srun") await this.release(ours);
+    return this.reservationOf(batch);
+  }
+
+  async unreserve(batch: number): Promise<void> {
+    const listed = await this.run(this.command("scontrol", "-o", "show", "reservation"));
+    if (listed.includes(`ReservationName=${this.reservationOf(batch)} `)) await this.run(this.unreserveCommand(batch));
+  }
+
+  /** RESUME also clears the DOWN of a reboot that Slurm did not order. */
+  async release(nodes: string[]): Promise<void> {
+    if (nodes.length) await this.run(this.resumeCommand(nodes));
+  }
+
+  describe(batch: number, nodes: string[]): ReturnType<Scheduler["describe"]> {
+    const [drain, resume] = [this.drainCommand(nodes, BEING_UPGRADED), this.resumeCommand(nodes)];
+    const usesSrun = this.plan.launcher.type === "srun";
+    return {
+      drain: [drain, this.jobsCommand(nodes)],
+      reserve: [this.reserveCommand(batch, nodes, "USER"), ...(usesSrun ? [resume] : [])],
+      unreserve: [drain, this.unreserveCommand(batch)],
+      release: [resume],
+    };
+  }
+
+  private drainCommand(nodes: string[], reason: string): string {
+    const text = `${prefixOf(this.id)} ${reason}`;
+    return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=drain", `reason=${text}`);
+  }
+
+  private resumeCommand(nodes: string[]): string {
+    return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=resume");
+  }
+
+  private jobsCommand(nodes: string[]): string {
+    return this.command("squeue", "--all", "-h", "-w", this.listOf(nodes), "-o", JOB_FORMAT);
+  }
+
+  private reserveCommand(batch: number, nodes: string[], user: string): string {
+    const terms = ["starttime=now", "duration=infinite", "flags=maint,ignore_jobs", `users=${user}`];
+    const name = `reservationname=${this.reservationOf(batch)}`;
+    return this.command("scontrol", "create", "reservation", name, ...terms, `nodes=${this.listOf(nodes)}`);
+  }
+
+  private unreserveCommand(batch: number): string {
+    return this.command("scontrol", "delete", `reservationname=${this.reservationOf(batch)}`);
+  }
+
+  private reservationOf(batch: number): string {
+    return `gpu-ladder-${this.id.toLowerCase()}-${batch}`;
+  }
+
+  private nameOf(node: string): string {
+    return this.names.get(node) ?? node;
+  }
+
+  private listOf(nodes: string[]): string {
+    return toHostlist(nodes.map((node) => this.nameOf(node)));
+  }
+
+  private command(program: string, ...words: string[]): string {
+    const { bin, sudo } = this.settings.slurm;
+    return quoteAll([...(sudo ? ["sudo", "-n"] : []), bin ? `${bin}/${program}` : program, ...words]);
+  }
+
+  /** By the inventory's names. scontrol fails if one is unknown, and still shows the others. */
+  private async show(nodes: string[]): Promise<Map<string, SlurmNode | undefined>> {
+    if (!nodes.length) return new Map();
+    const text = await this.run(
+      this.command("scontrol", "--all", "show", "node", this.listOf(nodes)),
+      undefined,
+      /^Node \S+ not found/m,
+    );
+    const all = new Map(this.read(parseSlurmNodes, text).map((node) => [node.name, node]));
+    return new Map(nodes.map((node) => [node, all.get(this.nameOf(node))]));
+  }
+
+  private read<T>(parse: (text: string) => T, text: string): T {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw error instanceof Unreadable ? new SchedulerError(`Slurm's answer: ${error.message}`) : error;
+    }
+  }
+
+  private async run(script: string, where?: string, alsoAnAnswer?: RegExp): Promise<string> {
+    const host = where ?? this.settings.slurm.host ?? this.plan.launcher.host ?? THIS_MACHINE;
+    const { stdout, problem } = await this.hosts.runPatiently(host, script, PASSING);
+    if (!problem || alsoAnAnswer?.test(stdout)) return stdout;
+    const place = host === THIS_MACHINE ? "this machine" : host;
+    throw new SchedulerError(`\`${script}\` failed on ${place}: ${problem}. Check rollout.slurm in the inventory`);
+  }
+}

@@ -1,0 +1,186 @@
+// A rollout's journal as its change record. The terminal, the JSON and the pages all show this.
+
+import { groupBy } from "../../ladder/collections.ts";
+import { InputError } from "../../ladder/input-error.ts";
+import { toHostlist } from "../../ladder/inventory/hostlist.ts";
+import { pinsIn } from "../../ladder/inventory/rollout.ts";
+import { quoteAll } from "../../ladder/remote/shell.ts";
+import type { RolloutFolder } from "../../ladder/rollout/folder.ts";
+import type { Change, NodeState, SpeedChange, Terms } from "../../ladder/rollout/journal.ts";
+import { isOut, OUTCOMES, type Outcome, tally, verdictOf, whyHalted } from "../../ladder/rollout/outcomes.ts";
+import { changesOfVersion, pinName, type VersionChange } from "../../ladder/rollout/versions.ts";
+import { nearby } from "../commands.ts";
+
+interface ChangeEntry {
+  /** From what the node ran before its upgrade. Null where it was never read afterwards. */
+  versions: VersionChange[] | null;
+  validation: "passed" | "failed" | "unfinished";
+  /** Why it failed. */
+  finding?: string;
+  /** The acceptance below `tests/` that gave the verdict. */
+  test?: string;
+  speeds: SpeedChange[];
+  /** A drop that the second measurement did not repeat. */
+  unrepeatedDrop?: string;
+  waived: string[];
+}
+
+export interface NodeEntry {
+  node: string;
+  outcome: Outcome;
+  batch?: number;
+  /** Why it is not done, or is not in service. */
+  reason?: string;
+  isDrained: boolean;
+  /** `given`, or the test that measured it. */
+  baseline?: string;
+  times: Partial<
+    Record<"drained" | "empty" | "upgradeBegun" | "up" | "validated" | "watched" | "rollbackBegun" | "returned", string>
+  >;
+  upgrade?: ChangeEntry;
+  /** Null where its watch did not come to a verdict. */
+  xids: string[] | null;
+  rollback?: ChangeEntry;
+  /** Why each earlier upgrade of it in this rollout failed, or was given up. */
+  earlierRounds: string[];
+}
+
+export interface Owed {
+  what: string;
+  command?: string;
+}
+
+export interface ChangeRecord {
+  verdict: "done" | "halted";
+  /** Why it halted. */
+  halt?: string;
+  cluster: string;
+  rollout: string;
+  target: Record<string, string>;
+  begunAt: string;
+  endedAt: string;
+  nodes: Record<Outcome, string[]>;
+  changes: NodeEntry[];
+  owed: Owed[];
+}
+
+function entryOf(change: Change, node: NodeState, failed: Change["failed"]): ChangeEntry {
+  const { up, passed, slower } = change;
+  return {
+    versions: up ? changesOfVersion(node.before?.versions ?? [], up.versions) : null,
+    validation: failed ? "failed" : passed ? "passed" : "unfinished",
+    finding: failed?.reason,
+    test: failed?.test ?? passed?.test,
+    speeds: passed?.speeds ?? failed?.speeds ?? slower?.speeds ?? [],
+    unrepeatedDrop: passed && slower?.reason,
+    waived: passed?.exceptions ?? [],
+  };
+}
+
+function reasonOf(node: NodeState, outcome: Outcome, { excluded }: Terms): string | undefined {
+  const { name, failed, upgrade, waiting, skipped, returned, hold } = node;
+  const kept = returned?.reason && `someone else keeps it drained (${returned.reason})`;
+  if (outcome === "done") return kept;
+  if (failed)
+    return [`${upgrade ? "" : "before any upgrade: "}${failed.reason}`, waiting?.reason, kept]
+      .filter(Boolean)
+      .join("; ");
+  if (outcome === "skipped") return skipped?.reason ?? `excluded: ${excluded[name]}`;
+  return waiting?.reason ?? (hold && !hold.isPartner ? "it is under way" : "its turn has not come");
+}
+
+function nodeEntry(node: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
+  const { name, turn, emptyAt, upgrade, rollback, failed, returned, baseline } = node;
+  return {
+    node: name,
+    outcome,
+    batch: turn?.batch,
+    reason: reasonOf(node, outcome, terms),
+    isDrained: isOut(node) || !!returned?.reason,
+    baseline: baseline && (baseline.test ?? "given"),
+    times: {
+      drained: turn?.at,
+      empty: turn && emptyAt,
+      upgradeBegun: upgrade?.command.at,
+      up: upgrade?.up?.at,
+      validated: upgrade?.passed?.at,
+      watched: upgrade?.watched?.at,
+      rollbackBegun: rollback?.command.at,
+      returned: returned?.at,
+    },
+    upgrade: upgrade && entryOf(upgrade, node, failed),
+    xids: upgrade?.watched?.xids ?? failed?.xids ?? null,
+    rollback: rollback && entryOf(rollback, node, rollback.failed),
+    earlierRounds: node.earlierRounds,
+  };
+}
+
+function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: Terms): Owed[] {
+  const { command, others, gatesLeft, inventoryPath, baseline } = terms;
+  const goOn = (...more: string[]): string => quoteAll(["ladder", ...command, ...more]);
+  const kindOf = ({ node, outcome }: NodeEntry): string => {
+    const { skipped, upgrade, left } = journal.of(node);
+    if (outcome === "failed") return left ? "left" : "waiting";
+    if (outcome === "skipped") return skipped && !skipped.isOnTarget ? "skipped" : "";
+    return outcome === "waiting" && upgrade?.lost ? "lost" : outcome;
+  };
+  const kinds = groupBy(changes, kindOf);
+  const about = (kind: string, owed: (nodes: string) => Owed): Owed[] => {
+    const nodes = kinds.get(kind)?.map(({ node }) => node);
+    return nodes ? [owed(toHostlist(nodes))] : [];
+  };
+  const isHaltedByFailures = !!whyHalted(journal);
+  const first = isHaltedByFailures
+    ? " First upgrade the failed nodes again, exclude them, or raise rollout.budget."
+    : "";
+  const run = ["ladder", "run", "-i", nearby(inventoryPath), "--out", `${nearby(path)}-after`];
+  return [
+    ...about("left", (nodes) => ({
+      what: `Repair ${nodes}, which stays drained. Then upgrade and test it again.`,
+      command: goOn("--again", nodes),
+    })),
+    ...about("rolledBack", (nodes) => ({
+      what: `Find out why ${nodes} failed. It is in service with its earlier versions. Then upgrade it again.`,
+      command: goOn("--again", nodes),
+    })),
+    ...about("lost", (nodes) => ({
+      what: `See what the upgrade did to ${nodes}, which stays drained. This runs it a second time.`,
+      command: goOn("--again", nodes),
+    })),
+    ...about("waiting", (nodes) => ({ what: `Finish ${nodes}.${first}`, command: goOn() })),
+    ...about("skipped", (nodes) => ({ what: `Upgrade ${nodes} once what had it skipped is over.`, command: goOn() })),
+    ...(others.length ? [{ what: `Upgrade ${toHostlist(others)}, which --nodes left out.` }] : []),
+    ...about("done", () => ({
+      what: `Test the whole unit: no batch climbs ${gatesLeft.join(", ")}. Once every node is upgraded and idle, move rollout.versions into \`versions\`, and run the ladder. That folder is the next rollout's baseline.`,
+      command: quoteAll([...run, ...(baseline ? ["--baseline", nearby(baseline)] : [])]),
+    })),
+  ];
+}
+
+export function termsIn({ path, journal }: RolloutFolder): Terms {
+  if (!journal.terms) throw new InputError(`${path} holds no step yet. Start with \`ladder rollout\`.`);
+  return journal.terms;
+}
+
+export function changeRecordOf(folder: RolloutFolder): ChangeRecord {
+  const { journal, header } = folder;
+  const terms = termsIn(folder);
+  const nodes = tally(journal);
+  const place = new Map(terms.nodes.map((node, index) => [node, index]));
+  const changes = OUTCOMES.flatMap((outcome) =>
+    nodes[outcome].map((node) => nodeEntry(journal.of(node), outcome, terms)),
+  );
+  changes.sort((a, b) => (place.get(a.node) ?? -1) - (place.get(b.node) ?? -1));
+  return {
+    verdict: verdictOf(journal),
+    halt: journal.ended ? journal.ended.halt : "it has not run to its end",
+    cluster: header.cluster,
+    rollout: header.id,
+    target: Object.fromEntries(pinsIn(terms.versions).map((pin) => [pinName(pin), pin.version])),
+    begunAt: journal.lines[0]?.at ?? header.createdAt,
+    endedAt: journal.lines.at(-1)?.at ?? header.createdAt,
+    nodes,
+    changes,
+    owed: owedBy(changes, folder, terms),
+  };
+}
