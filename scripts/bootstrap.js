@@ -48,6 +48,7 @@ const SYSTEM = {
   procps: ["pkill"],
   sudo: ["visudo"],
   git: ["git"],
+  prometheus: ["promtool"],
 };
 const NEEDS = {
   demo: DEMO,

@@ -7,7 +7,7 @@ import { type Rollout, Stopped } from "./context.ts";
 import { drain, isUntouched, namesOf, release, secure } from "./drains.ts";
 import type { Direction, NewLine, NodeState } from "./journal.ts";
 import { lookAtNodes, RESTARTED } from "./looks.ts";
-import { mayReturn } from "./outcomes.ts";
+import { changeInForce, mayReturn } from "./outcomes.ts";
 import { NO_PARTNER, partnerFor } from "./partners.ts";
 import { SchedulerError } from "./schedulers/scheduler.ts";
 import { setAside, test } from "./tests.ts";
@@ -44,9 +44,8 @@ export class Batch {
   }
 
   private owesRollback({ failed, upgrade, rollback }: NodeState): boolean {
-    return (
-      !!failed && !!upgrade && !!(rollback || this.rollout.settings.rollback) && !rollback?.passed && !rollback?.failed
-    );
+    if (!failed || !upgrade) return false;
+    return rollback ? !rollback.passed && !rollback.failed : !!this.rollout.settings.rollback;
   }
 
   async run(): Promise<void> {
@@ -86,14 +85,22 @@ export class Batch {
     await rollout.site.scheduler.unreserve(number);
     await this.takeBaselines();
     await this.apply("upgrade", () => this.climbing);
-    await this.rollBack();
-    const watched = this.climbing.filter(({ upgrade }) => upgrade?.passed && !upgrade.watched);
-    this.isWatched = watched.length > 0;
+    // A node may fail at any of these steps, and then goes through them again, by its rollback.
+    do {
+      await this.rollBack();
+      await this.watch();
+      if (!this.toRollBack.length) await this.lookAgain();
+    } while (this.toRollBack.length);
+  }
+
+  private async watch(): Promise<void> {
+    const due = this.held.filter((node) => {
+      const { passed, watched } = changeInForce(node) ?? {};
+      return passed && !watched && !node.waiting;
+    });
+    this.isWatched ||= due.length > 0;
     this.onWatch();
-    await test(rollout, number, watched, "watch");
-    await this.rollBack();
-    await this.lookAgain();
-    await this.rollBack();
+    await test(this.rollout, this.number, due, "watch");
   }
 
   private async takeBaselines(): Promise<void> {
@@ -172,7 +179,7 @@ export class Batch {
     );
     await rollout.site.scheduler.unreserve(this.number);
     await release(rollout, going);
-    const lost = this.held.filter((node) => node.failed && !mayReturn(node) && !this.owesRollback(node));
+    const lost = this.held.filter((node) => node.failed && !this.owesRollback(node) && !changeInForce(node));
     rollout.journal.write(...lost.map(({ name }): NewLine => ({ step: "left", node: name })));
   }
 }

@@ -28,8 +28,8 @@ export function drain({ site }: Rollout, nodes: NodeState[]): Promise<void> {
 
 /** Why the scheduler's word keeps the rollout away from a node. */
 export function whyLeftAlone({ isOurs, heldByOther, isReserved, whyDown }: Standing): string | undefined {
-  if (isOurs) return undefined;
   if (heldByOther) return `someone else drained it (${heldByOther})`;
+  if (isOurs) return undefined;
   return whyDown ?? (isReserved ? "it is in someone else's maintenance reservation" : undefined);
 }
 
@@ -39,7 +39,7 @@ export async function release({ journal, site }: Rollout, nodes: NodeState[]): P
   if (!going.length) return;
   journal.write(...going.flatMap(({ name, hold }) => (hold?.isEnding ? [] : { step: "release" as const, node: name })));
   const standing = await site.scheduler.standing(namesOf(going));
-  await site.scheduler.release(namesOf(going).filter((node) => standing.get(node)?.isOurs));
+  await site.scheduler.release(standing);
   journal.write(
     ...namesOf(going).map((node) => ({ step: "returned" as const, node, reason: standing.get(node)?.heldByOther })),
   );

@@ -3,15 +3,21 @@
 import { distinct, groupBy } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { count } from "../wording.ts";
-import type { Journal, NodeState } from "./journal.ts";
+import type { Change, Journal, NodeState } from "./journal.ts";
 
 export const OUTCOMES = ["done", "failed", "rolledBack", "waiting", "skipped"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
+/** Its upgrade or else its rollback, as long as nothing speaks against that. */
+export function changeInForce({ upgrade, rollback, failed }: NodeState): Change | undefined {
+  if (!failed) return upgrade;
+  return rollback?.failed || failed.staysOut ? undefined : rollback;
+}
+
 /** This alone decides whether a node that the rollout has drained may go back. */
-export function mayReturn({ upgrade, rollback, failed, isInDoubt }: NodeState): boolean {
-  if (failed) return !!rollback?.passed && !rollback.failed && !failed.staysOut;
-  return upgrade ? !!upgrade.passed && !!upgrade.watched : !isInDoubt;
+export function mayReturn(node: NodeState): boolean {
+  const { passed, watched } = changeInForce(node) ?? {};
+  return node.upgrade || node.failed ? !!passed && !!watched : !node.isInDoubt;
 }
 
 export function outcomeOf({ upgrade, failed, returned, skipped }: NodeState): Outcome {

@@ -3,7 +3,7 @@ import { namesOf, release, secure, whyLeftAlone } from "./drains.ts";
 import { matesOf } from "./gates.ts";
 import type { NodeState } from "./journal.ts";
 import { lookAtNodes } from "./looks.ts";
-import { isOut, isUpgraded, mayReturn } from "./outcomes.ts";
+import { changeInForce, isOut, isUpgraded } from "./outcomes.ts";
 
 const MOST_CANDIDATES = 8;
 
@@ -14,8 +14,7 @@ export function room({ journal, settings }: Rollout): number {
 
 /** Nothing speaks against it, and nothing is half done on it. */
 function isSound(node: NodeState): boolean {
-  const change = node.rollback ?? node.upgrade;
-  const hasPassed = node.failed ? mayReturn(node) : change ? !!change.passed : !node.isInDoubt;
+  const hasPassed = node.upgrade || node.failed ? !!changeInForce(node)?.passed : !node.isInDoubt;
   return hasPassed && !node.waiting && (!node.skipped || !!node.skipped.isOnTarget);
 }
 

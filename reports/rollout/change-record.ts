@@ -65,10 +65,10 @@ export interface ChangeRecord {
 }
 
 function entryOf(change: Change, node: NodeState, failed: Change["failed"]): ChangeEntry {
-  const { up, passed, slower } = change;
+  const { up, passed, watched, slower } = change;
   return {
     versions: up ? changesOfVersion(node.before?.versions ?? [], up.versions) : null,
-    validation: failed ? "failed" : passed ? "passed" : "unfinished",
+    validation: failed ? "failed" : passed && watched ? "passed" : "unfinished",
     finding: failed?.reason,
     test: failed?.test ?? passed?.test,
     speeds: passed?.speeds ?? failed?.speeds ?? slower?.speeds ?? [],
@@ -151,7 +151,7 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
     ...about("skipped", (nodes) => ({ what: `Upgrade ${nodes} once what had it skipped is over.`, command: goOn() })),
     ...(others.length ? [{ what: `Upgrade ${toHostlist(others)}, which --nodes left out.` }] : []),
     ...about("done", () => ({
-      what: `Test the whole unit: no batch climbs ${gatesLeft.join(", ")}. Once every node is upgraded and idle, move rollout.versions into \`versions\`, and run the ladder. That folder is the next rollout's baseline.`,
+      what: `Test the whole unit: no batch climbs ${gatesLeft.join(", ")}. Once every node is upgraded and idle, pin the new versions in the inventory, and run the ladder. That folder is the next rollout's baseline.`,
       command: quoteAll([...run, ...(baseline ? ["--baseline", nearby(baseline)] : [])]),
     })),
   ];

@@ -45,6 +45,7 @@ function rowOf(entry: NodeEntry): object {
     versions: upgrade && (versions.length ? versions : ["No version changed"]),
     times: timesOf(entry),
     speed: upgrade && speedText(upgrade.speeds),
+    isUnfinished: (rollback ?? upgrade)?.validation === "unfinished",
     baseline: baseline && baseline !== "given" ? baseline : undefined,
     xids: xids ? xids.join(", ") || "None" : "Not watched",
     rollback: rollback && { ...rollback, speed: rollback.speeds.length ? speedText(rollback.speeds) : undefined },

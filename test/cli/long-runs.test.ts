@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { ProgressDisplay } from "../../cli/progress.ts";
 import { Terminal } from "../../cli/terminal.ts";
-import { atEnd, BIN, isAlive, ladder, site, start, startLadder, statuses, until } from "../support/cli.ts";
+import { atEnd, BIN, isAlive, ladder, scratch, site, start, startLadder, statuses, until } from "../support/cli.ts";
 
 const hasSegment = (out) => existsSync(join(out, "attempts/0001/unfinished.jsonl"));
 

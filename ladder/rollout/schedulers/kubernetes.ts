@@ -47,9 +47,9 @@ export class Kubernetes implements Scheduler {
 
   async drain(drains: Drain[]): Promise<void> {
     const found = await this.find(drains.map(({ node }) => node));
-    for (const { node, reason, isFailed } of drains) {
+    for (const { node, reason } of drains) {
       const own = found.get(node);
-      if (own && (isFailed || !this.standingOf(own).heldByOther)) await this.call(this.patch(own.name, reason));
+      if (own && !this.standingOf(own).heldByOther) await this.call(this.patch(own.name, reason));
     }
   }
 
@@ -67,8 +67,9 @@ export class Kubernetes implements Scheduler {
 
   async unreserve(): Promise<void> {}
 
-  async release(nodes: string[]): Promise<void> {
-    for (const { name } of (await this.find(nodes)).values()) await this.call(this.patch(name));
+  async release(nodes: Map<string, Standing>): Promise<void> {
+    const ours = [...nodes].flatMap(([node, { isOurs }]) => (isOurs ? node : []));
+    for (const { name } of (await this.find(ours)).values()) await this.call(this.patch(name));
   }
 
   describe(_: number, nodes: string[]): ReturnType<Scheduler["describe"]> {

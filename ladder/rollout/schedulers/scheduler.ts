@@ -30,8 +30,8 @@ export interface Scheduler {
   reserve(batch: number, nodes: string[]): Promise<string | undefined>;
   /** The batch's nodes have been drained again. */
   unreserve(batch: number): Promise<void>;
-  /** Their drain is ours. */
-  release(nodes: string[]): Promise<void>;
+  /** Takes our drain off those that have it. Someone else's stays. */
+  release(nodes: Map<string, Standing>): Promise<void>;
   /** What it would run for a batch, for a dry run. */
   describe(batch: number, nodes: string[]): Record<"drain" | "reserve" | "unreserve" | "release", string[]>;
 }

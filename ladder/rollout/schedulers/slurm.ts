@@ -9,6 +9,9 @@ import { quoteAll } from "../../remote/shell.ts";
 import type { Hosts } from "../hosts.ts";
 import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
 
+/** Between a failure's reason and that of someone else's drain. */
+const ALSO = "; also: ";
+
 const OUT_OF_SERVICE = ["DRAIN", "DOWN", "FAIL"];
 const UNUSABLE = ["NOT_RESPONDING", "INVALID_REG", "POWERED_DOWN", "POWERING_DOWN", "FUTURE", "UNKNOWN"];
 const AT_WORK = ["ALLOCATED", "MIXED", "COMPLETING"];
@@ -39,7 +42,8 @@ export class Slurm implements Scheduler {
         const unusable = states.find((state) => UNUSABLE.includes(state));
         const whyDown = states.length ? unusable && `Slurm has it as ${unusable}` : "Slurm has no node of this name";
         const isReserved = states.some((state) => state.startsWith("MAINT"));
-        return [node, { isOurs, heldByOther: isHeld && !isOurs ? reason : undefined, isReserved, whyDown }];
+        const heldByOther = isOurs ? reason.split(ALSO)[1] : isHeld ? reason : undefined;
+        return [node, { isOurs, heldByOther, isReserved, whyDown }];
       }),
     );
   }
@@ -48,7 +52,7 @@ export class Slurm implements Scheduler {
     const standing = await this.standing(drains.map(({ node }) => node));
     const due = drains.flatMap(({ node, reason, isFailed }) => {
       const { heldByOther } = standing.get(node) as Standing;
-      return heldByOther && !isFailed ? [] : { node, reason: heldByOther ? `${reason}; also: ${heldByOther}` : reason };
+      return heldByOther && !isFailed ? [] : { node, reason: heldByOther ? `${reason}${ALSO}${heldByOther}` : reason };
     });
     for (const [reason, same] of groupBy(due, (one) => one.reason))
       await this.run(
@@ -80,8 +84,10 @@ export class Slurm implements Scheduler {
     const { launcher } = this.plan;
     const user = await this.run("id -un", launcher.type === "srun" ? (launcher.host ?? nodes[0]) : undefined);
     await this.run(this.reserveCommand(batch, nodes, user.trim()));
-    const ours = [...(await this.standing(nodes))].flatMap(([node, { isOurs }]) => (isOurs ? node : []));
-    if (launcher.type === "srun") await this.release(ours);
+    const ours = [...(await this.standing(nodes))].flatMap(([node, one]) =>
+      one.isOurs && !one.heldByOther ? node : [],
+    );
+    if (launcher.type === "srun" && ours.length) await this.run(this.resumeCommand(ours));
     return this.reservationOf(batch);
   }
 
@@ -90,9 +96,12 @@ export class Slurm implements Scheduler {
     if (listed.includes(`ReservationName=${this.reservationOf(batch)} `)) await this.run(this.unreserveCommand(batch));
   }
 
-  /** RESUME also clears the DOWN of a reboot that Slurm did not order. */
-  async release(nodes: string[]): Promise<void> {
-    if (nodes.length) await this.run(this.resumeCommand(nodes));
+  async release(nodes: Map<string, Standing>): Promise<void> {
+    const ours = [...nodes].filter(([, { isOurs }]) => isOurs);
+    for (const [theirs, same] of groupBy(ours, ([, { heldByOther }]) => heldByOther)) {
+      const names = same.map(([node]) => node);
+      await this.run(theirs ? this.drainCommand(names, theirs, "") : this.resumeCommand(names));
+    }
   }
 
   describe(batch: number, nodes: string[]): ReturnType<Scheduler["describe"]> {
@@ -106,11 +115,12 @@ export class Slurm implements Scheduler {
     };
   }
 
-  private drainCommand(nodes: string[], reason: string): string {
-    const text = `${prefixOf(this.id)} ${reason}`;
+  private drainCommand(nodes: string[], reason: string, prefix = `${prefixOf(this.id)} `): string {
+    const text = `${prefix}${reason}`;
     return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=drain", `reason=${text}`);
   }
 
+  /** RESUME also clears the DOWN of a reboot that Slurm did not order. */
   private resumeCommand(nodes: string[]): string {
     return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=resume");
   }

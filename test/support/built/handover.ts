@@ -38,7 +38,7 @@ export const BURN = { id: "burn", command: "burn", after: "p2p" };
 
 const INVENTORIES = new Map();
 
-function inventoryOf(settings) {
+export function inventoryOf(settings) {
   const text = JSON.stringify({ cluster: "built", profile: "small", profiles: { small: SMALL }, ...settings });
   if (INVENTORIES.size > 5000) INVENTORIES.clear();
   return cached(INVENTORIES, text, () => {
@@ -152,8 +152,12 @@ export class Handover {
       inventoryOf(this.settings),
       options.soak ?? this.record.attempts.at(-1)?.plan.soak?.asked,
     );
+    const request = { ...resolveRequest(inventory.plan, options), baseline: baseline && snapshotOf(baseline) };
+    return this.attempt(inventory, request, killedAfter);
+  }
+
+  async attempt(inventory, request, killedAfter, through = (real) => real) {
     const { plan } = inventory;
-    const request = { ...resolveRequest(plan, options), baseline: baseline && snapshotOf(baseline) };
     const writer = this.begin(inventory, headOf(request), killedAfter);
     const judge = new Judge(this.record, plan, this.clock);
     const measurer = measurerOf(
@@ -162,7 +166,7 @@ export class Handover {
       (...seen) => this.witness(...seen),
     );
     try {
-      await climb({ measurer, writer, judge, progress: SILENT, stop: NEVER, abort() {} }, request);
+      await climb({ measurer: through(measurer), writer, judge, progress: SILENT, stop: NEVER, abort() {} }, request);
       writer.end();
     } catch (error) {
       if (!(error instanceof Killed)) throw error;

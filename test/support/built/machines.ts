@@ -18,6 +18,7 @@ const TOOLS = Object.fromEntries(
     "p2pBandwidthLatencyTest",
     "all_reduce_perf",
     "mpirun",
+    "srun",
     "dcgmi",
   ].map((name) => [name, { path: `/bin/${name}`, sha256: "0" }]),
 );
@@ -44,6 +45,9 @@ export class Machine {
   powerLimit = 100;
   isReachable = true;
   latencyUs = 2.5;
+  copyGBps = 55;
+  /** Of what its rails can carry. */
+  railShare = 1;
   /** How many burns it has begun, and what each does besides its work: it may change the burn's values, or the machine. */
   burns = 0;
   inBurn = () => {};
@@ -170,9 +174,9 @@ const NODE_GATES = {
     machine.has("hangs")
       ? [{ id: "tool.error", value: "it did not finish within its deadline", part: "deviceQuery", mishap: "hung" }]
       : [measured("cuda.count", 2), measured("cuda.peer-access", "yes", GPU_PAIR)],
-  bandwidth: ({ gpus }) =>
+  bandwidth: ({ gpus, copyGBps }) =>
     gpus.map(({ faults }, index) =>
-      measured("copy.host-to-device", faults.has("slow-copy") ? 49.9 : 55, GPU_PARTS[index]),
+      measured("copy.host-to-device", faults.has("slow-copy") ? 49.9 : copyGBps, GPU_PARTS[index]),
     ),
   p2p: ({ latencyUs }) => all({ "p2p.access": "yes", "p2p.latency": latencyUs }, GPU_PAIR),
   "nccl-1node": (machine) => [...(machine.has("corrupts") ? [CORRUPTION] : []), measured("nccl.node-busbw", 480)],
@@ -228,7 +232,9 @@ function jobOn(workload, hosts, machines) {
   const isSlow = machines.some(({ nics }, at) =>
     nics.some(({ faults }, index) => faults.has("slow-rail") && usesRail(hosts[at], index)),
   );
-  const speed = (workload.check === "nccl.rail-busbw" ? 48 : 48 * hosts[0].rails.length) * (isSlow ? 0.5 : 1);
+  const speed =
+    (workload.check === "nccl.rail-busbw" ? 48 : 48 * hosts[0].rails.length) *
+    (isSlow ? 0.5 : Math.min(...machines.map(({ railShare }) => railShare)));
   return [
     ...(machines.some((machine) => machine.has("corrupts")) ? [CORRUPTION] : []),
     { id: workload.check, value: speed, like: workload.id },

@@ -1,0 +1,252 @@
+import { describe, expect, test } from "vitest";
+import { groupBy } from "../../../ladder/collections.ts";
+import { Estate } from "../../support/built/estate.ts";
+
+const QUICK = { deadlines: { drain: "2m", settle: "10s", reboot: "30s" } };
+
+function estateOf(size, rollout, brings = {}, settings = {}) {
+  const estate = new Estate(size, { ...QUICK, ...rollout }, { deadlines: { reconnect: "10s" }, ...settings });
+  for (const [node, what] of Object.entries(brings)) estate.brings.set(node, what);
+  return estate;
+}
+
+const linesOf = (estate, step) => estate.lines.filter((line) => line.step === step);
+const testsOf = (estate, purpose) => linesOf(estate, "test").filter((line) => line.purpose === purpose);
+const batchesOf = (estate) =>
+  [...groupBy(linesOf(estate, "drain"), ({ batch }) => batch).values()].map((lines) =>
+    lines.map(({ node, isPartner }) => (isPartner ? `(${node})` : node)).join(" "),
+  );
+const placeOf = (estate, start) => estate.acts.findIndex((what) => what.startsWith(start));
+
+describe("batches", () => {
+  test("the canary has a partner and ends its watch first; later batches are upgraded during a watch", async () => {
+    const estate = estateOf(10);
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2 n3 n4 n5 n6 n7 n8 n9 n10" });
+    expect(batchesOf(estate).slice(0, 3)).toEqual(["n1 (n2)", "n2 n3 n4 n5", "n6 n7 n8 n9"]);
+    expect(placeOf(estate, "watched n1")).toBeLessThan(placeOf(estate, "write drain n2,drain n3"));
+    expect(placeOf(estate, "flash n6")).toBeLessThan(placeOf(estate, "watched n2"));
+    expect([estate.mostOut, estate.drains.size]).toEqual([8, 0]);
+  });
+
+  test("under a cap of one batch, each waits for the watch before it", async () => {
+    const estate = estateOf(6, { batches: [1, 2], maxOut: 2 });
+    expect((await estate.rollOut()).halt).toBeUndefined();
+    expect(estate.mostOut).toBe(2);
+  });
+
+  test("a batch stays within its unit", async () => {
+    const estate = estateOf(6, {}, {}, { units: { a: "n[1-3]", b: "n[4-6]" } });
+    await estate.rollOut();
+    expect(batchesOf(estate)).toEqual(["n1 (n2)", "n2 n3", "n4 n5 n6"]);
+  });
+
+  test("one node alone needs no partner", async () => {
+    expect(await estateOf(1).rollOut()).toEqual({ done: "n1" });
+  });
+
+  test("it skips what is dead, drained by another or upgraded already, and leaves those as they were", async () => {
+    const estate = estateOf(6, {}, {}, { exclude: [{ nodes: "n6", reason: "RMA" }] });
+    estate.node("n1").isReachable = false;
+    estate.drains.set("n2", "NHC: check_fs_mount");
+    estate.node("n5").vbios = "2";
+    expect(await estate.rollOut()).toEqual({ done: "n3 n4", skipped: "n1 n2 n5 n6" });
+    expect([...estate.drains]).toEqual([["n2", "NHC: check_fs_mount"]]);
+    estate.drains.clear();
+    expect(await estate.rollOut()).toEqual({ done: "n2 n3 n4", skipped: "n1 n5 n6" });
+  });
+
+  test("a drain that someone else puts on meanwhile stays, and a failure goes in front of it", async () => {
+    const estate = estateOf(3, { budget: 1, rollback: undefined }, { n3: "xid-in-watch" });
+    estate.onAct = (what) => what === "watch n2,n3" && ["n2", "n3"].map((node) => estate.drains.set(node, "NHC: disk"));
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2", failed: "n3" });
+    expect(Object.fromEntries(estate.drains)).toEqual({
+      n2: "NHC: disk",
+      n3: expect.stringMatching(/^gpu-ladder ID: New Xid.*Xid 74.*; also: NHC: disk$/),
+    });
+    expect((await estate.rollOut({ again: "n3" })).skipped).toBe("n3");
+  });
+});
+
+describe("jobs", () => {
+  test.each([
+    ["a job", (estate) => estate.jobs.set("n3", 1e9), "job 3 of alice"],
+    [
+      "a process that Slurm does not know",
+      (estate) => Object.assign(estate.node("n3"), { processes: ["7, python"] }),
+      "GPU process 7, python",
+    ],
+  ])("%s outlasts the drain: its node goes back untouched, and the others go on", async (_, occupy, words) => {
+    const estate = estateOf(4);
+    occupy(estate);
+    const outcome = await estate.rollOut();
+    expect([outcome, estate.drains.size]).toEqual([{ done: "n1 n2 n4", waiting: "n3" }, 0]);
+    expect(outcome.journal.of("n3").waiting.reason).toBe(`not empty after 2m: ${words}`);
+  });
+
+  test("with kill-jobs it is ended, and not before the deadline", async () => {
+    const estate = estateOf(2, { allow: ["kill-jobs"] });
+    estate.jobs.set("n1", 1e9);
+    const began = estate.now;
+    estate.onAct = (what) => what.startsWith("scancel") && expect(estate.now - began).toBeGreaterThan(120_000);
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2" });
+  });
+});
+
+describe("baselines", () => {
+  test.each([
+    ["is current", () => {}, ""],
+    ["lacks a new part", (estate) => estate.replace("n3", "gpu"), "n3"],
+    ["is of other firmware", (estate) => Object.assign(estate.node("n3"), { vbios: "0" }), "n3"],
+    ["is older than maxAge", (estate) => estate.pass(15 * 24 * 60), "n1 n2 n3"],
+  ])("where the baseline %s", async (_, change, measured) => {
+    const estate = estateOf(3);
+    const baseline = await estate.run();
+    change(estate);
+    expect(await estate.rollOut({ baseline })).toEqual({ done: "n1 n2 n3" });
+    expect(
+      linesOf(estate, "baseline")
+        .flatMap(({ node, test }) => (test ? node : []))
+        .join(" "),
+    ).toBe(measured);
+  });
+
+  test("a node that is at fault before its upgrade gets none, and stays drained", async () => {
+    const estate = estateOf(3, { budget: 1 });
+    const baseline = await estate.run();
+    estate.strike("n3", "rail-down");
+    expect(await estate.rollOut({ baseline })).toEqual({ done: "n1 n2", failed: "n3" });
+    expect([estate.accountOf("n3").upgrades, estate.drains.get("n3")]).toEqual([
+      0,
+      expect.stringContaining("Down/Polling"),
+    ]);
+  });
+
+  test("the inventory may pin the old version or the new one", async () => {
+    for (const vbios of ["1", "2"])
+      expect(await estateOf(3, { budget: 1 }, { n3: "slower" }, { versions: { vbios } }).rollOut()).toEqual({
+        done: "n1 n2",
+        rolledBack: "n3",
+      });
+  });
+});
+
+describe("failures", () => {
+  test.each([
+    ["slower", "rolledBack", /Drop from the baseline.*55 GB\/s before, 51 GB\/s now/],
+    ["slower-rails", "rolledBack", /Drop from the baseline/],
+    ["old-version", "rolledBack", /VBIOS is 1, expected 2/],
+    ["command-fails", "rolledBack", /the upgrade command exited 1: the flash tool found no image/],
+    ["rail-down", "rolledBack", /Down\/Polling/],
+    ["slow-rail", "rolledBack", /busbw/i],
+    ["hangs", "rolledBack", /did not finish/],
+    ["xid-under-load", "rolledBack", /Xid 74/],
+    ["crashes-under-load", "rolledBack", /restart|Boot/i],
+    ["xid-in-watch", "rolledBack", /Xid 74/],
+    ["slurmd-down", "rolledBack", /NOT_RESPONDING/],
+    ["stays-down", "failed", /did not answer 30s after the reboot/],
+    ["corrupts", "failed", /Data came back wrong/],
+  ])(
+    "an upgrade that brings %s to one node halts at the budget, and blames no other",
+    async (brings, outcome, reason) => {
+      const estate = estateOf(7, { maxOut: 5 }, { n3: brings });
+      const result = await estate.rollOut();
+      expect(result).toEqual({ done: "n1 n2 n4 n5", [outcome]: "n3", waiting: "n6 n7" });
+      expect([result.halt, result.journal.of("n3").failed.reason]).toEqual([
+        "n3 failed, and the budget is 0 nodes",
+        expect.stringMatching(reason),
+      ]);
+      expect([...estate.drains]).toEqual(outcome === "failed" ? [["n3", expect.stringMatching(reason)]] : []);
+    },
+  );
+
+  test("a drop that the second measurement does not repeat is none", async () => {
+    const estate = estateOf(3, {}, { n2: "slow-once" });
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2 n3" });
+    expect(testsOf(estate, "second").map(({ node }) => node)).toEqual(["n2", "n3"]);
+  });
+
+  test.each(["slower", "rail-down"])(
+    "a node that is still %s after its rollback stays drained, with both findings",
+    async (brings) => {
+      const estate = estateOf(3, {}, { n3: brings });
+      estate.lasting.add("n3");
+      expect(await estate.rollOut()).toEqual({ done: "n1 n2", failed: "n3" });
+      expect(estate.drains.get("n3")).toContain("; after its rollback: ");
+    },
+  );
+
+  test("a rollback on the controller reaches a node that stays down", async () => {
+    const estate = estateOf(2, { onController: ["rollback", "reboot"] }, { n1: "stays-down" });
+    expect(await estate.rollOut()).toEqual({ rolledBack: "n1", waiting: "n2" });
+  });
+
+  test.each([
+    [{ n1: "slower" }, "the canary, n1, got slower", "n2 n3 n4 n5"],
+    [
+      { n2: "slower", n3: "slower" },
+      "n[2-3], the whole of batch 2, failed, which points at the upgrade itself",
+      "n4 n5",
+    ],
+  ])("what a whole batch shares halts it within the budget: %j", async (brings, halt, waiting) => {
+    const outcome = await estateOf(5, { batches: [1, 2], budget: 4 }, brings).rollOut();
+    expect([outcome.halt, outcome.waiting]).toEqual([halt, waiting]);
+  });
+
+  test("after a canary that fails within the budget, the next node is the canary", async () => {
+    const estate = estateOf(4, { budget: 1 }, { n1: "rail-down" });
+    expect(await estate.rollOut()).toEqual({ done: "n2 n3 n4", rolledBack: "n1" });
+    expect(batchesOf(estate)).toEqual(["n1 (n2)", "n2 (n3)", "n3 n4"]);
+  });
+
+  test("a halt holds until the budget is raised, or the node is upgraded again", async () => {
+    const estate = estateOf(5, { batches: [1, 2], maxOut: 3, rollback: undefined }, { n2: "rail-down" });
+    const halted = { done: "n1 n3", failed: "n2", waiting: "n4 n5" };
+    expect([await estate.rollOut(), await estate.rollOut()]).toEqual([halted, halted]);
+    await expect(estate.rollOut({ again: "n3" })).rejects.toThrow("n3 has not failed");
+    estate.editRollout({ budget: 1 });
+    expect(await estate.rollOut()).toEqual({ done: "n1 n3 n4 n5", failed: "n2" });
+    estate.brings.clear();
+    expect(await estate.rollOut({ again: "n2" })).toEqual({ done: "n1 n2 n3 n4 n5" });
+    expect([estate.accountOf("n2").upgrades, estate.drains.size]).toEqual([2, 0]);
+  });
+
+  test("a node that restarts between its test and its return has failed", async () => {
+    const estate = estateOf(2, { rollback: undefined });
+    estate.onAct = (what) => what === "write watched n1" && estate.node("n1").reboot();
+    expect(await estate.rollOut()).toEqual({ failed: "n1", waiting: "n2" });
+  });
+});
+
+describe("an upgrade whose end is not known", () => {
+  async function cutOff() {
+    const probe = estateOf(2);
+    await probe.rollOut();
+    const estate = estateOf(2);
+    await estate.rollOut({ killedAfter: placeOf(probe, "write launched n1") + 1 });
+    estate.forgetCommands();
+    return estate;
+  }
+
+  test("is not run again unless the operator says so", async () => {
+    const estate = await cutOff();
+    for (const _ of [1, 2])
+      expect((await estate.rollOut()).halt).toBe("n1: its upgrade was begun, and nothing tells how it ended");
+    expect([estate.accountOf("n1").upgrades, [...estate.drains.keys()]]).toEqual([1, ["n1"]]);
+    expect(await estate.rollOut({ again: "n1" })).toEqual({ done: "n1 n2" });
+    expect(estate.accountOf("n1").upgrades).toBe(2);
+  });
+
+  test("counts where the node has come up with the target versions", async () => {
+    const estate = await cutOff();
+    estate.boot("n1");
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2" });
+    expect(estate.accountOf("n1").upgrades).toBe(1);
+  });
+});
+
+test("other target versions are refused in a folder with an upgraded node", async () => {
+  const estate = estateOf(3);
+  expect(await estate.rollOut({ nodes: "n1" })).toEqual({ done: "n1" });
+  estate.editRollout({ versions: { vbios: "3" } });
+  await expect(estate.rollOut()).rejects.toThrow("rollout.versions has changed since n1 was upgraded");
+});
