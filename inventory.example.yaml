@@ -146,3 +146,12 @@ waivers:
     expires: 2099-01-31
 exclude:
   - { nodes: gpu042, reason: Damaged in transit }
+
+# For `ladder rollout`. A run does not read it.
+rollout:
+  versions: { driver: 580.105.08 }
+  upgrade: sudo -n /opt/site/install-driver 580.105.08
+  rollback: sudo -n /opt/site/install-driver 580.95.05
+  scheduler: slurm
+  batches: [1, 4, 8]
+  budget: 2

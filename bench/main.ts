@@ -27,6 +27,7 @@ function apiCalls(folder: string): void {
 
 const PARTS: Record<string, (folder: string) => unknown> = {
   "fan-out": (folder) => run("unshare", ["-n", "-m", ...script("fan-out.ts", folder)]),
+  check: (folder) => run("unshare", ["-n", "-m", ...script("check.ts", folder)]),
   "api-calls": apiCalls,
   "pod-gate": () => run("npx", ["vitest", "run"], { BENCH: "1" }),
   sleep: sleepingGate,

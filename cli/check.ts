@@ -1,11 +1,12 @@
 import { chmodSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { groupBy } from "../ladder/collections.ts";
 import { InputError } from "../ladder/input-error.ts";
 import { durationSeconds } from "../ladder/inventory/duration.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
-import { statusOf } from "../ladder/judge/check.ts";
+import { type Check, isFault, isOpen, statusOf } from "../ladder/judge/check.ts";
 import { type Health, judgeHealth } from "../ladder/judge/health.ts";
-import { type Verdict, verdictOf } from "../ladder/model/outcome.ts";
+import type { Verdict } from "../ladder/model/outcome.ts";
 import { checkOpenFiles } from "../ladder/remote/open-files.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { fromWithin, lookAt, ownName, withoutLoad } from "../ladder/run/look.ts";
@@ -43,15 +44,27 @@ function tallyOf({ nodes }: Health): Record<"passed" | "failed" | "incomplete", 
   return { passed: those("pass", "pass-with-exceptions"), failed: those("fail"), incomplete: those("incomplete") };
 }
 
+/** Faults first. A fault leaves much unread that says nothing new, and one value on many parts is one fault. */
+function faultsIn({ findings, nodes }: Health): Check[] {
+  const open = findings.filter(
+    (one) => isOpen(one) && !(one.observed === null && nodes.get(one.node ?? "")?.verdict === "fail"),
+  );
+  const alike = groupBy(open, ({ node, check, observed, limit }) => JSON.stringify([node, check, observed, limit]));
+  return [...alike.values()]
+    .map(([first, ...others]) => ({
+      ...(first as Check),
+      ...(others[0] && { part: `${first?.part} and ${others.length} more` }),
+    }))
+    .sort((a, b) => Number(isFault(b)) - Number(isFault(a)));
+}
+
 /** Cron mails whatever is printed, and a script takes the first line as its reason. So only a terminal gets the sum. */
 function printHealth(io: Io, health: Health): void {
   const terminal = new Terminal(io.stdout);
-  for (const verdict of ["fail", "incomplete"] as const)
-    for (const finding of health.findings.filter((one) => verdictOf([statusOf(one)]) === verdict))
-      terminal.line([verdict, `${finding.node}: `], reasonLine(finding));
+  for (const fault of faultsIn(health)) terminal.line([statusOf(fault), `${fault.node}: `], reasonLine(fault));
   if (!io.stdout.isTTY) return;
   const { passed, failed, incomplete } = tallyOf(health);
-  const warnings = health.findings.filter((one) => verdictOf([statusOf(one)]).startsWith("pass")).length;
+  const warnings = health.findings.filter((one) => !isOpen(one)).length;
   terminal.line(
     [health.verdict, `${passed.length} of ${count(health.nodes.size, "node")} healthy.`],
     failed.length ? ` Failed: ${toHostlist(failed)}.` : "",

@@ -43,8 +43,11 @@ const LONGEST_REASON = 200;
 
 /** One short line that a scheduler can show as the reason for a drain: `Rail state, mlx5_4: Down, expected Active` */
 export function reasonLine(check: Check): string {
-  const why = check.observed === null ? ` (${check.remedy})` : "";
-  const line = `${check.title}${check.part ? ", " : ": "}${partLine(check)}${why}`;
+  const { title, part, observed, remedy } = check;
+  const line =
+    observed === null
+      ? `${title}${part ? `, ${part}` : ""}: ${remedy}`
+      : `${title}${part ? ", " : ": "}${partLine(check)}`;
   return shortened(line.replace(/\s+/g, " ").replaceAll('"', "'"), LONGEST_REASON);
 }
 

@@ -50,6 +50,22 @@ test.each(PAGES.flatMap((page) => blocks(page, "yaml").map((block) => [page, blo
   },
 );
 
+test("the health check's script drains a faulty node with its first fault, and no other", async () => {
+  const { cluster, folder, inventory } = await site({ size: 2, faults: ["rail-down@node02", "remap-failed@node02"] });
+  symlinkSync(BIN, join(folder, "ladder"));
+  writeFileSync(join(folder, "scontrol"), '#!/bin/sh\necho "$4"\n', { mode: 0o755 });
+  const script = blocks("docs/check.md", "sh")[1].replace("/etc/gpu-ladder/inventory.yaml", inventory);
+  const said = ["node01", "node02"].map(async (node) => {
+    const own = cluster.hardware.environment(node);
+    const env = { ...own, SLURMD_NODENAME: node, PATH: `${folder}:${own.PATH}:${dirname(process.execPath)}` };
+    return (await start(["sh", "-c", script], { env }).done).stdout;
+  });
+  expect(await Promise.all(said)).toEqual([
+    "",
+    expect.stringMatching(/^reason=node02: Memory repair.*remap failed.*\n$/),
+  ]);
+});
+
 test("the architecture's examples are in the code", () => {
   const code = read("ladder/probes/gpus.ts") + read("ladder/gates/nvidia-smi.ts");
   expect(blocks("docs/architecture.md", "ts").map((block) => code.includes(block))).toEqual([true, true]);
@@ -60,6 +76,7 @@ const SMALLER = {
   "gpu[001-064]": "node[01-04]",
   "gpu[001-016]": "node[01-02]",
   "gpu[017-064]": "node[03-04]",
+  "gpu[016-017]": "node[02-03]",
   gpu017: "node03",
   "30m": "1s",
   "ladder run": "ladder run --no-pdf",
@@ -72,7 +89,7 @@ test("the commands of the guides work, in their order", { ...needs("ssh", "brows
   symlinkSync(BIN, join(folder, "bin/ladder"));
   for (const name of ["scontrol", "kubectl"]) writeFileSync(join(folder, "bin", name), "#!/bin/sh\n", { mode: 0o755 });
   const env = { ...process.env, HOME: folder, PATH: `${join(folder, "bin")}:${process.env.PATH}` };
-  const guides = ["handover", "repair", "report", "rollout"].flatMap((page) => blocks(`docs/${page}.md`, "sh"));
+  const guides = ["handover", "repair", "report", "rollout-by-hand"].flatMap((page) => blocks(`docs/${page}.md`, "sh"));
   const script = Object.entries(SMALLER).reduce(
     (text, [large, small]) => text.replaceAll(large, small),
     guides.join(""),

@@ -1,7 +1,7 @@
 import type { Waiver } from "../inventory/schema.ts";
 import { PARTNER, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
-import { type Outcome, STATUSES, type Status } from "../model/outcome.ts";
+import { type Outcome, STATUSES, type Status, verdictOf } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
 import { isFabricPart, type Subject, subjectKey } from "../model/subject.ts";
 import type { Entry } from "../record/entries.ts";
@@ -85,6 +85,11 @@ export function isUnread({ outcome, observed }: Check): boolean {
 
 export function statusOf(check: Check): Status {
   return check.waiver || check.edits ? "waived" : check.outcome;
+}
+
+/** Whether it stands in the way of a pass. */
+export function isOpen(check: Check): boolean {
+  return !verdictOf([statusOf(check)]).startsWith("pass");
 }
 
 /** Of checks of one rule, the one with the worst outcome, and among those the worst value. */

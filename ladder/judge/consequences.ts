@@ -49,6 +49,11 @@ const onItsPart: Test = (cause, effect) =>
 const onItsRail: Test = (cause, effect, { facts }) =>
   facts.ports.some(({ pci, nearGpu }) => nearGpu?.pci === subjectKey(cause) && partsOf(effect)[0]?.address === pci);
 
+const besideItsGpu: Test = (cause, effect, { facts }) =>
+  facts.ports.some(
+    ({ pci, nearGpu }) => partsOf(effect)[0]?.address === pci && !!nearGpu && !!cause.part?.includes(nearGpu.pci),
+  );
+
 const overPcie: Test = (_, __, { spec }) => !hasNvlink(spec);
 
 /** ipmitool adds a build's bytes after a plus sign, which a BMC spells in its own way. */
@@ -113,6 +118,8 @@ const RELATIONS: Relation[] = [
   { causes: [TOOL_FAULT, "gpu.count"], effects: ["gpu.count", "gpu.xid", "kernel.error"], when: [onItsPart] },
   { causes: ["gpu.xid"], effects: ["gpu.recovery", "kernel.error"], when: [onItsPart] },
   { causes: [TOOL_FAULT, "gpu.count"], effects: ["gpu.pci-count", "gpu.allocatable"], when: [] },
+  { causes: [TOOL_FAULT, "gpu.count"], effects: ["topo.nic-path"], when: [besideItsGpu] },
+  { causes: ["fabric-manager.version"], effects: ["fabric.service"], when: [] },
   { causes: [TOOL_FAULT], effects: ["gpu.count"], when: [(_, effect) => !effect.part] },
   { causes: ["gpu.count"], effects: ["gpu.xid"], when: [(_, effect) => /^Xid 79\b/.test(String(effect.observed))] },
   {

@@ -12,7 +12,7 @@ import { difference } from "../judge/difference.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import { batchGates, matesOf } from "./gates.ts";
-import { isOpen } from "./looks.ts";
+import { isInTheWay } from "./looks.ts";
 import type { Seen } from "./versions.ts";
 
 /** One node's speeds at the gates that a batch climbs. */
@@ -43,7 +43,7 @@ export function isBaselineCurrent(baseline: Acceptance, plan: Plan, { target, re
     .every((gate) => {
       const cell = baseline.gates.find((standing) => standing.gate.id === gate.id)?.cells.get(name);
       if (gate.kind === "group" && !matesOf(plan, name)) return true;
-      if (!cell?.result || !isCurrent(cell) || !isComplete(cell.result) || cell.findings.some(isOpen)) return false;
+      if (!cell?.result || !isCurrent(cell) || !isComplete(cell.result) || cell.findings.some(isInTheWay)) return false;
       return cell.result.recipes[name] === recipeOf(gate, target) && Date.parse(cell.result.at) >= oldest;
     });
 }

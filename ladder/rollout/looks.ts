@@ -1,10 +1,9 @@
 // Reading a node between its tests.
 
 import type { Plan } from "../inventory/plan.ts";
-import { type Check, isFailure, statusOf } from "../judge/check.ts";
+import { type Check, isFailure, isOpen } from "../judge/check.ts";
 import { lacksLimit } from "../judge/findings.ts";
 import { judgeHealth, type Look } from "../judge/health.ts";
-import { verdictOf } from "../model/outcome.ts";
 import { type Rollout, throwIfStopped } from "./context.ts";
 import type { Boot, NodeState } from "./journal.ts";
 import { isUpgraded } from "./outcomes.ts";
@@ -29,9 +28,9 @@ export function planFor({ plan, settings }: Rollout, nodes: NodeState[]): Plan {
   return heldTo(plan, settings.versions, held);
 }
 
-/** Whether it stands in the way of a pass. A speed with no floor is still held to its baseline. */
-export function isOpen(check: Check): boolean {
-  return !verdictOf([statusOf(check)]).startsWith("pass") && !lacksLimit(check);
+/** A speed with no floor is still held to its baseline, so it does not stand in a rollout's way. */
+export function isInTheWay(check: Check): boolean {
+  return isOpen(check) && !lacksLimit(check);
 }
 
 /** Each node is judged by itself, as `ladder check` would. */
@@ -49,7 +48,7 @@ export async function lookAtNodes(rollout: Rollout, nodes: NodeState[]): Promise
       const look = looks.get(node.name) as Look;
       if (!look.target) return [node, { whyUnread: rollout.mask(String(look.troubles[0]?.value)) }];
       const { findings } = judgeHealth(planFor(rollout, [node]), new Map([[node.name, look]]), site.clock());
-      const first = findings.find(isFailure) ?? findings.find(isOpen);
+      const first = findings.find(isFailure) ?? findings.find(isInTheWay);
       const trouble = first && { reason: rollout.reasonOf(first), isFault: isFailure(first) };
       return [node, { seen: look, boot: { bootId: look.target.facts.bootId, versions: versionsOf(look) }, trouble }];
     }),

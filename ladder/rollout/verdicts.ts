@@ -16,7 +16,7 @@ import { NO_EVENT } from "../model/measurement.ts";
 import { isWaiting } from "../model/outcome.ts";
 import { measuredId } from "../model/rule.ts";
 import type { SpeedChange } from "./journal.ts";
-import { isOpen } from "./looks.ts";
+import { isInTheWay } from "./looks.ts";
 
 export type Verdict =
   | { is: "passed"; waived: Check[] }
@@ -50,7 +50,7 @@ export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, i
   const isHarmless = (check: Check): boolean =>
     (check.check === NOT_COMPARABLE && check.observed === OTHER_PARTS && pairGates.includes(check.like ?? "")) ||
     (check.check === INTERMITTENT && isOfSpeed(check));
-  const open = [...causes, ...all].find((check) => isOpen(check) && !isHarmless(check));
+  const open = [...causes, ...all].find((check) => isInTheWay(check) && !isHarmless(check));
   if (open) return { is: "undecided", why: open };
   const unmeasured = cells.find(({ status }) => isWaiting(status) || status === "error" || status === "fail");
   if (unmeasured) return { is: "undecided", why: `${unmeasured.gate.id} has no result: ${unmeasured.reason}` };

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -21,7 +21,7 @@ describe("a rollout on real Slurm", { ...needs(...NEEDS), timeout: 300_000, retr
     ({ slurm, settings } = await startSlurm(hosts));
   });
   afterEach(async () => {
-    slurm("scancel -u root; scontrol update nodename='node[01-04]' state=resume || true");
+    slurm("scancel -u nobody; scontrol update nodename='node[01-04]' state=resume || true");
     slurm(
       "for name in $(scontrol -o show res | sed -n 's/^ReservationName=\\([^ ]*\\).*/\\1/p'); do scontrol delete res=$name; done",
     );
@@ -60,9 +60,14 @@ describe("a rollout on real Slurm", { ...needs(...NEEDS), timeout: 300_000, retr
 
   /** It runs until the function that this returns is called, and then says that it has ended by itself. */
   async function startJob(node) {
-    const sign = join(mkdtempSync(join(hosts.folder, "job-")), "end");
+    const folder = mkdtempSync(join(hosts.folder, "job-"));
+    chmodSync(folder, 0o777);
+    const sign = join(folder, "end");
     const script = `until [ -e ${sign} ]; do sleep 0.2; done; touch ${sign}ed`;
-    slurm(`sbatch -w ${node} --mem=1 -o /dev/null --wrap '${script}'`);
+    // The epilog ends all processes of a job's user.
+    slurm(
+      `cd /; setpriv --reuid=nobody --regid=nogroup --clear-groups sbatch -w ${node} --mem=1 -o /dev/null --wrap '${script}'`,
+    );
     await until(() => slurm(`squeue -h -t running -w ${node}`));
     return Object.assign(() => writeFileSync(sign, ""), { hasEnded: () => existsSync(`${sign}ed`) });
   }
@@ -124,7 +129,7 @@ describe("a rollout on real Slurm", { ...needs(...NEEDS), timeout: 300_000, retr
     const patient = await prepare([], { deadlines: { drain: "2s" } }, alone).start().done;
     expect([patient.code, patient.json.changes[0].reason]).toEqual([
       3,
-      expect.stringMatching(/^not empty after 2s: job \d+ of root$/),
+      expect.stringMatching(/^not empty after 2s: job \d+ of nobody$/),
     ]);
     expect(states()[0]).toBe("node01 mixed none");
     const { json } = await prepare([], { deadlines: { drain: "2s" }, allow: ["kill-jobs"] }, alone).start().done;

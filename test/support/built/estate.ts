@@ -143,7 +143,10 @@ export class Estate extends Handover {
   private boot(name) {
     const [machine, account] = [this.node(name), this.accountOf(name)];
     const isNew = account.flashed === "new";
-    const brought = isNew || (this.lasting.has(name) && !OF_THE_UPGRADE.includes(this.brings.get(name))) ? this.brings.get(name) : undefined;
+    const brought =
+      isNew || (this.lasting.has(name) && !OF_THE_UPGRADE.includes(this.brings.get(name)))
+        ? this.brings.get(name)
+        : undefined;
     machine.reboot();
     this.heal(name);
     Object.assign(machine, { vbios: isNew ? "2" : "1", copyGBps: 55, railShare: 1, isReachable: true });
