@@ -1,6 +1,7 @@
 // One batch, from its drain to its return. Each step asks the journal what is left of it, so a batch that was killed
 // goes on by the same code.
 
+import { groupBy, without } from "../collections.ts";
 import { baselineFrom, isBaselineCurrent } from "./baselines.ts";
 import { change } from "./change.ts";
 import { type Rollout, Stopped } from "./context.ts";
@@ -134,14 +135,42 @@ export class Batch {
     await test(
       rollout,
       number,
-      open().filter((node) => !node[direction]?.slower),
+      open().filter((node) => !node[direction]?.suspected),
       direction,
     );
-    // A pair's speed counts for both, so each is measured again beside a node that has passed, if there is one.
-    const slower = open().filter((node) => node[direction]?.slower);
-    const hasSoundMate = this.climbing.some(({ upgrade }) => upgrade?.passed);
-    for (const some of hasSoundMate ? slower.map((node) => [node]) : [slower])
-      await test(rollout, number, some, "second");
+    await test(
+      rollout,
+      number,
+      open().filter((node) => node[direction]?.suspected && !node[direction].suspected.isOfPair),
+      "second",
+    );
+    // What a pair shows counts for both, so each is measured again beside a sound node, where one is to be had.
+    const ofPairs = open().filter((node) => node[direction]?.suspected?.isOfPair);
+    const canPart = !!ofPairs[0] && !!(await partnerFor(rollout, number, ofPairs[0]));
+    for (const some of canPart ? ofPairs.map((node) => [node]) : [ofPairs]) await test(rollout, number, some, "second");
+    this.failIfNeitherDid(direction);
+  }
+
+  /** A job that failed, and whose hosts all pass with others, has a fault that comes and goes. A retry explains nothing. */
+  private failIfNeitherDid(direction: Direction): void {
+    const { journal } = this.rollout;
+    const disputed = this.held.filter((node) => node[direction]?.suspected?.isFault);
+    for (const [reason, hosts] of groupBy(disputed, (node) => node[direction]?.suspected?.reason)) {
+      if (hosts.some((node) => (direction === "upgrade" ? node : node.rollback)?.failed)) continue;
+      const open = hosts.filter((node) => !node[direction]?.passed);
+      if (open.length)
+        setAside(this.rollout, without(hosts, open), `it is in doubt until ${namesOf(open)} has been tested`);
+      else
+        journal.write(
+          ...hosts.map(
+            ({ name }): NewLine => ({
+              step: "failed",
+              node: name,
+              reason: `${reason}; it passed with another partner`,
+            }),
+          ),
+        );
+    }
   }
 
   /** A partner may fail in the test of a rollback, and then needs its own. */
@@ -175,7 +204,7 @@ export class Batch {
     const going = this.held.filter((node) => (wasSeenThrough ? mayReturn(node) : isUntouched(node)));
     await drain(
       rollout,
-      this.held.filter(({ hold }) => !hold?.isEnding),
+      without(this.held, going).filter(({ hold }) => !hold?.isEnding),
     );
     await rollout.site.scheduler.unreserve(this.number);
     await release(rollout, going);

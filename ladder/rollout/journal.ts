@@ -60,7 +60,8 @@ interface NodeSteps {
   /** `isConfirmed` if its versions are those that are due. */
   up: Boot & { isConfirmed: boolean };
   test: { name: string; purpose: Purpose; isPartner?: true };
-  slower: { test: string; reason: string; speeds: SpeedChange[] };
+  /** It got slower, or with `isFault` a job failed that blames no one of its hosts. Either is measured a second time. */
+  suspected: { test: string; reason: string; speeds: SpeedChange[]; isOfPair?: true; isFault?: true };
   passed: { test: string; speeds: SpeedChange[]; exceptions: string[] };
   watched: { test: string; xids: string[] };
   /** `staysOut`: no rollback can clear it. */
@@ -93,7 +94,7 @@ type Taken<S extends keyof Steps> = { [K in S]?: Line<K> };
 
 /** How far an upgrade or a rollback has come. */
 export type Change = { command: Line<"command"> } & Taken<
-  "launched" | "ran" | "lost" | "reboot" | "booted" | "up" | "slower" | "passed" | "watched" | "failed"
+  "launched" | "ran" | "lost" | "reboot" | "booted" | "up" | "suspected" | "passed" | "watched" | "failed"
 >;
 
 export interface NodeState extends Taken<"baseline" | "test" | "failed" | "waiting" | "skipped" | "returned" | "left"> {
@@ -120,7 +121,7 @@ export const END_UNKNOWN = "its upgrade was begun, and nothing tells how it ende
 
 function apply(node: NodeState, line: Exclude<Line, Line<"started" | "ended">>): void {
   const change = node.rollback ?? node.upgrade;
-  if (["baseline", "slower", "passed", "watched", "failed"].includes(line.step)) node.test = undefined;
+  if (["baseline", "suspected", "passed", "watched", "failed"].includes(line.step)) node.test = undefined;
   switch (line.step) {
     case "drain":
       node.hold = { ...line };

@@ -19,6 +19,8 @@ interface Test {
   purpose: Purpose;
   acceptance: Acceptance;
   request: Request;
+  /** How many nodes it is about, without a partner. */
+  subjects: number;
 }
 
 function progressOf(rollout: Rollout, batch: number, about: string): Progress {
@@ -75,12 +77,12 @@ async function runTest(
   };
   const acceptance = await site.test(name, plan, request, progressOf(rollout, batch, nodes));
   throwIfStopped(rollout);
-  return { name, purpose, acceptance, request };
+  return { name, purpose, acceptance, request, subjects: subjects.length };
 }
 
 function linesFor(
   rollout: Rollout,
-  { name: test, purpose, acceptance }: Test,
+  { name: test, purpose, acceptance, subjects }: Test,
   node: NodeState,
   verdict: Verdict,
 ): NewLine[] {
@@ -91,13 +93,17 @@ function linesFor(
     case "undecided":
       return [];
     case "failed": {
-      const reason = rollout.reasonOf(verdict.finding);
-      return [{ step: "failed", ...about, reason, speeds, xids, staysOut: verdict.isCorruption || undefined }];
+      const { finding, isCorruption } = verdict;
+      const reason = rollout.reasonOf(finding);
+      const canBeTold =
+        !finding.node && !isCorruption && subjects > 1 && (purpose === "upgrade" || purpose === "rollback");
+      if (canBeTold) return [{ step: "suspected", ...about, reason, speeds, isOfPair: true, isFault: true }];
+      return [{ step: "failed", ...about, reason, speeds, xids, staysOut: isCorruption || undefined }];
     }
     case "slower": {
       const reason = rollout.reasonOf(verdict.finding);
       if (purpose === "second") return [{ step: "failed", ...about, reason, speeds, isRegression: true }];
-      return [{ step: "slower", ...about, reason, speeds }];
+      return [{ step: "suspected", ...about, reason, speeds, isOfPair: verdict.isOfPair || undefined }];
     }
     case "passed":
       if (xids) return [{ step: "watched", ...about, xids }];
@@ -129,7 +135,7 @@ function settle(rollout: Rollout, test: Test, subjects: NodeState[], partners: N
 /** Sets these nodes aside until the command is given again. */
 export function setAside(rollout: Rollout, nodes: NodeState[], reason: string): void {
   rollout.journal.write(...nodes.map(({ name }): NewLine => ({ step: "waiting", node: name, reason })));
-  rollout.halt(`${toHostlist(namesOf(nodes))}: ${reason}`);
+  if (nodes.length) rollout.halt(`${toHostlist(namesOf(nodes))} is waiting: ${reason}`);
 }
 
 /** Tests these nodes together. One that got no verdict because another failed is tested again, without that one. */

@@ -21,7 +21,7 @@ import { isInTheWay } from "./looks.ts";
 export type Verdict =
   | { is: "passed"; waived: Check[] }
   | { is: "failed"; finding: Check; isCorruption: boolean }
-  | { is: "slower"; finding: Check }
+  | { is: "slower"; finding: Check; isOfPair: boolean }
   /** It could not be measured, which is no fault of its hardware. */
   | { is: "undecided"; why: Check | string };
 
@@ -40,15 +40,15 @@ export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, i
     (isFailure(check) || check.check === INTERMITTENT) && !isOfSpeed(check) && (!isPartner || check.node === node);
   const failure = corruption ?? causes.find(isItsFault) ?? all.find(isItsFault);
   if (failure) return { is: "failed", finding: failure, isCorruption: !!corruption };
-  const [drop] = all
-    .filter((check) => check.check === REGRESSION && isFailure(check))
-    .sort((a, b) => Number(b.observed) - Number(a.observed));
-  if (drop) return { is: "slower", finding: drop };
+  const pairGates = gates.flatMap(({ id, kind }) => (kind === "group" ? id : []));
+  const isOfPair = ({ like = "" }: Check): boolean => pairGates.includes(like);
+  const drops = all.filter((check) => check.check === REGRESSION && isFailure(check));
+  const [drop] = drops.sort((a, b) => Number(b.observed) - Number(a.observed));
+  if (drop) return { is: "slower", finding: drop, isOfPair: drops.every(isOfPair) };
 
   // A batch has other pairs than the whole unit had, within its leaves or across them.
-  const pairGates = gates.flatMap(({ id, kind }) => (kind === "group" ? id : []));
   const isHarmless = (check: Check): boolean =>
-    (check.check === NOT_COMPARABLE && check.observed === OTHER_PARTS && pairGates.includes(check.like ?? "")) ||
+    (check.check === NOT_COMPARABLE && check.observed === OTHER_PARTS && isOfPair(check)) ||
     (check.check === INTERMITTENT && isOfSpeed(check));
   const open = [...causes, ...all].find((check) => isInTheWay(check) && !isHarmless(check));
   if (open) return { is: "undecided", why: open };

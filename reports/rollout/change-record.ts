@@ -20,8 +20,8 @@ interface ChangeEntry {
   /** The acceptance below `tests/` that gave the verdict. */
   test?: string;
   speeds: SpeedChange[];
-  /** A drop that the second measurement did not repeat. */
-  unrepeatedDrop?: string;
+  /** What a first test found, and a second did not. */
+  notRepeated?: string;
   waived: string[];
 }
 
@@ -65,14 +65,14 @@ export interface ChangeRecord {
 }
 
 function entryOf(change: Change, node: NodeState, failed: Change["failed"]): ChangeEntry {
-  const { up, passed, watched, slower } = change;
+  const { up, passed, watched, suspected } = change;
   return {
     versions: up ? changesOfVersion(node.before?.versions ?? [], up.versions) : null,
     validation: failed ? "failed" : passed && watched ? "passed" : "unfinished",
     finding: failed?.reason,
     test: failed?.test ?? passed?.test,
-    speeds: passed?.speeds ?? failed?.speeds ?? slower?.speeds ?? [],
-    unrepeatedDrop: passed && slower?.reason,
+    speeds: passed?.speeds ?? failed?.speeds ?? suspected?.speeds ?? [],
+    notRepeated: passed && suspected?.reason,
     waived: passed?.exceptions ?? [],
   };
 }

@@ -54,8 +54,8 @@ export function stepText(line: Line): ["pass" | "fail" | "warn" | "quiet", strin
       return ["quiet", "rebooting"];
     case "up":
       return line.isConfirmed ? ["quiet", "up, with the versions that are due"] : undefined;
-    case "slower":
-      return ["warn", `slower, and is measured again: ${line.reason}`];
+    case "suspected":
+      return ["warn", `is measured a second time: ${line.reason}`];
     case "passed":
       return ["pass", `passed its gates; ${speedText(line.speeds)}`];
     case "watched":

@@ -16,6 +16,7 @@ describe("a rollout on two real kubelets", { ...needs(...KUBERNETES_NEEDS), time
   afterEach(() => {
     kube.admin("delete deployment,pdb,pod -l app=web --grace-period=0");
     kube.admin("uncordon node01 node02");
+    kube.admin("annotate nodes --all gpu-ladder/rollout- gpu-ladder/reason-");
   });
 
   function prepare(faults, change = () => ({}), changes = {}) {

@@ -1,12 +1,15 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { JOB_FORMAT, parseSlurmJobs, parseSlurmNodes, type SlurmNode } from "../../../parsers/slurm.ts";
 import { Unreadable } from "../../../parsers/text.ts";
 import { distinct, groupBy } from "../../collections.ts";
+import { durationSeconds } from "../../inventory/duration.ts";
 import { expandHostlist, toHostlist } from "../../inventory/hostlist.ts";
 import type { Plan } from "../../inventory/plan.ts";
 import type { RolloutSettings } from "../../inventory/rollout.ts";
 import { THIS_MACHINE } from "../../remote/cluster.ts";
 import { quoteAll } from "../../remote/shell.ts";
 import type { Hosts } from "../hosts.ts";
+import { pauseSeconds } from "../pause.ts";
 import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
 
 /** Between a failure's reason and that of someone else's drain. */
@@ -87,7 +90,7 @@ export class Slurm implements Scheduler {
     const ours = [...(await this.standing(nodes))].flatMap(([node, one]) =>
       one.isOurs && !one.heldByOther ? node : [],
     );
-    if (launcher.type === "srun" && ours.length) await this.run(this.resumeCommand(ours));
+    if (launcher.type === "srun") await this.resume(ours);
     return this.reservationOf(batch);
   }
 
@@ -100,7 +103,7 @@ export class Slurm implements Scheduler {
     const ours = [...nodes].filter(([, { isOurs }]) => isOurs);
     for (const [theirs, same] of groupBy(ours, ([, { heldByOther }]) => heldByOther)) {
       const names = same.map(([node]) => node);
-      await this.run(theirs ? this.drainCommand(names, theirs, "") : this.resumeCommand(names));
+      await (theirs ? this.run(this.drainCommand(names, theirs, "")) : this.resume(names));
     }
   }
 
@@ -120,7 +123,15 @@ export class Slurm implements Scheduler {
     return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=drain", `reason=${text}`);
   }
 
-  /** RESUME also clears the DOWN of a reboot that Slurm did not order. */
+  /** RESUME also clears the DOWN that a reboot leaves. Any node then counts as not responding until it has registered. */
+  private async resume(nodes: string[]): Promise<void> {
+    if (nodes.length) await this.run(this.resumeCommand(nodes));
+    const until = Date.now() + durationSeconds(this.plan.deadlines.reconnect) * 1000;
+    const isSilent = (node: SlurmNode | undefined): boolean => !!node?.states.includes("NOT_RESPONDING");
+    for (let tries = 0; [...(await this.show(nodes)).values()].some(isSilent) && Date.now() < until; tries++)
+      await sleep(pauseSeconds(tries) * 1000);
+  }
+
   private resumeCommand(nodes: string[]): string {
     return this.command("scontrol", "update", `nodename=${this.listOf(nodes)}`, "state=resume");
   }

@@ -159,6 +159,19 @@ describe("failures", () => {
     },
   );
 
+  test.each(["slow-rail", "slower-rails"])(
+    "in a batch of two, %s is laid on the right one by a third node",
+    async (brings) => {
+      expect(await estateOf(3, {}, { n3: brings }).rollOut()).toEqual({ done: "n1 n2", rolledBack: "n3" });
+    },
+  );
+
+  test("a pair that fails once, and whose nodes both pass with a third, has failed", async () => {
+    const estate = estateOf(3, { rollback: undefined }, { n3: "slow-rail" });
+    estate.onAct = (what) => what.startsWith("write suspected") && estate.heal("n3");
+    expect(await estate.rollOut()).toEqual({ done: "n1", failed: "n2 n3" });
+  });
+
   test("a drop that the second measurement does not repeat is none", async () => {
     const estate = estateOf(3, {}, { n2: "slow-once" });
     expect(await estate.rollOut()).toEqual({ done: "n1 n2 n3" });
@@ -230,7 +243,9 @@ describe("an upgrade whose end is not known", () => {
   test("is not run again unless the operator says so", async () => {
     const estate = await cutOff();
     for (const _ of [1, 2])
-      expect((await estate.rollOut()).halt).toBe("n1: its upgrade was begun, and nothing tells how it ended");
+      expect((await estate.rollOut()).halt).toBe(
+        "n1 is waiting: its upgrade was begun, and nothing tells how it ended",
+      );
     expect([estate.accountOf("n1").upgrades, [...estate.drains.keys()]]).toEqual([1, ["n1"]]);
     expect(await estate.rollOut({ again: "n1" })).toEqual({ done: "n1 n2" });
     expect(estate.accountOf("n1").upgrades).toBe(2);
