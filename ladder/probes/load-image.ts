@@ -13,9 +13,17 @@ import { LOCATE, locate, tools } from "./tools.ts";
 
 /** The programs that only look at a node. All others run with the load. */
 const OF_THE_HOST: string[] = [
-  ...["nvidia-smi", "ibstat", "mlxlink", "mstlink", "mlnx_qos", "ethtool"],
-  ...["ibnetdiscover", "ibqueryerrors", "sminfo", "srun"],
-] satisfies string[] as ToolName[];
+  "nvidia-smi",
+  "ibstat",
+  "mlxlink",
+  "mstlink",
+  "mlnx_qos",
+  "ethtool",
+  "ibnetdiscover",
+  "ibqueryerrors",
+  "sminfo",
+  "srun",
+] satisfies ToolName[];
 
 interface Image extends Pick<Facts, "tools" | "mpiPrefix" | "ncclSettings"> {
   digest: string | null;

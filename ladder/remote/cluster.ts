@@ -4,6 +4,7 @@ import { cached, groupBy } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { loadImageOf, type Plan } from "../inventory/plan.ts";
 import { readSources } from "../inventory/private-text.ts";
+import { pauseMs } from "./back-off.ts";
 import { type Evidence, runBatch, unsent } from "./batch.ts";
 import type { Command, Place } from "./batch-script.ts";
 import { ConnectError, type Connection, type Endpoint, isOutOfTime, type Offer, type Transport } from "./connection.ts";
@@ -18,9 +19,8 @@ import { sshTransport } from "./ssh.ts";
 /** Stands for this machine where a launcher's host is due. */
 export const THIS_MACHINE = "local";
 
-/** Pauses before each further try at connecting. sshd sheds logins at random once ten are under way. */
-const RETRY_MS = [200, 500, 1000, 2000];
-const LONGEST_RETRY_MS = 4000;
+/** sshd sheds logins at random once ten are under way. */
+const MOST_RETRIES = 4;
 
 /** A login that takes longer gives up its place, so that dead nodes do not hold up the queue behind them. */
 const HANDSHAKE_TURN_MS = 2000;
@@ -251,9 +251,9 @@ export class Cluster {
         return connection;
       } catch (error) {
         const failure = error instanceof ConnectError ? error : new ConnectError("setup", (error as Error).message);
-        const shed = failure.transient && tries < RETRY_MS.length;
+        const shed = failure.transient && tries < MOST_RETRIES;
         if (this.closed || !(shed || (failure.kind === "unreachable" && this.isAwaited(host)))) throw failure;
-        await sleep((RETRY_MS[tries] ?? LONGEST_RETRY_MS) * (0.5 + Math.random()));
+        await sleep(pauseMs(tries));
       }
     }
   }

@@ -2,8 +2,8 @@ import type { Plan } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import type { Check } from "../judge/check.ts";
+import { pauseMs } from "../remote/back-off.ts";
 import type { Journal } from "./journal.ts";
-import { pauseSeconds } from "./pause.ts";
 import type { Site } from "./site.ts";
 
 /** What the steps of a rollout share. */
@@ -35,6 +35,8 @@ export function throwIfStopped({ stop }: Rollout): void {
   if (stop.aborted) throw new Stopped();
 }
 
+const LONGEST_PAUSE_MS = 10_000;
+
 /** Looks again and again, until `look` returns something. */
 export async function waitFor<T>(rollout: Rollout, look: (secondsSpent: number) => Promise<T | undefined>): Promise<T> {
   const { site } = rollout;
@@ -44,6 +46,6 @@ export async function waitFor<T>(rollout: Rollout, look: (secondsSpent: number) 
     const found = await look((site.clock().getTime() - began) / 1000);
     throwIfStopped(rollout);
     if (found !== undefined) return found;
-    await site.pause(pauseSeconds(tries));
+    await site.pause(pauseMs(tries, LONGEST_PAUSE_MS) / 1000);
   }
 }

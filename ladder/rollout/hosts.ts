@@ -4,9 +4,9 @@ import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { endingProblem, exitProblem } from "../probes/sheet.ts";
 import { query } from "../probes/target.ts";
+import { pauseMs } from "../remote/back-off.ts";
 import { Cluster, THIS_MACHINE } from "../remote/cluster.ts";
 import { ConnectError } from "../remote/connection.ts";
-import { pauseSeconds } from "./pause.ts";
 
 export interface Answer {
   stdout: string;
@@ -81,7 +81,7 @@ export class Hosts {
       const answer = await this.run(host, script);
       const mayPass = answer.isLost ? !answer.isRefused : passing.test(answer.problem ?? "");
       if (!mayPass || Date.now() > until) return answer;
-      await sleep(pauseSeconds(tries) * 1000);
+      await sleep(pauseMs(tries));
     }
   }
 

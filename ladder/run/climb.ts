@@ -13,12 +13,13 @@ import { PASSES_DUE } from "../judge/corruption.ts";
 import { owesUplinks } from "../judge/rails/owed-uplinks.ts";
 import { unitsOf } from "../judge/units.ts";
 import { type LoadWindow, troublesIn } from "../judge/windows.ts";
+import type { Measurement } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import { NOT_INSTALLED } from "../probes/sheet.ts";
 import type { Target } from "../probes/target.ts";
 import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
-import { missingTools, type Taken, THE_LOAD_IMAGE } from "./measurer.ts";
+import { missingTools, type Taken } from "./measurer.ts";
 import { eachAlone, type TimeLeft } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { type Means, Session } from "./session.ts";
@@ -158,15 +159,16 @@ class Climb {
       const read = this.targets(this.dueAt(gate).filter((node) => !session.whyUnread(node)));
       return { gate, lacking: read.filter((target) => missingTools(gate, target).length) };
     });
-    const withoutImage = new Set<string>();
+    const stored = new Set<string>();
     const needs = new Map<string, string[]>();
     for (const { gate, lacking } of found) {
       if (!lacking[0]) continue;
-      // An image that cannot be had is one error, at the first gate that needs it.
-      for (const target of lacking.filter(({ name }) => !withoutImage.has(name))) {
+      // What several gates lack is one error, at the first of them.
+      for (const target of lacking) {
+        const keyOf = ({ part, value }: Measurement): string => `${target.name} ${part} ${value}`;
         const measurements = missingTools(gate, target);
-        session.store(gate, target, { measurements, ms: 0 });
-        if (measurements[0]?.part === THE_LOAD_IMAGE) withoutImage.add(target.name);
+        if (!measurements.every((one) => stored.has(keyOf(one)))) session.store(gate, target, { measurements, ms: 0 });
+        for (const one of measurements) stored.add(keyOf(one));
       }
       const nodes = lacking.map(({ name }) => name);
       this.lacking.set(gate.id, nodes);

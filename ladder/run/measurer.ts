@@ -73,11 +73,9 @@ export interface Measurer {
 
 const ADD_TO_IMAGE = "Add it to the load image, or give its path there or a folder of tools under `tools`.";
 
-export const THE_LOAD_IMAGE = "the load image";
-
 /** Why a tenant's load has no image to run in on this node. */
 export function whyNoImage({ plan, measurements }: Target): Measurement[] {
-  const part = THE_LOAD_IMAGE;
+  const part = "the load image";
   if (runsAsTenant(plan) && !loadImageOf(plan))
     return [{ id: TOOL_ERROR, value: "none is named", part, note: "Set kubernetes.loadImage in the inventory." }];
   return measurements

@@ -1,5 +1,6 @@
 // Nodes by their Kubernetes labels, and the racks that those labels give.
 
+import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { Kubectl } from "../remote/kubernetes/kubectl.ts";
@@ -20,7 +21,7 @@ export async function readSelector(plan: Plan, selector: string, rackLabel?: str
   });
   if (!nodes.length)
     throw new InputError(`--selector ${selector}: no node of ${plan.kubernetes?.context} has such labels`);
-  const known = [...new Set(nodes.flatMap(({ labels }) => Object.keys(labels)))].sort();
+  const known = distinct(nodes.flatMap(({ labels }) => Object.keys(labels))).sort();
   if (rackLabel && !known.includes(rackLabel)) throw new InputError(`--rack-label: no such node has ${rackLabel}`);
   const label = rackLabel ?? RACK_LABELS.flatMap((pattern) => known.filter((one) => pattern.test(one)))[0];
   const placed = nodes.flatMap(({ name, labels }): [string, string][] => {

@@ -7,6 +7,7 @@ import { InputError } from "../../input-error.ts";
 import { durationSeconds } from "../../inventory/duration.ts";
 import type { Plan } from "../../inventory/plan.ts";
 import type { KubernetesSettings } from "../../inventory/schema.ts";
+import { pauseMs } from "../back-off.ts";
 import { type Channel, ConnectError } from "../connection.ts";
 import { local, openProcess, programEnv } from "../local.ts";
 
@@ -64,11 +65,6 @@ export async function withContext(plan: Plan): Promise<Plan> {
       `kubernetes.context: ${complaintsIn(stderr).at(-1) ?? "none is set"}. \`kubectl config get-contexts\` lists them.`,
     );
   return { ...plan, kubernetes: { ...kubernetes, context: stdout.trim() } };
-}
-
-/** How long to wait before the try after this many. */
-export function pauseMs(tries: number): number {
-  return Math.min(4000, 200 * 2 ** tries) * (0.5 + Math.random());
 }
 
 /** Every call of one run. */

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { pauseMs } from "../back-off.ts";
 import type { Channel, Shell, ShellListener } from "../connection.ts";
-import { complaintsIn, type Kubectl, type KubernetesError, pauseMs } from "./kubectl.ts";
+import { complaintsIn, type Kubectl, type KubernetesError } from "./kubectl.ts";
 import { type Relay, RelayReader, relayScript } from "./relay-script.ts";
 
 /** What a batch needs of the pod that it runs in. */

@@ -5,7 +5,8 @@ import { EventEmitter, once } from "node:events";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BETWEEN_FIELDS, complaintsIn, type Kubectl, pauseMs, rowOf } from "./kubectl.ts";
+import { pauseMs } from "../back-off.ts";
+import { BETWEEN_FIELDS, complaintsIn, type Kubectl, rowOf } from "./kubectl.ts";
 import { selectorOf } from "./manifests.ts";
 
 interface Reasoned {

@@ -6,10 +6,10 @@ import { durationSeconds } from "../../inventory/duration.ts";
 import { expandHostlist, toHostlist } from "../../inventory/hostlist.ts";
 import type { Plan } from "../../inventory/plan.ts";
 import type { RolloutSettings } from "../../inventory/rollout.ts";
+import { pauseMs } from "../../remote/back-off.ts";
 import { THIS_MACHINE } from "../../remote/cluster.ts";
 import { quoteAll } from "../../remote/shell.ts";
 import type { Hosts } from "../hosts.ts";
-import { pauseSeconds } from "../pause.ts";
 import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
 
 /** Between a failure's reason and that of someone else's drain. */
@@ -129,7 +129,7 @@ export class Slurm implements Scheduler {
     const until = Date.now() + durationSeconds(this.plan.deadlines.reconnect) * 1000;
     const isSilent = (node: SlurmNode | undefined): boolean => !!node?.states.includes("NOT_RESPONDING");
     for (let tries = 0; [...(await this.show(nodes)).values()].some(isSilent) && Date.now() < until; tries++)
-      await sleep(pauseSeconds(tries) * 1000);
+      await sleep(pauseMs(tries));
   }
 
   private resumeCommand(nodes: string[]): string {
