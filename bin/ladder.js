@@ -38,6 +38,7 @@ process.on("exit", () => {
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
 const code = await main(process.argv.slice(2), {
+  startedAt: performance.timeOrigin,
   stdin: () => process.stdin,
   stdout: process.stdout,
   stderr: process.stderr,

@@ -4,12 +4,14 @@ import { InputError } from "../ladder/input-error.ts";
 import { durationSeconds } from "../ladder/inventory/duration.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
+import type { Plan } from "../ladder/inventory/plan.ts";
 import { type Check, isFault, isOpen, statusOf } from "../ladder/judge/check.ts";
 import { type Health, judgeHealth } from "../ladder/judge/health.ts";
 import type { Verdict } from "../ladder/model/outcome.ts";
 import { checkOpenFiles } from "../ladder/remote/open-files.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
-import { fromWithin, lookAt, ownName, withoutLoad } from "../ladder/run/look.ts";
+import { fromWithin, ownName, withoutLoad } from "../ladder/run/look.ts";
+import { quickLook } from "../ladder/run/quick-look.ts";
 import { count } from "../ladder/wording.ts";
 import { findingJson } from "../reports/exports/finding.ts";
 import { prometheusText } from "../reports/exports/prometheus.ts";
@@ -44,7 +46,11 @@ function tallyOf({ nodes }: Health): Record<"passed" | "failed" | "incomplete", 
   return { passed: those("pass", "pass-with-exceptions"), failed: those("fail"), incomplete: those("incomplete") };
 }
 
-/** Faults first. A fault leaves much unread that says nothing new, and one value on many parts is one fault. */
+function weightOf(check: Check): number {
+  return isFault(check) ? 3 : check.mishap ? 2 : Number(check.outcome === "error");
+}
+
+/** The gravest first. A fault leaves much unread that says nothing new, and one value on many parts is one fault. */
 function faultsIn({ findings, nodes }: Health): Check[] {
   const open = findings.filter(
     (one) => isOpen(one) && !(one.observed === null && nodes.get(one.node ?? "")?.verdict === "fail"),
@@ -55,13 +61,15 @@ function faultsIn({ findings, nodes }: Health): Check[] {
       ...(first as Check),
       ...(others[0] && { part: `${first?.part} and ${others.length} more` }),
     }))
-    .sort((a, b) => Number(isFault(b)) - Number(isFault(a)));
+    .sort((a, b) => weightOf(b) - weightOf(a));
 }
 
 /** Cron mails whatever is printed, and a script takes the first line as its reason. So only a terminal gets the sum. */
-function printHealth(io: Io, health: Health): void {
+function printHealth(io: Io, health: Health, { siteChecks }: Plan): void {
+  const isOfSite = ({ gate }: Check): boolean => siteChecks.some(({ id }) => id === gate);
   const terminal = new Terminal(io.stdout);
-  for (const fault of faultsIn(health)) terminal.line([statusOf(fault), `${fault.node}: `], reasonLine(fault));
+  for (const fault of faultsIn(health))
+    terminal.line([statusOf(fault), `${fault.node}: `], reasonLine(fault, isOfSite(fault) ? fault.quote : undefined));
   if (!io.stdout.isTTY) return;
   const { passed, failed, incomplete } = tallyOf(health);
   const warnings = health.findings.filter((one) => !isOpen(one)).length;
@@ -74,7 +82,7 @@ function printHealth(io: Io, health: Health): void {
 }
 
 export async function check(io: Io, flags: CheckFlags): Promise<number> {
-  const began = new Date();
+  const began = io.startedAt ?? Date.now();
   const seconds = durationSeconds(flags.deadline);
   const whole = withoutLoad(loadInventory(flags.inventory).plan);
   const hostlist = flags.nodes ?? (flags.local ? ownName(whole) : undefined);
@@ -86,16 +94,23 @@ export async function check(io: Io, flags: CheckFlags): Promise<number> {
   const plan = flags.local ? fromWithin(whole, first) : whole;
   checkOpenFiles(plan, nodes.length);
 
-  const health = judgeHealth(plan, await lookAt(plan, nodes, io.interrupt, seconds), new Date());
+  const health = judgeHealth(plan, await quickLook(plan, nodes, io.interrupt, { began, seconds }), new Date());
   const { verdict, findings } = health;
   if (flags.json) {
-    const listed = findings.map((cause) => ({ ...findingJson(cause), also: cause.also.map(findingJson) }));
+    const listed = findings.map((cause) => ({
+      ...findingJson(cause),
+      quote: cause.quote,
+      also: cause.also.map(findingJson),
+    }));
     printJson(io, { verdict, cluster: plan.cluster, nodes: tallyOf(health), findings: listed });
-  } else printHealth(io, health);
-  if (flags.prometheus && !io.interrupt.aborted)
-    replaceFile(flags.prometheus, prometheusText(health, plan.cluster, began, new Date()));
-  // A needed tool that hangs or crashes is a sign of the node, and no lack of access.
-  const isForgiven =
-    flags.allowUnmeasured && !findings.flatMap((one) => [one, ...one.also]).some(({ mishap }) => mishap);
-  return verdict === "incomplete" && isForgiven ? EXIT.passed : exitCodeOf(verdict);
+  } else printHealth(io, health, plan);
+  if (io.interrupt.aborted) return verdict === "fail" ? EXIT.failed : EXIT.incomplete;
+  try {
+    if (flags.prometheus)
+      replaceFile(flags.prometheus, prometheusText(health, plan.cluster, new Date(began), new Date()));
+  } catch (error) {
+    // A full disk must neither drain a healthy node nor hide a fault.
+    new Terminal(io.stderr).line(`--prometheus: ${flags.prometheus} was not written: ${(error as Error).message}`);
+  }
+  return verdict === "incomplete" && flags.allowUnmeasured && !health.hasBadSign ? EXIT.passed : exitCodeOf(verdict);
 }

@@ -1,6 +1,6 @@
 import { groupBy } from "../ladder/collections.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import type { Line } from "../ladder/rollout/journal.ts";
+import type { Line } from "../ladder/rollout/steps.ts";
 import { elapsed } from "../ladder/wording.ts";
 import { stepText } from "../reports/rollout/wording.ts";
 import { shortened } from "../reports/view/marks.ts";

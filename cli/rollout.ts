@@ -11,10 +11,11 @@ import { earlierRollout, type RolloutFolder, withRollout } from "../ladder/rollo
 import { forecast } from "../ladder/rollout/forecast.ts";
 import { batchPlan } from "../ladder/rollout/gates.ts";
 import { Hosts } from "../ladder/rollout/hosts.ts";
-import { Journal, type Terms } from "../ladder/rollout/journal.ts";
+import { Journal } from "../ladder/rollout/journal.ts";
 import { runRollout } from "../ladder/rollout/rollout.ts";
 import { withScheduler } from "../ladder/rollout/schedulers/kubernetes.ts";
 import { realSite, schedulerOf } from "../ladder/rollout/site.ts";
+import type { Terms } from "../ladder/rollout/steps.ts";
 import { checkAgainst, termsOf } from "../ladder/rollout/terms.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { ToolsFolders } from "../ladder/run/tools-folder.ts";
@@ -92,8 +93,8 @@ async function carryOut(
     await runRollout(
       {
         ...{ id: header.id, plan: batchPlan(plan), settings, journal, baseline, stop, mask },
-        site: realSite(inventory, folder, { scheduler, hosts }, stop),
-        reasonOf: reasonLine,
+        site: realSite(inventory, folder, { scheduler, hosts }, stop, mask),
+        reasonOf: (finding) => reasonLine(finding),
         tell: (batch, text) => display.tellOf(batch, text),
       },
       terms,

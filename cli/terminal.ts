@@ -6,6 +6,8 @@ export type Stream = Pick<NodeJS.WriteStream, "write"> & { isTTY?: boolean };
 
 /** What a command has of its process. */
 export interface Io {
+  /** When the process began, if it was for this command. */
+  startedAt?: number;
   /** Only a rollout asks a question. */
   stdin?: () => NodeJS.ReadableStream;
   stdout: Stream;

@@ -42,13 +42,13 @@ export function partLine(check: Check): string {
 const LONGEST_REASON = 200;
 
 /** One short line that a scheduler can show as the reason for a drain: `Rail state, mlx5_4: Down, expected Active` */
-export function reasonLine(check: Check): string {
+export function reasonLine(check: Check, said?: string): string {
   const { title, part, observed, remedy } = check;
   const line =
     observed === null
       ? `${title}${part ? `, ${part}` : ""}: ${remedy}`
       : `${title}${part ? ", " : ": "}${partLine(check)}`;
-  return shortened(line.replace(/\s+/g, " ").replaceAll('"', "'"), LONGEST_REASON);
+  return shortened(`${line}${said ? ` (${said})` : ""}`.replace(/\s+/g, " ").replaceAll('"', "'"), LONGEST_REASON);
 }
 
 /** Who accepted it, or else what to do. */

@@ -48,7 +48,7 @@ export function resolveRollout(file: YamlFile<Inventory>): RolloutSettings | und
   // Ranks with two releases of NCCL cannot join one job, so a node cannot be tested with one that is not upgraded.
   const batches = rollout.batches.map((size) => (versions.nccl ? Math.max(2, size) : size));
   const largest = Math.max(...batches);
-  const { maxOut = 2 * largest } = rollout;
+  const { maxOut = Math.max(3, 2 * largest) } = rollout;
   if (maxOut < largest) complain(["maxOut"], `expected at least the largest batch, ${largest}`);
   return { ...rollout, batches, maxOut };
 }

@@ -5,9 +5,11 @@ import { ladderOf } from "../gates/catalogue.ts";
 import type { Gate, NodeGate, ReadingGate } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { wholeMask } from "../inventory/private-text.ts";
-import { BUSY, isToolTrouble } from "../model/events.ts";
+import { BUSY, isToolTrouble, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { type Status, type Verdict, verdictOf, worstStatus } from "../model/outcome.ts";
+import { PROBES } from "../probes/catalogue.ts";
+import { isOfSetUp } from "../probes/smi-failures.ts";
 import type { Target } from "../probes/target.ts";
 import { type Cause, toCauses } from "./causes.ts";
 import { statusOf } from "./check.ts";
@@ -26,6 +28,8 @@ export interface Health {
   /** Each node's verdict, and its status at each gate. */
   nodes: Map<string, { verdict: Verdict; gates: Record<string, Status> }>;
   findings: Cause[];
+  /** Whether something that could not be measured is itself a sign of trouble on its node. */
+  hasBadSign: boolean;
 }
 
 /** No CUDA program is among them: its context would take memory from a job that is starting. */
@@ -38,7 +42,18 @@ export function gatesWithoutLoad(plan: Plan): (ReadingGate | NodeGate)[] {
 function measuredAt(gate: Gate, look: Look, plan: Plan): Measurement[] | undefined {
   if (!look.target) return look.troubles;
   if (gate.kind !== "reading") return look.ofSiteChecks?.[gate.id];
-  return viewOf(gate, look.reading, plan).filter(({ id }) => id !== BUSY);
+  const view = viewOf(gate, look.reading, plan).filter(({ id }) => id !== BUSY);
+  // A gate can do without some of its tools, but not without saying that one hung.
+  return [
+    ...view,
+    ...look.reading.measurements.filter((one) => gate.reads.some(({ name }) => name === one.from) && isBadSign(one)),
+  ];
+}
+
+/** A tool that hung or crashed, or an nvidia-smi that is there and gave no answer. A slow BMC is common on a healthy node. */
+function isBadSign(one: Measurement): boolean {
+  const { area, gpu } = PROBES.find(({ name }) => name === one.from) ?? {};
+  return one.id === TOOL_ERROR && area !== "bmc" && (!!one.mishap || (!!gpu && !isOfSetUp(one)));
 }
 
 export function judgeHealth(plan: Plan, looks: Map<string, Look>, now: Date): Health {
@@ -79,6 +94,12 @@ export function judgeHealth(plan: Plan, looks: Map<string, Look>, now: Date): He
   return {
     verdict: verdictOf([worstStatus(findings.map(statusOf)), ...statuses]),
     nodes,
+    hasBadSign: findings.some(({ node, mishap, command }) => {
+      const look = looks.get(node ?? "");
+      return (
+        mishap || (look?.target && look.reading.measurements.some((one) => one.from === command && isBadSign(one)))
+      );
+    }),
     findings: toCauses(findings, (node) => looks.get(node)?.target),
   };
 }

@@ -57,6 +57,7 @@ export function isRegression({ percent, tolerancePercent }: Move): boolean {
   return percent < -tolerancePercent;
 }
 
+export const NO_RESULT_BEFORE = "no current result before";
 export const OTHER_PARTS = "other parts were measured";
 
 /** How one gate's speeds on one node moved, and why some or all of them cannot be compared. */
@@ -66,7 +67,7 @@ export function movesOf(
   after: GateSpeeds | undefined,
 ): { moves: Move[]; obstacle?: string } {
   const { gate, node, titles, tolerancePercent } = about;
-  if (!before || !after) return { moves: [], obstacle: `no current result ${before ? "after" : "before"}` };
+  if (!before || !after) return { moves: [], obstacle: before ? "no current result after" : NO_RESULT_BEFORE };
   if (before.recipe !== after.recipe)
     return { moves: [], obstacle: "the program, its arguments or its environment differ" };
   if (before.hosts !== after.hosts) return { moves: [], obstacle: "the job had another number of nodes" };

@@ -81,16 +81,16 @@ export async function ask(
   return { probes, parsed, troubles: structuredClone(sheet.measurements) };
 }
 
-/** The answers of several batches as one, in the order of `probes`. If a batch was lost, so is the whole. */
+/** The answers of several batches as one, in the order of `probes`. What lost a batch is the trouble of each of its probes. */
 export function joined(probes: Probe[], parts: Answers[]): Answers {
   const all = new Map(parts.flatMap(({ parsed }) => [...parsed]));
-  return (
-    parts.find((part) => !part.probes.length) ?? {
-      probes,
-      parsed: new Map(probes.map((probe) => [probe, all.get(probe)])),
-      troubles: parts.flatMap(({ troubles }) => troubles),
-    }
-  );
+  const [loss] = parts.flatMap((part) => (part.probes.length ? [] : part.troubles));
+  const ofLost = probes.flatMap((probe) => (loss && !all.has(probe) ? { ...loss, from: probe.name } : []));
+  return {
+    probes,
+    parsed: new Map(probes.map((probe) => [probe, all.get(probe)])),
+    troubles: [...parts.flatMap((part) => (part.probes.length ? part.troubles : [])), ...ofLost],
+  };
 }
 
 function withAnswers(node: Target, answers: Answers[]): ReadNode {

@@ -1,9 +1,10 @@
 import { parseSmiFailures, type SmiFailure } from "../../parsers/nvidia-smi-failure.ts";
 import type { Spec } from "../inventory/plan.ts";
 import { TOOL_ERROR, TOOL_FAULT } from "../model/events.ts";
+import type { Measurement } from "../model/measurement.ts";
 import { devicePart } from "./facts.ts";
 import type { Probe } from "./probe.ts";
-import type { Sheet } from "./sheet.ts";
+import { INSTALL_IT, type Sheet } from "./sheet.ts";
 import { located } from "./tools.ts";
 
 export const GPU_LOST = "Power-cycle the node. If the GPU is lost again, reseat or replace it.";
@@ -30,6 +31,11 @@ export function addSmiFailures(sheet: Sheet, text: string): boolean {
     });
   }
   return failures.length > 0;
+}
+
+/** Whether an error is only a program or a right that is missing, which says nothing of a GPU. */
+export function isOfSetUp({ note }: Measurement): boolean {
+  return note === INSTALL_IT || note === CAUSES["no-permission"];
 }
 
 /** How a probe runs nvidia-smi with these arguments. */

@@ -27,6 +27,12 @@ export function targetsOf(plan: Plan, known: Map<string, Known>): Map<string, Ta
   );
 }
 
+/** A node with its facts, and with the rails that it shows by itself. */
+export function withFacts(unread: Target, facts: Facts): Target {
+  const railChoice = chooseRails(unread.spec, [facts]);
+  return { ...unread, facts, railChoice, rails: findRails(railChoice.names, facts) };
+}
+
 /** Each node's setup. Nodes that are set up alike share one object, so a recipe is worked out once for them all. */
 export function setupsOf(plan: Plan, targets: Map<string, Target>): Map<string, Setup> {
   const known = new Map<string, Setup>();

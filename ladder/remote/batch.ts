@@ -160,10 +160,14 @@ export async function runBatch(
   });
 }
 
-/** A command that was past its own deadline has hung, though the time for all ran out before it could be killed. */
+/** Once the time for all has run out, a command that has had this long counts as hung. */
+const FAIR_CHANCE_SECONDS = 3;
+
 function whyCut(signal: AbortSignal, command: Command | undefined, frame: Frame | undefined): Ending {
   if (!isOutOfTime(signal)) return "interrupted";
-  return command && frame?.began && Date.now() - frame.began >= command.seconds * 1000 ? "deadline" : "out-of-time";
+  return command && frame?.began && Date.now() - frame.began >= Math.min(command.seconds, FAIR_CHANCE_SECONDS) * 1000
+    ? "deadline"
+    : "out-of-time";
 }
 
 function lostTo({ message, advice, part }: ConnectError, evidence: Evidence): Evidence {

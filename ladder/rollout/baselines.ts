@@ -1,6 +1,6 @@
-import { groupBy } from "../collections.ts";
+import { distinct, groupBy } from "../collections.ts";
 import { recipeOf } from "../gates/catalogue.ts";
-import { measuresSpeeds } from "../gates/gate.ts";
+import { type Gate, measuresSpeeds } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type Acceptance, narrowed } from "../judge/acceptance.ts";
@@ -48,10 +48,17 @@ export function isBaselineCurrent(baseline: Acceptance, plan: Plan, { target, re
     });
 }
 
-export function joinedBaselines(snapshots: Snapshot[]): Snapshot {
+/** Several nodes' baselines as one, as far as these gates go. */
+export function joinedBaselines(snapshots: Snapshot[], gates: Gate[]): Snapshot {
+  const nodes = snapshots
+    .flatMap((one) => Object.entries(one.nodes))
+    .map(([node, own]) => {
+      const climbed = Object.entries(own.gates).filter(([id]) => gates.some((gate) => gate.id === id));
+      return [node, { ...own, gates: Object.fromEntries(climbed) }];
+    });
   return {
-    name: [...new Set(snapshots.map(({ name }) => name))].join("; "),
+    name: distinct(snapshots.map(({ name }) => name)).join("; "),
     titles: Object.assign({}, ...snapshots.map(({ titles }) => titles)),
-    nodes: Object.assign({}, ...snapshots.map(({ nodes }) => nodes)),
+    nodes: Object.fromEntries(nodes),
   };
 }

@@ -1,17 +1,18 @@
 // One batch, from its drain to its return. Each step asks the journal what is left of it, so a batch that was killed
 // goes on by the same code.
 
-import { groupBy, without } from "../collections.ts";
+import { without } from "../collections.ts";
 import { baselineFrom, isBaselineCurrent } from "./baselines.ts";
 import { change } from "./change.ts";
-import { type Rollout, Stopped } from "./context.ts";
-import { drain, isUntouched, namesOf, release, secure } from "./drains.ts";
-import type { Direction, NewLine, NodeState } from "./journal.ts";
+import { type Rollout, unlessCutShort } from "./context.ts";
+import { drain, isUntouched, namesOf, release, secure, setAside } from "./drains.ts";
 import { lookAtNodes, RESTARTED } from "./looks.ts";
+import type { NodeState } from "./node-state.ts";
 import { changeInForce, mayReturn } from "./outcomes.ts";
 import { NO_PARTNER, partnerFor } from "./partners.ts";
-import { SchedulerError } from "./schedulers/scheduler.ts";
-import { setAside, test } from "./tests.ts";
+import { testAgain } from "./second-tests.ts";
+import type { Direction, NewLine } from "./steps.ts";
+import { test } from "./tests.ts";
 
 /** Waits for all, also where one throws: nothing may still be at work when the batch is wound up. */
 async function sideBySide(work: Promise<void>[]): Promise<void> {
@@ -19,7 +20,6 @@ async function sideBySide(work: Promise<void>[]): Promise<void> {
 }
 
 export class Batch {
-  /** All that could still go wrong is in its watch, so the next batch may begin. */
   isWatched = false;
 
   constructor(
@@ -33,10 +33,10 @@ export class Batch {
     return this.rollout.journal.where(({ hold }) => hold?.batch === this.number);
   }
 
-  /** Those that have neither failed nor been set aside. */
+  /** Those that have neither failed, nor come under doubt, nor been set aside. */
   private get climbing(): NodeState[] {
     return this.held.filter(
-      ({ hold, failed, waiting, skipped }) => !hold?.isPartner && !failed && !waiting && !skipped,
+      (node) => !node.hold?.isPartner && !node.failed && !node.suspected && !node.waiting && !node.skipped,
     );
   }
 
@@ -51,33 +51,23 @@ export class Batch {
 
   async run(): Promise<void> {
     const { rollout } = this;
-    const wasSeenThrough = await this.unlessCutShort(() => this.steps());
-    await this.unlessCutShort(() => this.windUp(wasSeenThrough));
+    const wasSeenThrough = await unlessCutShort(rollout, () => this.steps());
+    await unlessCutShort(rollout, () => this.windUp(wasSeenThrough));
     rollout.tell(this.number, undefined);
-  }
-
-  private async unlessCutShort(work: () => Promise<void>): Promise<boolean> {
-    try {
-      await work();
-      return true;
-    } catch (error) {
-      if (error instanceof SchedulerError) this.rollout.halt(error.message);
-      else if (!(error instanceof Stopped)) throw error;
-      return false;
-    }
   }
 
   private async steps(): Promise<void> {
     const { rollout, number } = this;
-    await release(
-      rollout,
-      this.held.filter(({ hold }) => hold?.isEnding),
-    );
-    await drain(rollout, this.held);
+    await this.pickUp();
     const [first, second] = this.climbing;
     // A lone node's partner is drained with it, and no node is changed that could not be tested.
-    if (first && !second && !first.upgrade && (await partnerFor(rollout, number, first, true)) === undefined)
-      setAside(rollout, [first], NO_PARTNER);
+    if (
+      first &&
+      !second &&
+      !first.upgrade &&
+      (await partnerFor(rollout, number, first, { hasTarget: true })) === undefined
+    )
+      setAside(rollout, [first], NO_PARTNER, false);
     await secure(
       rollout,
       number,
@@ -94,12 +84,46 @@ export class Batch {
     } while (this.toRollBack.length);
   }
 
+  /** Drains the batch. After a stop or a kill, some of it may be back in service, or no longer asked for. */
+  private async pickUp(): Promise<void> {
+    const { rollout } = this;
+    const { journal, site } = rollout;
+    const { nodes = [], excluded = {} } = journal.terms ?? {};
+    const ending = this.held.filter(({ hold }) => hold?.isEnding);
+    const standing = await site.scheduler.standing(namesOf(ending));
+    await release(
+      rollout,
+      ending.filter(({ name }) => !standing.get(name)?.isOurs),
+    );
+    const isExcluded = ({ name }: NodeState): boolean => Object.hasOwn(excluded, name);
+    const givenUp = this.held.filter((node) => isExcluded(node) && !isUntouched(node));
+    journal.write(
+      ...givenUp.map(
+        ({ name }): NewLine => ({
+          step: "failed",
+          node: name,
+          reason: `it was excluded on its way: ${excluded[name]}`,
+        }),
+      ),
+    );
+    await drain(rollout, this.held);
+    journal.write(...givenUp.map(({ name }): NewLine => ({ step: "left", node: name })));
+    await release(rollout, this.held.filter(isExcluded));
+    setAside(
+      rollout,
+      this.climbing.filter(({ name, upgrade }) => !upgrade && !nodes.includes(name)),
+      "--nodes leaves it out",
+      false,
+    );
+  }
+
   private async watch(): Promise<void> {
     const due = this.held.filter((node) => {
       const { passed, watched } = changeInForce(node) ?? {};
-      return passed && !watched && !node.waiting;
+      return passed && !watched && !node.waiting && !node.suspected;
     });
-    this.isWatched ||= due.length > 0;
+    // The canary ends its watch before anything else starts.
+    this.isWatched ||= due.length > 0 && !this.held.some(({ hold }) => hold?.isCanary);
     this.onWatch();
     await test(this.rollout, this.number, due, "watch");
   }
@@ -125,52 +149,16 @@ export class Batch {
     const due = this.climbing.filter(
       (node) => !node.upgrade && (!node.baseline || node.test || lacking.includes(node)),
     );
-    if (!rollout.whyHalted()) await test(rollout, this.number, due, "baseline");
+    await test(rollout, this.number, due.filter(rollout.mayUpgrade), "baseline");
+    await testAgain(rollout, this.number, () => this.held);
   }
 
   private async apply(direction: Direction, nodes: () => NodeState[]): Promise<void> {
     const { rollout, number } = this;
     await sideBySide(nodes().map((node) => change(rollout, number, node, direction)));
-    const open = (): NodeState[] => nodes().filter((node) => node[direction]?.up && !node[direction].passed);
-    await test(
-      rollout,
-      number,
-      open().filter((node) => !node[direction]?.suspected),
-      direction,
-    );
-    await test(
-      rollout,
-      number,
-      open().filter((node) => node[direction]?.suspected && !node[direction].suspected.isOfPair),
-      "second",
-    );
-    // What a pair shows counts for both, so each is measured again beside a sound node, where one is to be had.
-    const ofPairs = open().filter((node) => node[direction]?.suspected?.isOfPair);
-    const canPart = !!ofPairs[0] && !!(await partnerFor(rollout, number, ofPairs[0]));
-    for (const some of canPart ? ofPairs.map((node) => [node]) : [ofPairs]) await test(rollout, number, some, "second");
-    this.failIfNeitherDid(direction);
-  }
-
-  /** A job that failed, and whose hosts all pass with others, has a fault that comes and goes. A retry explains nothing. */
-  private failIfNeitherDid(direction: Direction): void {
-    const { journal } = this.rollout;
-    const disputed = this.held.filter((node) => node[direction]?.suspected?.isFault);
-    for (const [reason, hosts] of groupBy(disputed, (node) => node[direction]?.suspected?.reason)) {
-      if (hosts.some((node) => (direction === "upgrade" ? node : node.rollback)?.failed)) continue;
-      const open = hosts.filter((node) => !node[direction]?.passed);
-      if (open.length)
-        setAside(this.rollout, without(hosts, open), `it is in doubt until ${namesOf(open)} has been tested`);
-      else
-        journal.write(
-          ...hosts.map(
-            ({ name }): NewLine => ({
-              step: "failed",
-              node: name,
-              reason: `${reason}; it passed with another partner`,
-            }),
-          ),
-        );
-    }
+    const due = nodes().filter((node) => node[direction]?.up && !node[direction].passed && !node.suspected);
+    await test(rollout, number, due, direction);
+    await testAgain(rollout, number, () => this.held);
   }
 
   /** A partner may fail in the test of a rollback, and then needs its own. */
@@ -204,7 +192,7 @@ export class Batch {
     const going = this.held.filter((node) => (wasSeenThrough ? mayReturn(node) : isUntouched(node)));
     await drain(
       rollout,
-      without(this.held, going).filter(({ hold }) => !hold?.isEnding),
+      without(this.held, going).filter((node) => !(node.hold?.isEnding && mayReturn(node))),
     );
     await rollout.site.scheduler.unreserve(this.number);
     await release(rollout, going);

@@ -4,11 +4,13 @@ import { lastLine } from "../../parsers/text.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { PlanNode } from "../inventory/plan.ts";
 import { type Rollout, waitFor } from "./context.ts";
-import { secure } from "./drains.ts";
-import { type Change, type Direction, END_UNKNOWN, type NodeState } from "./journal.ts";
+import { secure, setAside } from "./drains.ts";
 import { lookAtNodes, type Sight } from "./looks.ts";
+import type { Change, NodeState } from "./node-state.ts";
+import { END_UNKNOWN } from "./node-state.ts";
 import type { CommandState } from "./site-command.ts";
-import { setAside } from "./tests.ts";
+import { plannedNode } from "./sizes.ts";
+import type { Direction } from "./steps.ts";
 import { type Version, whyNotAsBefore, whyOffTarget } from "./versions.ts";
 
 /** A reboot command may be killed by its own success, so its exit code counts only if the node is still up after this. */
@@ -41,7 +43,7 @@ class NodeChange {
     const { rollout, node, direction } = this;
     if (!(await secure(rollout, this.batch, [node])).length) return false;
     const bootId = await rollout.site.bootId(node.name);
-    if (direction === "upgrade" && rollout.whyHalted()) return false;
+    if (direction === "upgrade" && !rollout.mayUpgrade(node)) return false;
     if (direction === "upgrade" && !bootId) return this.putOff("it stopped answering before its upgrade");
     rollout.journal.write({ step: "command", ...this.about, direction, bootId: bootId ?? node.now?.bootId ?? "" });
     return true;
@@ -51,7 +53,7 @@ class NodeChange {
     const { rollout, node, direction } = this;
     const { id, settings, plan, site } = rollout;
     const order = {
-      node: plan.nodes.find(({ name }) => name === node.name) as PlanNode,
+      node: plannedNode(plan, node.name) as PlanNode,
       command: which === "reboot" ? settings.rebootCommand : (settings[which] ?? ""),
       name: [id, node.name, node.round, direction, ...(which === "reboot" ? [which] : [])].join("-"),
       startOn,
@@ -64,11 +66,16 @@ class NodeChange {
     const { journal, settings, plan } = rollout;
     if (change.lost) return this.putOff(END_UNKNOWN);
     rollout.tell(this.batch, `${about.node}: the ${direction} is running`);
+    let answeredAt = 0;
     const state = await waitFor(rollout, async (spent) => {
       const now = await this.ask(direction, change.launched ? undefined : change.command.bootId);
       if (now.is === "running" && !change.launched) journal.write({ step: "launched", ...about });
+      if (now.is !== "unknown") answeredAt = spent;
+      if (now.is === "ended" || now.is === "lost") return now;
+      // A short silence must not start a rollback beside a flash that is still running.
+      const isSettled = now.is === "running" || spent - answeredAt > durationSeconds(settings.deadlines.reboot);
       const seconds = durationSeconds(change.launched ? settings.deadlines.upgrade : plan.deadlines.reconnect);
-      return now.is === "ended" || now.is === "lost" || spent > seconds ? now : undefined;
+      return spent > seconds && (isSettled || !change.launched) ? now : undefined;
     });
     switch (state.is) {
       case "ended":
@@ -80,8 +87,10 @@ class NodeChange {
           `its ${direction} is still running after ${settings.deadlines.upgrade}, and was left to run`,
         );
       case "unknown": {
-        const what = `its ${direction} could not be ${change.launched ? "followed" : "started"}: ${rollout.mask(state.problem)}`;
-        return direction === "rollback" && !change.launched ? this.fail(what) : this.putOff(what);
+        const problem = rollout.mask(state.problem);
+        if (change.launched) return this.fail(`it stopped answering during its ${direction}: ${problem}`);
+        const what = `its ${direction} could not be started: ${problem}`;
+        return direction === "rollback" ? this.fail(what) : this.putOff(what);
       }
       case "lost":
         return this.settleLost();

@@ -4,6 +4,8 @@ import type { Acceptance } from "../judge/acceptance.ts";
 import type { Check } from "../judge/check.ts";
 import { pauseMs } from "../remote/back-off.ts";
 import type { Journal } from "./journal.ts";
+import type { NodeState } from "./node-state.ts";
+import { SchedulerError } from "./schedulers/scheduler.ts";
 import type { Site } from "./site.ts";
 
 /** What the steps of a rollout share. */
@@ -25,11 +27,13 @@ export interface Rollout {
   tell(batch: number, text: string | undefined): void;
   /** No other node is upgraded after this. Those that are under way are seen to their end. */
   halt(reason: string): void;
-  whyHalted(): string | undefined;
+  mayUpgrade(node: NodeState): boolean;
+  /** Waits until another batch has ended. False if there is none that could. */
+  awaitAnother(batch: number): Promise<boolean>;
 }
 
 /** Ctrl-C or `ladder stop` has ended a step. */
-export class Stopped extends Error {}
+class Stopped extends Error {}
 
 export function throwIfStopped({ stop }: Rollout): void {
   if (stop.aborted) throw new Stopped();
@@ -47,5 +51,17 @@ export async function waitFor<T>(rollout: Rollout, look: (secondsSpent: number) 
     throwIfStopped(rollout);
     if (found !== undefined) return found;
     await site.pause(pauseMs(tries, LONGEST_PAUSE_MS) / 1000);
+  }
+}
+
+/** Tells whether the work came to its end. A scheduler that fails halts the rollout. */
+export async function unlessCutShort(rollout: Rollout, work: () => Promise<void>): Promise<boolean> {
+  try {
+    await work();
+    return true;
+  } catch (error) {
+    if (error instanceof SchedulerError) rollout.halt(error.message);
+    else if (!(error instanceof Stopped)) throw error;
+    return false;
   }
 }

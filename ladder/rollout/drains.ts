@@ -1,11 +1,14 @@
 // Taking nodes out of service, and giving them back.
 
+import { cached } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import { toHostlist } from "../inventory/hostlist.ts";
 import { some } from "../wording.ts";
 import { type Rollout, waitFor } from "./context.ts";
-import type { NodeState } from "./journal.ts";
-import { mayReturn } from "./outcomes.ts";
+import type { NodeState } from "./node-state.ts";
+import { isOut, mayReturn } from "./outcomes.ts";
 import { BEING_UPGRADED, type Standing } from "./schedulers/scheduler.ts";
+import type { NewLine } from "./steps.ts";
 
 /** How long what was ended by force has to go. */
 const AFTER_FORCE_SECONDS = 600;
@@ -22,7 +25,7 @@ function reasonFor({ failed, rollback, waiting, hold }: NodeState): string {
 
 export function drain({ site }: Rollout, nodes: NodeState[]): Promise<void> {
   return site.scheduler.drain(
-    nodes.map((node) => ({ node: node.name, reason: reasonFor(node), isFailed: !!node.failed })),
+    nodes.map((node) => ({ node: node.name, reason: reasonFor(node), mustStay: !mayReturn(node) })),
   );
 }
 
@@ -50,39 +53,53 @@ export function isUntouched(node: NodeState): boolean {
   return !!node.hold && !node.hold.wasTested && mayReturn(node) && (!node.upgrade || !!node.hold.isPartner);
 }
 
+/** Returns the nodes that were not empty in time, and why. */
+function untilEmpty(rollout: Rollout, batch: number, nodes: NodeState[]): Promise<{ node: string; reason: string }[]> {
+  const { site, settings, plan } = rollout;
+  const deadline = durationSeconds(settings.deadlines.drain);
+  const mayForce = settings.allow.includes("kill-jobs") || settings.allow.includes("force-eviction");
+  // Nothing is ended for the sake of a partner.
+  const forced = namesOf(nodes.filter(({ hold }) => mayForce && !hold?.isPartner));
+  const unknownSince = new Map<string, number>();
+  return waitFor(rollout, async (spent) => {
+    const occupants = nodes.length
+      ? await site.scheduler.occupants(namesOf(nodes), spent > deadline ? forced : [])
+      : new Map();
+    const each = nodes.map(async ({ name: node, upgrade, failed, isInDoubt }) => {
+      const listed: string[] = occupants.get(node) ?? [];
+      // A process that no scheduler knows of would be killed by the reboot all the same.
+      const { jobs = [], problem } = listed.length ? {} : await site.jobsOnGpus(node);
+      const all = [...listed, ...jobs.map((job) => `GPU process ${job}`)];
+      // Once its driver is replaced, nvidia-smi need not work until the reboot.
+      if (problem && !all.length && !upgrade && !failed && !isInDoubt) {
+        const isLate = spent - cached(unknownSince, node, () => spent) > durationSeconds(plan.deadlines.reconnect);
+        return [{ node, what: "nvidia-smi", reason: `whether its GPUs are idle is not known: ${problem}`, isLate }];
+      }
+      unknownSince.delete(node);
+      const [what, isLate] = [some(all, 2), spent > deadline + (forced.includes(node) ? AFTER_FORCE_SECONDS : 0)];
+      return all.length ? [{ node, what, reason: `not empty after ${settings.deadlines.drain}: ${what}`, isLate }] : [];
+    });
+    const found = (await Promise.all(each)).flat();
+    if (found[0]) rollout.tell(batch, `waiting for ${found[0].what} on ${found[0].node}`);
+    return found.every(({ isLate }) => isLate) ? found : undefined;
+  });
+}
+
 /**
  * Drains these nodes, whether or not that was done before, and waits until nothing runs on them. It goes before every
  * step that would harm a job. Returns those that are empty. The others are set aside, and go back if they are untouched.
  */
 export async function secure(rollout: Rollout, batch: number, nodes: NodeState[]): Promise<NodeState[]> {
-  const { journal, site, settings } = rollout;
+  const { journal, site } = rollout;
   if (!nodes.length) return [];
   await drain(rollout, nodes);
   const fresh = nodes.filter(isUntouched);
   const taken = [...(await site.scheduler.standing(namesOf(fresh)))].filter(([, { heldByOther }]) => heldByOther);
   for (const [node, standing] of taken) journal.write({ step: "skipped", node, reason: whyLeftAlone(standing) ?? "" });
 
-  const deadline = durationSeconds(settings.deadlines.drain);
-  const mayForce = settings.allow.includes("kill-jobs") || settings.allow.includes("force-eviction");
   const ours = nodes.filter(({ name }) => !taken.some(([node]) => node === name));
-  const busy = await waitFor(rollout, async (spent) => {
-    const occupants = ours.length ? await site.scheduler.occupants(namesOf(ours), spent > deadline) : new Map();
-    const each = ours.map(async ({ name }) => {
-      const listed: string[] = occupants.get(name) ?? [];
-      // A process that no scheduler knows of would be killed by the reboot all the same.
-      const all = listed.length ? listed : (await site.jobsOnGpus(name)).map((job) => `GPU process ${job}`);
-      return all.length ? [{ node: name, what: some(all, 2) }] : [];
-    });
-    const found = (await Promise.all(each)).flat();
-    if (found[0]) rollout.tell(batch, `waiting for ${found[0].what} on ${found[0].node}`);
-    return !found.length || spent > deadline + (mayForce ? AFTER_FORCE_SECONDS : 0) ? found : undefined;
-  });
-  for (const { node, what } of busy)
-    journal.write({
-      step: "waiting",
-      node,
-      reason: `not empty after ${settings.deadlines.drain}: ${rollout.mask(what)}`,
-    });
+  const busy = await untilEmpty(rollout, batch, ours);
+  journal.write(...busy.map(({ node, reason }): NewLine => ({ step: "waiting", node, reason: rollout.mask(reason) })));
   const empty = ours.filter(({ name }) => !busy.some(({ node }) => node === name));
   journal.write(...empty.flatMap(({ name, hold }) => (hold?.wasEmpty ? [] : { step: "empty" as const, node: name })));
   await release(
@@ -90,6 +107,19 @@ export async function secure(rollout: Rollout, batch: number, nodes: NodeState[]
     fresh.filter((node) => !empty.includes(node)),
   );
   const stuck = nodes.find((node) => node.hold && !empty.includes(node));
-  if (stuck) rollout.halt(`${stuck.name} is ${stuck.waiting?.reason}`);
+  if (stuck) rollout.halt(`${stuck.name} is waiting: ${stuck.waiting?.reason}`);
   return empty;
+}
+
+/** Notes the nodes that were left drained and no longer are, as when someone has repaired and resumed them. */
+export async function noteFreed({ journal, site }: Rollout): Promise<void> {
+  const standing = await site.scheduler.standing(namesOf(journal.where((node) => !node.hold && isOut(node))));
+  for (const [node, { isOurs, heldByOther }] of standing)
+    if (!isOurs && !heldByOther) journal.write({ step: "freed", node });
+}
+
+/** Sets these nodes aside until the command is given again. */
+export function setAside(rollout: Rollout, nodes: NodeState[], reason: string, halts = true): void {
+  rollout.journal.write(...nodes.map(({ name }): NewLine => ({ step: "waiting", node: name, reason })));
+  if (nodes.length && halts) rollout.halt(`${toHostlist(namesOf(nodes))} is waiting: ${reason}`);
 }

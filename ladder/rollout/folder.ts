@@ -11,7 +11,8 @@ import { ifThere, writeWhole } from "../record/manifest.ts";
 import { isAcceptance, isRollout, ROLLOUT_FILE } from "../record/read.ts";
 import { placeRevision } from "../record/revisions.ts";
 import type { Snapshot } from "../record/snapshot.ts";
-import { Journal, type Line } from "./journal.ts";
+import { Journal } from "./journal.ts";
+import type { Line } from "./steps.ts";
 
 const FORMAT = 1;
 export const JOURNAL_FILE = "journal.jsonl";

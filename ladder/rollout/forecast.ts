@@ -6,8 +6,9 @@ import type { Plan } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import { batchGates, matesOf } from "./gates.ts";
-import type { Journal, Terms } from "./journal.ts";
-import { batchesPassed, firstOfOneUnit, sizeAfter } from "./sizes.ts";
+import type { Journal } from "./journal.ts";
+import { batchesPassed, firstOfOneUnit, platformOf, sizeAfter } from "./sizes.ts";
+import type { Terms } from "./steps.ts";
 
 export interface PlannedBatch {
   number: number;
@@ -59,7 +60,10 @@ export function forecast(
     (node) => !(Date.parse(baseline?.history.timeline.of(node).last?.at ?? "") > oldest),
   );
   const batches: PlannedBatch[] = [];
-  for (let passed = batchesPassed(journal); pending.length; passed++) {
+  const passedOn = new Map<string | undefined, number>();
+  for (let [first] = pending; first; [first] = pending) {
+    const passed = passedOn.get(platformOf(plan, first)) ?? batchesPassed(journal, plan, first);
+    passedOn.set(platformOf(plan, first), passed + 1);
     const own = firstOfOneUnit(plan, settings, pending, sizeAfter(passed, settings));
     const partner = own.length === 1 ? matesOf(plan, own[0] as string)?.[0] : undefined;
     batches.push({ number: journal.counts.batches + batches.length + 1, nodes: own, partner, isCanary: !passed });

@@ -5,8 +5,9 @@ import { type Check, isFailure, isOpen } from "../judge/check.ts";
 import { lacksLimit } from "../judge/findings.ts";
 import { judgeHealth, type Look } from "../judge/health.ts";
 import { type Rollout, throwIfStopped } from "./context.ts";
-import type { Boot, NodeState } from "./journal.ts";
+import type { NodeState } from "./node-state.ts";
 import { isUpgraded } from "./outcomes.ts";
+import type { Boot } from "./steps.ts";
 import { heldTo, type Seen, versionsOf } from "./versions.ts";
 
 export type Sight =

@@ -3,7 +3,8 @@
 import { distinct, groupBy } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { count } from "../wording.ts";
-import type { Change, Journal, NodeState } from "./journal.ts";
+import type { Journal } from "./journal.ts";
+import type { Change, NodeState } from "./node-state.ts";
 
 export const OUTCOMES = ["done", "failed", "rolledBack", "waiting", "skipped"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
@@ -17,10 +18,17 @@ export function changeInForce({ upgrade, rollback, failed }: NodeState): Change 
 /** This alone decides whether a node that the rollout has drained may go back. */
 export function mayReturn(node: NodeState): boolean {
   const { passed, watched } = changeInForce(node) ?? {};
+  if (node.suspected) return false;
   return node.upgrade || node.failed ? !!passed && !!watched : !node.isInDoubt;
 }
 
-export function outcomeOf({ upgrade, failed, returned, skipped }: NodeState): Outcome {
+/** Asking for another upgrade changes nothing of what the last one came to, until that one has begun. */
+export function lastRound(node: NodeState): NodeState {
+  return (!node.upgrade && node.earlier) || node;
+}
+
+export function outcomeOf(node: NodeState): Outcome {
+  const { upgrade, failed, returned, skipped } = lastRound(node);
   if (failed) return returned ? "rolledBack" : "failed";
   if (upgrade && returned) return "done";
   return skipped ? "skipped" : "waiting";
@@ -31,8 +39,8 @@ export function isPending({ upgrade, failed, hold, waiting, skipped }: NodeState
   return !upgrade && !failed && !hold && !waiting && !skipped;
 }
 
-export function isOut({ hold, left, isInDoubt, returned }: NodeState): boolean {
-  return !!hold || !!left || (!!isInDoubt && !returned);
+export function isOut({ hold, left, isInDoubt, returned, freed }: NodeState): boolean {
+  return !!hold || (!freed && (!!left || (!!isInDoubt && !returned)));
 }
 
 /** Whether it runs the target versions, as far as the journal knows. */
@@ -40,30 +48,33 @@ export function isUpgraded({ upgrade, rollback }: NodeState): boolean {
   return !!upgrade && !rollback;
 }
 
-/** Why no other node may be upgraded. An excluded node no longer counts. */
-export function whyHalted(journal: Journal): string | undefined {
+/** Why only those nodes may be upgraded that are to be so again. An excluded node no longer counts. */
+export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: true } | undefined {
   const { budget = 0, excluded = {} } = journal.terms ?? {};
-  const counted = journal.where(({ name }) => !Object.hasOwn(excluded, name));
+  const counted = journal.where(({ name }) => !Object.hasOwn(excluded, name)).map((node) => node.earlier ?? node);
   const hostlist = (nodes: NodeState[]): string => toHostlist(nodes.map(({ name }) => name));
   const upgraded = counted.filter(({ upgrade }) => upgrade);
   for (const batch of groupBy(upgraded, ({ turn }) => turn?.batch).values()) {
     const [{ turn, failed }] = batch as [NodeState];
     if (batch.length > 1 && batch.every((node) => node.failed))
-      return `${hostlist(batch)}, the whole of batch ${turn?.batch}, failed, which points at the upgrade itself`;
+      return {
+        reason: `${hostlist(batch)}, the whole of batch ${turn?.batch}, failed, which points at the upgrade itself`,
+      };
     if (batch.length === 1 && turn?.isCanary && failed?.isRegression)
-      return `the canary, ${hostlist(batch)}, got slower`;
+      return { reason: `the canary, ${hostlist(batch)}, got slower` };
   }
   const failed = counted.filter((node) => node.failed);
-  return failed.length > budget ? `${hostlist(failed)} failed, and the budget is ${count(budget, "node")}` : undefined;
+  if (failed.length <= budget) return undefined;
+  return { reason: `${hostlist(failed)} failed, and the budget is ${count(budget, "node")}`, isOfTheBudget: true };
 }
 
 /** The nodes that the rollout is about, in the inventory's order, by what became of them. */
 export function tally(journal: Journal): Record<Outcome, string[]> {
   const { nodes = [], excluded = {} } = journal.terms ?? {};
-  const touched = journal.where(({ turn, failed, isInDoubt }) => turn || failed || isInDoubt).map(({ name }) => name);
+  const touched = journal.where(({ turn, failed, earlier }) => turn || failed || earlier).map(({ name }) => name);
   const groups = groupBy(distinct([...nodes, ...touched]), (name) => {
-    const node = journal.of(name);
-    return Object.hasOwn(excluded, name) && !node.upgrade && !node.failed ? "skipped" : outcomeOf(node);
+    const outcome = outcomeOf(journal.of(name));
+    return outcome === "waiting" && Object.hasOwn(excluded, name) ? "skipped" : outcome;
   });
   return Object.fromEntries(OUTCOMES.map((outcome) => [outcome, groups.get(outcome) ?? []])) as Record<
     Outcome,

@@ -1,8 +1,9 @@
+import { BUSY } from "../model/events.ts";
 import type { Rollout } from "./context.ts";
 import { namesOf, release, secure, whyLeftAlone } from "./drains.ts";
 import { matesOf } from "./gates.ts";
-import type { NodeState } from "./journal.ts";
 import { lookAtNodes } from "./looks.ts";
+import type { NodeState } from "./node-state.ts";
 import { changeInForce, isOut, isUpgraded } from "./outcomes.ts";
 
 const MOST_CANDIDATES = 8;
@@ -13,51 +14,74 @@ export function room({ journal, settings }: Rollout): number {
 }
 
 /** Nothing speaks against it, and nothing is half done on it. */
-function isSound(node: NodeState): boolean {
+export function isSound(node: NodeState): boolean {
   const hasPassed = node.upgrade || node.failed ? !!changeInForce(node)?.passed : !node.isInDoubt;
-  return hasPassed && !node.waiting && (!node.skipped || !!node.skipped.isOnTarget);
+  return hasPassed && !node.suspected && !node.waiting && (!node.skipped || !!node.skipped.isOnTarget);
+}
+
+/** The nearest that are healthy, and of those the idle ones and those that were asked for first. */
+async function candidatesAmong(rollout: Rollout, mates: NodeState[]): Promise<NodeState[]> {
+  const { journal, site } = rollout;
+  const asked = new Set(journal.terms?.nodes);
+  const standing = await site.scheduler.standing(namesOf(mates));
+  const cost = ({ name }: NodeState): number => 2 * Number(!!standing.get(name)?.isBusy) + Number(!asked.has(name));
+  const usable = mates.filter(({ name }) => !whyLeftAlone(standing.get(name) ?? { isOurs: false }));
+  const sights = await lookAtNodes(rollout, usable.sort((a, b) => cost(a) - cost(b)).slice(0, MOST_CANDIDATES));
+  const healthy = [...sights].flatMap(([mate, sight]) => {
+    const isBusy = sight.seen?.reading.measurements.some(({ id }) => id === BUSY);
+    return sight.seen && !sight.trouble ? { mate, cost: cost(mate) + 2 * Number(isBusy) } : [];
+  });
+  return healthy.sort((a, b) => a.cost - b.cost).map(({ mate }) => mate);
+}
+
+/** Drains a node as a partner, and tells whether it is fit to be one. */
+async function engage(rollout: Rollout, batch: number, mate: NodeState): Promise<boolean> {
+  const { journal } = rollout;
+  journal.write({ step: "drain", node: mate.name, batch, isPartner: true });
+  return (await secure(rollout, batch, [mate])).length > 0 && readPartner(rollout, mate);
+}
+
+async function readPartner(rollout: Rollout, mate: NodeState): Promise<boolean> {
+  const sight = (await lookAtNodes(rollout, [mate])).get(mate);
+  if (sight?.seen && !sight.trouble) rollout.journal.write({ step: "read", node: mate.name, ...sight.boot });
+  else await release(rollout, [mate]);
+  return !!mate.hold;
 }
 
 /**
  * A second node for the pair tests of one that has none: of its own batch if there is a sound one, or else one that is
- * drained for it. Null if no gate pairs it, and undefined if none is to be had.
+ * drained for it. Undefined if none is to be had now. Null if there can be none: no gate pairs it, or no other node has
+ * its release of NCCL.
  */
 export async function partnerFor(
   rollout: Rollout,
   batch: number,
   node: NodeState,
-  hasTarget = isUpgraded(node),
+  { unfit = [], hasTarget = isUpgraded(node) }: { unfit?: string[]; hasTarget?: boolean },
 ): Promise<NodeState | null | undefined> {
-  const { journal, site, settings, plan } = rollout;
-  const mates = matesOf(plan, node.name)?.map((name) => journal.of(name));
-  if (!mates) return null;
-  const canJoin = (mate: NodeState): boolean =>
-    isSound(mate) && (!settings.versions.nccl || (isUpgraded(mate) || !!mate.skipped) === hasTarget);
-  const held = mates.find((mate) => mate.hold?.batch === batch && !mate.hold.isEnding && mate.now && canJoin(mate));
-  if (held) return held;
+  const { journal, settings, plan } = rollout;
+  const hasItsNccl = (mate: NodeState): boolean =>
+    !settings.versions.nccl || (isUpgraded(mate) || !!mate.skipped?.isOnTarget) === hasTarget;
+  const all =
+    matesOf(plan, node.name)
+      ?.map((name) => journal.of(name))
+      .filter(hasItsNccl) ?? [];
+  if (!all.length) return null;
+  const mates = (): NodeState[] =>
+    all.filter((mate) => isSound(mate) && hasItsNccl(mate) && !unfit.includes(mate.name));
+  for (const mate of mates().filter(({ hold }) => hold?.batch === batch && !hold.isEnding))
+    if (!mate.hold?.isPartner || mate.hold.wasTested || (await readPartner(rollout, mate))) return mate;
 
-  const isFree = (mate: NodeState): boolean => !isOut(mate) && !mate.failed && canJoin(mate);
-  const asked = new Set(journal.terms?.nodes);
-  const nearest = mates.filter(isFree).sort((a, b) => Number(asked.has(b.name)) - Number(asked.has(a.name)));
-  const standing = await site.scheduler.standing(namesOf(nearest));
-  const candidates = nearest.filter(({ name }) => !whyLeftAlone(standing.get(name) ?? { isOurs: false }));
-  for (const mate of candidates.slice(0, MOST_CANDIDATES)) {
-    const first = (await lookAtNodes(rollout, [mate])).get(mate);
-    if (room(rollout) < 1) return undefined;
-    if (!first?.seen || first.trouble || !isFree(mate)) continue;
-    journal.write(
-      { step: "drain", node: mate.name, batch, isPartner: true },
-      { step: "read", node: mate.name, ...first.boot },
-    );
-    if (!(await secure(rollout, batch, [mate])).length) continue;
-    const sight = (await lookAtNodes(rollout, [mate])).get(mate);
-    if (sight?.seen && !sight.trouble) {
-      journal.write({ step: "read", node: mate.name, ...sight.boot });
-      return mate;
+  const isFree = (mate: NodeState): boolean => !isOut(mate) && !mate.failed && isSound(mate);
+  do {
+    for (const mate of room(rollout) > 0 ? await candidatesAmong(rollout, mates().filter(isFree)) : []) {
+      if (room(rollout) < 1 || !isFree(mate)) continue;
+      if (await engage(rollout, batch, mate)) return mate;
+      // One wait for a job is enough.
+      if (mate.waiting) return undefined;
     }
-    await release(rollout, [mate]);
-  }
+  } while (await rollout.awaitAnother(batch));
   return undefined;
 }
 
-export const NO_PARTNER = "no healthy node of its unit is free to be its partner, within rollout.maxOut";
+export const NO_PARTNER = "no other node of its unit is healthy, idle and within rollout.maxOut, to be its partner";

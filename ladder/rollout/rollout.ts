@@ -3,20 +3,26 @@
 import { distinct } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { Batch } from "./batch.ts";
-import { type Rollout, Stopped } from "./context.ts";
-import { namesOf, whyLeftAlone } from "./drains.ts";
+import { type Rollout, unlessCutShort } from "./context.ts";
+import { namesOf, noteFreed, whyLeftAlone } from "./drains.ts";
+import { Flights } from "./flights.ts";
 import { matesOf } from "./gates.ts";
-import type { NewLine, NodeState, Terms } from "./journal.ts";
 import { lookAtNodes } from "./looks.ts";
+import type { NodeState } from "./node-state.ts";
 import { isOut, isPending, tally, whyHalted } from "./outcomes.ts";
 import { room } from "./partners.ts";
-import { SchedulerError } from "./schedulers/scheduler.ts";
-import { firstOfOneUnit, hasCanaryPassed, nextSize } from "./sizes.ts";
+import { batchesPassed, firstOfOneUnit, sizeAfter } from "./sizes.ts";
+import type { NewLine, Terms } from "./steps.ts";
 import { unreadableOf, whyOffTarget } from "./versions.ts";
 
-function pendingIn({ journal }: Rollout): NodeState[] {
+/** Those that are to be upgraded again go first, and under a halt they alone. */
+function pendingIn(rollout: Rollout): NodeState[] {
+  const { journal } = rollout;
   const { nodes = [], excluded = {} } = journal.terms ?? {};
-  return nodes.flatMap((name) => (Object.hasOwn(excluded, name) ? [] : journal.of(name))).filter(isPending);
+  const pending = nodes.flatMap((name) => (Object.hasOwn(excluded, name) ? [] : journal.of(name))).filter(isPending);
+  const again = pending.filter(({ earlier }) => earlier);
+  const due = again.length ? again : pending;
+  return due[0] && rollout.mayUpgrade(due[0]) ? due : [];
 }
 
 /** Skips those of these nodes that are not the rollout's to take. */
@@ -38,12 +44,15 @@ async function screen(rollout: Rollout, nodes: NodeState[]): Promise<void> {
   }
 }
 
-/** The next nodes of one unit, with those that are skipped made up for. */
-async function nextNodes(rollout: Rollout, size: number): Promise<NodeState[]> {
+/** The next nodes of one unit, `most` at most, with those that are skipped made up for. */
+async function nextNodes(rollout: Rollout, most: number): Promise<NodeState[]> {
+  const { plan, settings, journal } = rollout;
   const screened = new Set<NodeState>();
   for (;;) {
-    const names = firstOfOneUnit(rollout.plan, rollout.settings, namesOf(pendingIn(rollout)), size);
-    const nodes = names.map((name) => rollout.journal.of(name));
+    const pending = pendingIn(rollout);
+    const due = sizeAfter(batchesPassed(journal, plan, pending[0]?.name ?? ""), settings);
+    const size = Math.max(1, Math.min(due, most + pending.filter(isOut).length));
+    const nodes = firstOfOneUnit(plan, settings, namesOf(pending), size).map((name) => journal.of(name));
     const fresh = nodes.filter((node) => !screened.has(node));
     if (!fresh.length) return nodes;
     await screen(rollout, fresh);
@@ -51,86 +60,42 @@ async function nextNodes(rollout: Rollout, size: number): Promise<NodeState[]> {
   }
 }
 
-class Flights {
-  readonly batches = new Set<Batch>();
-  private readonly all: Promise<void>[] = [];
-  private wake = (): void => {};
-  /** What a batch threw that was neither a stop nor the scheduler's. */
-  crash?: { error: unknown };
-
-  constructor(
-    private readonly rollout: Rollout,
-    private readonly abort: () => void,
-  ) {}
-
-  start(number: number): void {
-    const batch = new Batch(this.rollout, number, () => this.wake());
-    this.batches.add(batch);
-    const ran = batch.run().catch((error: unknown) => this.fail(error));
-    this.all.push(
-      ran.then(() => {
-        this.batches.delete(batch);
-        this.wake();
-      }),
-    );
-  }
-
-  fail(error: unknown): void {
-    this.crash ??= { error };
-    this.abort();
-  }
-
-  /** Until a batch has reached its watch, or its end. */
-  changed(): Promise<void> {
-    return new Promise((resolve) => {
-      this.wake = resolve;
-    });
-  }
-
-  async ended(): Promise<void> {
-    await Promise.all(this.all);
-    if (this.crash) throw this.crash.error;
-  }
-}
-
 async function startBatches(rollout: Rollout, flights: Flights): Promise<void> {
   const { journal, settings, plan, stop } = rollout;
-  const mayBegin = (): boolean => [...flights.batches].every(({ isWatched }) => isWatched && hasCanaryPassed(journal));
-  while (!stop.aborted && !rollout.whyHalted()) {
-    if (!mayBegin()) {
+  while (!stop.aborted) {
+    if (!flights.areAllWatched) {
       await flights.changed();
       continue;
     }
     // What stays drained for good makes the batches smaller. What other batches hold is waited for.
-    const most =
-      room(rollout) +
-      journal.where(({ hold }) => [...flights.batches].some(({ number }) => number === hold?.batch)).length;
-    const inDoubt = pendingIn(rollout).filter(isOut).length;
-    const size = Math.max(1, Math.min(nextSize(journal, settings), most + inDoubt));
-    const before = flights.batches.size;
-    const nodes = await nextNodes(rollout, size);
-    if (rollout.whyHalted() || before !== flights.batches.size) continue;
+    const changes = flights.changes;
+    const nodes = await nextNodes(
+      rollout,
+      room(rollout) + journal.where(({ hold }) => hold && flights.has(hold.batch)).length,
+    );
+    if (changes !== flights.changes) continue;
     const [first, second] = nodes;
     const needed =
       nodes.filter((node) => !isOut(node)).length + Number(!!first && !second && !!matesOf(plan, first.name));
     if (first && needed <= room(rollout)) {
-      const [batch, isCanary] = [journal.counts.batches + 1, !hasCanaryPassed(journal) || undefined];
+      const [batch, isCanary] = [journal.counts.batches + 1, !batchesPassed(journal, plan, first.name) || undefined];
       journal.write(...nodes.map(({ name }): NewLine => ({ step: "drain", node: name, batch, isCanary })));
-      flights.start(batch);
-    } else if (flights.batches.size) await flights.changed();
-    else if (first)
-      rollout.halt(`another batch would take more than rollout.maxOut, ${settings.maxOut}, out of service`);
-    else return;
+      flights.start(new Batch(rollout, batch, () => flights.wake()));
+    } else if (flights.size) await flights.changed();
+    else
+      return (
+        first && rollout.halt(`another batch would take more than rollout.maxOut, ${settings.maxOut}, out of service`)
+      );
   }
 }
 
-export type Means = Omit<Rollout, "halt" | "whyHalted">;
+export type Means = Omit<Rollout, "halt" | "mayUpgrade" | "awaitAnother">;
 
 /** Goes on from wherever the journal ends. `again` are the nodes that the operator wants upgraded once more. */
 export async function runRollout(means: Means, terms: Terms, again: string[]): Promise<void> {
   const { journal } = means;
-  const failure = new AbortController();
-  const stop = AbortSignal.any([means.stop, failure.signal]);
+  const flights = new Flights();
+  const stop = AbortSignal.any([means.stop, flights.crashed]);
   let halt: string | undefined;
   const rollout: Rollout = {
     ...means,
@@ -138,19 +103,19 @@ export async function runRollout(means: Means, terms: Terms, again: string[]): P
     halt(reason) {
       halt ??= reason;
     },
-    whyHalted: () => whyHalted(journal) ?? halt,
+    mayUpgrade: ({ earlier }) => !halt && (!!earlier || !whyHalted(journal)),
+    awaitAnother: (batch) => flights.awaitAnother(batch),
   };
   journal.write({ step: "started", ...terms }, ...again.map((node): NewLine => ({ step: "again", node })));
-  const flights = new Flights(rollout, () => failure.abort());
   for (const batch of distinct(journal.where(({ hold }) => hold).map(({ hold }) => hold?.batch ?? 0)))
-    flights.start(batch);
-  await startBatches(rollout, flights).catch((error: unknown) => {
-    if (error instanceof SchedulerError) rollout.halt(error.message);
-    else if (!(error instanceof Stopped)) flights.fail(error);
-  });
+    flights.start(new Batch(rollout, batch, () => flights.wake()));
+  await unlessCutShort(rollout, () => noteFreed(rollout).then(() => startBatches(rollout, flights))).catch((error) =>
+    flights.fail(error),
+  );
   await flights.ended();
+  await unlessCutShort(rollout, () => noteFreed(rollout));
   const { waiting } = tally(journal);
   const isUnfinished = waiting.length > 0 || journal.where(({ hold }) => hold).length > 0;
   const why = stop.aborted ? "it was stopped" : `${toHostlist(waiting)} could not be upgraded yet`;
-  journal.write({ step: "ended", halt: rollout.whyHalted() ?? (isUnfinished ? why : undefined) });
+  journal.write({ step: "ended", halt: whyHalted(journal)?.reason ?? halt ?? (isUnfinished ? why : undefined) });
 }

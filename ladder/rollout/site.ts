@@ -1,11 +1,11 @@
 // All that a rollout does outside its journal.
 
+import { truncateSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, systemClock } from "../clock.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
 import { type Plan, type PlanNode, specOf } from "../inventory/plan.ts";
-import { sourceMask } from "../inventory/private-text.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import type { Look } from "../judge/health.ts";
@@ -24,6 +24,7 @@ import { Kubernetes } from "./schedulers/kubernetes.ts";
 import { NO_SCHEDULER, type Scheduler } from "./schedulers/scheduler.ts";
 import { Slurm } from "./schedulers/slurm.ts";
 import { type CommandOrder, type CommandState, commandScript, READ_BOOT_ID, stateFrom } from "./site-command.ts";
+import { plannedNode } from "./sizes.ts";
 
 export interface Site {
   scheduler: Scheduler;
@@ -33,8 +34,8 @@ export interface Site {
   look(plan: Plan, nodes: string[]): Promise<Map<string, Look>>;
   /** Undefined while the node does not answer. */
   bootId(node: string): Promise<string | undefined>;
-  /** The processes on its GPUs, as far as the node can tell. */
-  jobsOnGpus(node: string): Promise<string[]>;
+  /** The processes on its GPUs, or why they are not known. */
+  jobsOnGpus(node: string): Promise<{ jobs: string[]; problem?: string }>;
   command(order: Omit<CommandOrder, "folder">, isOnController: boolean): Promise<CommandState>;
   /** One attempt in the acceptance of this name. */
   test(name: string, plan: Plan, request: Request, progress: Progress): Promise<Acceptance>;
@@ -53,9 +54,9 @@ export function realSite(
   folder: RolloutFolder,
   { scheduler, hosts }: { scheduler: Scheduler; hosts: Hosts },
   stop: AbortSignal,
+  mask: (text: string) => string,
 ): Site {
   const { plan } = inventory;
-  const mask = sourceMask(plan) ?? String;
   return {
     scheduler,
     clock: systemClock,
@@ -68,15 +69,18 @@ export function realSite(
     },
 
     async jobsOnGpus(node) {
-      const planned = plan.nodes.find(({ name }) => name === node) as PlanNode;
-      return jobsIn((await hosts.run(node, located("nvidia-smi", specOf(plan, planned), JOBS_QUERY), stop)).stdout);
+      const planned = plannedNode(plan, node) as PlanNode;
+      const { stdout, problem } = await hosts.run(node, located("nvidia-smi", specOf(plan, planned), JOBS_QUERY), stop);
+      return { jobs: jobsIn(stdout), problem };
     },
 
     async command(order, isOnController) {
       const here = isOnController ? resolve(folder.path, "commands") : undefined;
       const script = commandScript({ ...order, folder: here }, plan);
       const state = stateFrom(await hosts.run(here ? THIS_MACHINE : order.node.name, script));
-      if (state.is === "ended") folder.keepOutput(order.name, mask(state.output));
+      if (state.is !== "ended" || !state.output) return state;
+      folder.keepOutput(order.name, mask(state.output));
+      if (here) truncateSync(join(here, order.name, "output"));
       return state;
     },
 

@@ -1,32 +1,39 @@
-import { distinct } from "../collections.ts";
-import type { Plan } from "../inventory/plan.ts";
+// Each platform has a canary of its own, and its batches grow from there.
+
+import { cached, distinct } from "../collections.ts";
+import { type Plan, type PlanNode, specOf } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Journal } from "./journal.ts";
 import { outcomeOf } from "./outcomes.ts";
 
-/** Until a node is back in service with the new versions, each batch is a canary. */
-export function hasCanaryPassed(journal: Journal): boolean {
-  return journal.where((node) => outcomeOf(node) === "done").length > 0;
+const NODES = new WeakMap<Plan, Map<string, PlanNode>>();
+
+export function plannedNode(plan: Plan, name: string): PlanNode | undefined {
+  return cached(NODES, plan, () => new Map(plan.nodes.map((node) => [node.name, node]))).get(name);
 }
 
-/** How many batches have had a node that passed. Only such a batch leads to the next size. */
-export function batchesPassed(journal: Journal): number {
-  const passed = journal.where(({ upgrade, failed }) => upgrade?.passed && !failed);
-  return hasCanaryPassed(journal) ? distinct(passed.map(({ turn }) => turn?.batch)).length : 0;
+export function platformOf(plan: Plan, name: string): string | undefined {
+  const node = plannedNode(plan, name);
+  return node && specOf(plan, node).profile;
+}
+
+/** How many batches of this node's platform have had a node that passed. None counts until one is back in service. */
+export function batchesPassed(journal: Journal, plan: Plan, like: string): number {
+  const passed = journal.where(
+    ({ name, upgrade, failed }) => upgrade?.passed && !failed && platformOf(plan, name) === platformOf(plan, like),
+  );
+  return passed.some((node) => outcomeOf(node) === "done") ? distinct(passed.map(({ turn }) => turn?.batch)).length : 0;
 }
 
 export function sizeAfter(passed: number, { batches }: RolloutSettings): number {
   return batches[Math.min(passed, batches.length - 1)] ?? 1;
 }
 
-export function nextSize(journal: Journal, settings: RolloutSettings): number {
-  return sizeAfter(batchesPassed(journal), settings);
-}
-
 /** Pairs are made within a unit. Where NCCL changes, no node is left over to be tested alone. */
 export function firstOfOneUnit(plan: Plan, settings: RolloutSettings, pending: string[], size: number): string[] {
-  const units = new Map(plan.nodes.map(({ name, unit }) => [name, unit]));
-  const own = pending.filter((node) => units.get(node) === units.get(pending[0] ?? ""));
+  const kindOf = (node = ""): string => `${plannedNode(plan, node)?.unit} ${platformOf(plan, node)}`;
+  const kind = kindOf(pending[0]);
+  const own = pending.filter((node) => kindOf(node) === kind);
   if (!settings.versions.nccl || own.length !== size + 1) return own.slice(0, size);
   return own.slice(0, size > 2 ? size - 1 : Math.min(size + 1, settings.maxOut));
 }

@@ -11,7 +11,8 @@ import { selectNodes } from "../inventory/nodes.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import { operator } from "../record/write.ts";
 import { batchGates, batchPlan } from "./gates.ts";
-import type { Journal, Terms } from "./journal.ts";
+import type { Journal } from "./journal.ts";
+import type { Terms } from "./steps.ts";
 
 export function termsOf(
   { plan, path }: LoadedInventory,
@@ -42,26 +43,39 @@ export function termsOf(
 /** Refuses what the folder's journal cannot be carried on with. Returns the nodes of `--again`. */
 export function checkAgainst(journal: Journal, terms: Terms, inventory: LoadedInventory, againList?: string): string[] {
   const { plan } = inventory;
-  const again = againList === undefined ? [] : selectNodes(againList, plan.nodes).map(({ name }) => name);
+  const named = againList === undefined ? [] : selectNodes(againList, plan.nodes).map(({ name }) => name);
   const refuse = (nodes: string[], message: (hostlist: string) => string): void => {
     if (nodes.length) throw new InputError(message(toHostlist(nodes)));
   };
   const namesWhere = (fits: Parameters<Journal["where"]>[0]): string[] => journal.where(fits).map(({ name }) => name);
-  const isUnderWay = namesWhere(({ failed, hold }) => failed && hold);
-  const isOver = namesWhere(({ failed, hold, upgrade }) => (failed ? !hold : upgrade?.lost));
-  refuse(
-    without(again, without(again, isUnderWay)),
-    (nodes) => `--again: ${nodes} is still being rolled back. Let the rollout finish that first.`,
+  // The command that asked for it may be given again, to carry on.
+  const again = without(
+    named,
+    namesWhere(({ round, failed, upgrade }) => round > 1 && !failed && !upgrade?.lost),
   );
-  refuse(without(again, isOver), (nodes) => `--again: ${nodes} has not failed in this rollout.`);
-  refuse(without(again, terms.nodes), (nodes) => `--again: --nodes leaves out ${nodes}.`);
-
-  const active = plan.nodes.flatMap(({ name, excluded }) => (excluded ? [] : name));
+  refuse(
+    namesWhere(({ name, failed, hold }) => failed && hold && again.includes(name)),
+    (nodes) =>
+      `--again: ${nodes} is still being rolled back. Let the rollout finish that first, or exclude it for one run.`,
+  );
+  refuse(
+    without(
+      again,
+      namesWhere(({ failed, upgrade }) => failed || upgrade?.lost),
+    ),
+    (nodes) => `--again: ${nodes} has not failed in this rollout.`,
+  );
+  refuse(
+    without(again, without(terms.nodes, Object.keys(terms.excluded))),
+    (nodes) => `--again: ${nodes} is excluded, or --nodes leaves it out.`,
+  );
   const held = namesWhere(({ hold }) => hold);
   refuse(
-    without(held, active),
-    (nodes) =>
-      `${nodes} is under way in this rollout, and the inventory now lacks or excludes it. Put it back until it is through.`,
+    without(
+      held,
+      plan.nodes.map(({ name }) => name),
+    ),
+    (nodes) => `${nodes} is drained by this rollout, and the inventory now lacks it. Put it back, and exclude it.`,
   );
   const earlier = journal.terms;
   if (earlier && earlier.scheduler !== terms.scheduler)

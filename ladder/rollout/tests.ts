@@ -2,16 +2,19 @@
 
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
+import type { Check } from "../judge/check.ts";
 import { withoutLoad } from "../run/look.ts";
 import type { Progress } from "../run/progress.ts";
 import { type Request, resolveRequest } from "../run/request.ts";
 import { baselineFrom, joinedBaselines } from "./baselines.ts";
 import { type Rollout, throwIfStopped } from "./context.ts";
-import { namesOf, secure } from "./drains.ts";
-import { batchGates, watchGates } from "./gates.ts";
-import type { NewLine, NodeState, Purpose } from "./journal.ts";
+import { namesOf, secure, setAside } from "./drains.ts";
+import { batchGates, matesOf, watchGates } from "./gates.ts";
 import { planFor, RESTARTED } from "./looks.ts";
-import { NO_PARTNER, partnerFor } from "./partners.ts";
+import type { NodeState } from "./node-state.ts";
+import { mayReturn } from "./outcomes.ts";
+import { isSound, NO_PARTNER, partnerFor } from "./partners.ts";
+import type { NewLine, Purpose } from "./steps.ts";
 import { speedChangesIn, type Verdict, verdictIn, xidsIn } from "./verdicts.ts";
 
 interface Test {
@@ -19,8 +22,7 @@ interface Test {
   purpose: Purpose;
   acceptance: Acceptance;
   request: Request;
-  /** How many nodes it is about, without a partner. */
-  subjects: number;
+  partners: NodeState[];
 }
 
 function progressOf(rollout: Rollout, batch: number, about: string): Progress {
@@ -66,102 +68,127 @@ async function runTest(
   const plan = isWatch
     ? withoutLoad(held)
     : { ...held, launcher: { ...held.launcher, ...(reservation && { reservation }) } };
-  const gates = (isWatch ? watchGates : batchGates)(plan);
+  const gates = isWatch ? watchGates(plan) : batchGates(plan).filter(({ kind }) => kind !== "group" || all.length > 1);
   const options = isWatch ? { gate: gates.map(({ id }) => id), watch: settings.watch } : {};
-  const isCompared = !isWatch && purpose !== "baseline";
+  const isCompared = !isWatch && subjects.some(isToBeValidated);
   const request = {
     ...resolveRequest(plan, { nodes, keepGoing: true, ...options }),
     gates,
     isClosed: true,
-    baseline: isCompared ? joinedBaselines(subjects.map((node) => site.baselineOf(node.name))) : undefined,
+    baseline: isCompared
+      ? joinedBaselines(
+          subjects.map((node) => site.baselineOf(node.name)),
+          gates,
+        )
+      : undefined,
   };
   const acceptance = await site.test(name, plan, request, progressOf(rollout, batch, nodes));
   throwIfStopped(rollout);
-  return { name, purpose, acceptance, request, subjects: subjects.length };
+  return { name, purpose, acceptance, request, partners };
+}
+
+/** It has been changed, and has yet to pass. Any other node is tested for its baseline, or as a partner. */
+function isToBeValidated({ upgrade, rollback }: NodeState): boolean {
+  const change = rollback ?? upgrade;
+  return !!change && !change.passed;
+}
+
+function passOf(
+  rollout: Rollout,
+  { name: test, acceptance, request }: Test,
+  node: NodeState,
+  waived: Check[],
+): NewLine {
+  const { plan, site } = rollout;
+  const about = { node: node.name, test };
+  if (isToBeValidated(node)) {
+    const hadPairs = request.gates.some(({ kind }) => kind === "group") || !matesOf(plan, node.name);
+    const exceptions = [
+      ...waived.map((check) => `Waived: ${rollout.reasonOf(check)}`),
+      ...(hadPairs ? [] : ["No pair test: no other node of its unit has its release of NCCL"]),
+    ];
+    return { step: "passed", ...about, speeds: speedChangesIn(acceptance, node.name), exceptions };
+  }
+  if (node.upgrade || node.hold?.isPartner) return { step: "retested", node: node.name };
+  site.keepBaseline(node.name, baselineFrom(acceptance, plan, node.name));
+  return { step: "baseline", ...about };
 }
 
 function linesFor(
   rollout: Rollout,
-  { name: test, purpose, acceptance, subjects }: Test,
+  given: Test,
   node: NodeState,
-  verdict: Verdict,
+  verdict: Exclude<Verdict, { is: "undecided" }>,
 ): NewLine[] {
+  const { name: test, purpose, acceptance, partners } = given;
   const about = { node: node.name, test };
-  const speeds = speedChangesIn(acceptance, node.name);
   const xids = purpose === "watch" ? xidsIn(acceptance, node.name) : undefined;
-  switch (verdict.is) {
-    case "undecided":
-      return [];
-    case "failed": {
-      const { finding, isCorruption } = verdict;
-      const reason = rollout.reasonOf(finding);
-      const canBeTold =
-        !finding.node && !isCorruption && subjects > 1 && (purpose === "upgrade" || purpose === "rollback");
-      if (canBeTold) return [{ step: "suspected", ...about, reason, speeds, isOfPair: true, isFault: true }];
-      return [{ step: "failed", ...about, reason, speeds, xids, staysOut: isCorruption || undefined }];
-    }
-    case "slower": {
-      const reason = rollout.reasonOf(verdict.finding);
-      if (purpose === "second") return [{ step: "failed", ...about, reason, speeds, isRegression: true }];
-      return [{ step: "suspected", ...about, reason, speeds, isOfPair: verdict.isOfPair || undefined }];
-    }
-    case "passed":
-      if (xids) return [{ step: "watched", ...about, xids }];
-      if (purpose !== "baseline")
-        return [{ step: "passed", ...about, speeds, exceptions: verdict.waived.map(rollout.reasonOf) }];
-      rollout.site.keepBaseline(node.name, baselineFrom(acceptance, rollout.plan, node.name));
-      return [{ step: "baseline", ...about }];
+  if (verdict.is === "passed")
+    return [xids ? { step: "watched", ...about, xids } : passOf(rollout, given, node, verdict.waived)];
+  const found = { ...about, reason: rollout.reasonOf(verdict.finding), speeds: speedChangesIn(acceptance, node.name) };
+  if (verdict.is === "slower") {
+    if (purpose === "second") return [{ step: "failed", ...found, isRegression: true }];
+    return [{ step: "suspected", ...found, hosts: verdict.isOfPair ? [node.name, ...namesOf(partners)] : undefined }];
   }
+  const { finding, isCorruption } = verdict;
+  if (finding.node || !finding.hosts || isCorruption || purpose === "second" || xids)
+    return [{ step: "failed", ...found, xids, staysOut: isCorruption || undefined }];
+  const doubt = { step: "suspected", ...found, hosts: finding.hosts, isFault: true } as const;
+  const isBystander = purpose === "upgrade" || undefined;
+  return [doubt, ...partners.map(({ name }) => ({ ...doubt, node: name, speeds: [], isBystander }))];
 }
 
 /** Journals what a test says of each node. Returns why the others have no verdict. */
-function settle(rollout: Rollout, test: Test, subjects: NodeState[], partners: NodeState[]): Map<NodeState, string> {
-  const { acceptance, request, name } = test;
+function settle(rollout: Rollout, test: Test, subjects: NodeState[]): Map<NodeState, string> {
+  const { acceptance, request, name, partners } = test;
   const undecided = new Map<NodeState, string>();
-  const lines = [...partners, ...subjects].flatMap((node): NewLine[] => {
+  const lines = [...subjects, ...partners].flatMap((node): NewLine[] => {
     const isPartner = partners.includes(node);
     const verdict = verdictIn(acceptance, request.gates, node.name, isPartner);
     const bootId = acceptance.targets.get(node.name)?.facts.bootId;
     if (verdict.is !== "failed" && bootId && bootId !== node.now?.bootId)
       return [{ step: "failed", node: node.name, test: name, reason: RESTARTED }];
-    if (verdict.is === "undecided")
-      undecided.set(node, typeof verdict.why === "string" ? verdict.why : rollout.reasonOf(verdict.why));
-    return isPartner && verdict.is !== "failed" ? [] : linesFor(rollout, test, node, verdict);
+    if (verdict.is !== "undecided")
+      return isPartner && verdict.is !== "failed" ? [] : linesFor(rollout, test, node, verdict);
+    undecided.set(node, typeof verdict.why === "string" ? verdict.why : rollout.reasonOf(verdict.why));
+    return [];
   });
   rollout.journal.write(...lines);
   return undecided;
 }
 
-/** Sets these nodes aside until the command is given again. */
-export function setAside(rollout: Rollout, nodes: NodeState[], reason: string): void {
-  rollout.journal.write(...nodes.map(({ name }): NewLine => ({ step: "waiting", node: name, reason })));
-  if (nodes.length) rollout.halt(`${toHostlist(namesOf(nodes))} is waiting: ${reason}`);
-}
-
-/** Tests these nodes together. One that got no verdict because another failed is tested again, without that one. */
-export async function test(rollout: Rollout, batch: number, nodes: NodeState[], purpose: Purpose): Promise<void> {
+/**
+ * Tests these nodes together. One that got no verdict because another failed is tested again, without that one. A node
+ * that is alone gets a partner, which is none of `unfit`.
+ */
+export async function test(
+  rollout: Rollout,
+  batch: number,
+  nodes: NodeState[],
+  purpose: Purpose,
+  unfit: string[] = [],
+): Promise<void> {
   const { site } = rollout;
   for (let open = nodes; open.length; ) {
     const [first, second] = open as [NodeState, NodeState?];
-    const partner = second || purpose === "watch" ? null : await partnerFor(rollout, batch, first);
-    if (partner === undefined) return setAside(rollout, open, NO_PARTNER);
+    const partner = second || purpose === "watch" ? null : await partnerFor(rollout, batch, first, { unfit });
+    if (partner === undefined) return setAside(rollout, open, NO_PARTNER, !mayReturn(first));
     const partners = partner ? [partner] : [];
     const all = [...open, ...partners];
     if ((await secure(rollout, batch, all)).length < all.length) {
-      open = open.filter(({ waiting, skipped }) => !waiting && !skipped);
+      open = open.filter(({ hold, waiting }) => hold && !waiting);
       continue;
     }
     await site.scheduler.unreserve(batch);
-    const undecided = settle(rollout, await runTest(rollout, batch, open, partners, purpose), open, partners);
+    const undecided = settle(rollout, await runTest(rollout, batch, open, partners, purpose), open);
     await secure(rollout, batch, all);
     await site.scheduler.unreserve(batch);
     const left = open.filter((node) => undecided.has(node) && !node.waiting);
-    if (left.length === open.length && !partner?.failed) {
+    if (left.length === open.length && (!partner || isSound(partner))) {
       const ofPartner = partner && undecided.get(partner);
-      const own = (node: NodeState): string => undecided.get(node) ?? "";
       for (const node of left) {
-        const why =
-          ofPartner && ofPartner !== own(node) ? `${own(node)}; its partner ${partner.name}: ${ofPartner}` : own(node);
+        const own = undecided.get(node);
+        const why = ofPartner && ofPartner !== own ? `${own}; its partner ${partner.name}: ${ofPartner}` : own;
         setAside(rollout, [node], `its test came to no verdict: ${why}`);
       }
       return;

@@ -10,13 +10,13 @@ import type { Cell } from "../judge/cells.ts";
 import { type Check, isFailure, statusOf } from "../judge/check.ts";
 import { comparisonOf } from "../judge/compare.ts";
 import { INTERMITTENT } from "../judge/explanations.ts";
-import { OTHER_PARTS } from "../judge/speeds.ts";
+import { NO_RESULT_BEFORE, OTHER_PARTS } from "../judge/speeds.ts";
 import { CORRUPTION } from "../model/events.ts";
 import { NO_EVENT } from "../model/measurement.ts";
 import { isWaiting } from "../model/outcome.ts";
 import { measuredId } from "../model/rule.ts";
-import type { SpeedChange } from "./journal.ts";
 import { isInTheWay } from "./looks.ts";
+import type { SpeedChange } from "./steps.ts";
 
 export type Verdict =
   | { is: "passed"; waived: Check[] }
@@ -46,9 +46,11 @@ export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, i
   const [drop] = drops.sort((a, b) => Number(b.observed) - Number(a.observed));
   if (drop) return { is: "slower", finding: drop, isOfPair: drops.every(isOfPair) };
 
-  // A batch has other pairs than the whole unit had, within its leaves or across them.
+  // A batch has other pairs than the whole unit had, within its leaves or across them. A baseline may have had none.
   const isHarmless = (check: Check): boolean =>
-    (check.check === NOT_COMPARABLE && check.observed === OTHER_PARTS && isOfPair(check)) ||
+    (check.check === NOT_COMPARABLE &&
+      [OTHER_PARTS, NO_RESULT_BEFORE].includes(String(check.observed)) &&
+      isOfPair(check)) ||
     (check.check === INTERMITTENT && isOfSpeed(check));
   const open = [...causes, ...all].find((check) => isInTheWay(check) && !isHarmless(check));
   if (open) return { is: "undecided", why: open };

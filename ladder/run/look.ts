@@ -1,10 +1,8 @@
 // One reading of some nodes that may be at work. It applies no load, takes no lock and stores nothing.
 
-import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
 import { shortName } from "../../parsers/text.ts";
 import { InputError } from "../input-error.ts";
-import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { gatesWithoutLoad, type Look } from "../judge/health.ts";
@@ -13,11 +11,8 @@ import type { Measurement } from "../model/measurement.ts";
 import { forEach, type NodeAccess, runOn } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import { withAccess } from "./access.ts";
-import { type ReadingWork, readNodes } from "./read-nodes.ts";
+import { type FirstReading, readNodes } from "./read-nodes.ts";
 import { ToolsFolders } from "./tools-folder.ts";
-
-/** Shares of the time for all: for one command, and until the end of each round. The rest is for starting and judging. */
-const SHARES = { command: 0.5, rounds: [0.65, 0.9] };
 
 /** Without what only a load needs, so that no image is pulled and no benchmark's options are read. */
 export function withoutLoad(plan: Plan): Plan {
@@ -28,12 +23,16 @@ export function withoutLoad(plan: Plan): Plan {
   return {
     ...plan,
     ...{ fabric: undefined, rdma: undefined, dcgm: undefined, soak: undefined },
+    nccl: {
+      ...plan.nccl,
+      env: Object.fromEntries(Object.entries(plan.nccl.env).filter(([, value]) => typeof value === "string")),
+    },
     kubernetes: kubernetes && { ...kubernetes, loadImage: undefined },
     specs: Object.fromEntries(hostSpecs),
   };
 }
 
-/** The plan of one node that reads itself. It has no way to its BMC or to a scheduler. */
+/** The plan of one node that reads itself. It has no way to its BMC or to a scheduler, and may lack the controller's variables. */
 export function fromWithin(plan: Plan, name: string): Plan {
   const specs = Object.entries(plan.specs).map(([group, spec]) => {
     return [group, { ...spec, versions: { ...spec.versions, redfish: {} } }];
@@ -41,6 +40,9 @@ export function fromWithin(plan: Plan, name: string): Plan {
   return {
     ...plan,
     transport: "local",
+    env: Object.fromEntries(
+      Object.entries(plan.env).filter(([, value]) => typeof value === "string" || process.env[value.fromEnv]),
+    ),
     kubernetes: undefined,
     launcher: { ...plan.launcher, type: "mpirun" },
     nodes: plan.nodes.map((node) => (node.name === name ? { ...node, bmc: undefined } : node)),
@@ -60,48 +62,40 @@ export function ownName(plan: Plan): string {
   throw new InputError(`--local: the inventory has no node called ${hostname()}. Give its name there with --nodes.`);
 }
 
-async function runSiteChecks(
+/** Each is cut off after `mostSeconds`, if its own deadline is later. */
+export async function runSiteChecks(
   access: NodeAccess,
   target: Target,
   signal: AbortSignal,
+  mostSeconds = Number.POSITIVE_INFINITY,
 ): Promise<Record<string, Measurement[]>> {
   const exceptions = new Exceptions(access.plan, new Date());
   const gates = gatesWithoutLoad(access.plan).flatMap((gate) =>
     gate.kind === "node" && !exceptions.gateSkip(gate.id, target.name) ? gate : [],
   );
   const measured = await forEach(access, gates, async (gate) => {
-    const sheet = await runOn(access, target, gate.commands(target), signal);
+    const commands = gate.commands(target).map((one) => ({ ...one, seconds: Math.min(one.seconds, mostSeconds) }));
+    const sheet = await runOn(access, target, commands, signal);
     if (!sheet.has(TOOL_ERROR)) gate.measure(sheet, target);
     return [gate.id, sheet.measurements];
   });
   return Object.fromEntries(measured);
 }
 
-/**
- * The plan has been through `withoutLoad`. With `seconds` it ends within them, whatever hangs. A node that Ctrl-C kept
- * from being read says so.
- */
-export function lookAt(plan: Plan, nodes: string[], stop: AbortSignal, seconds?: number): Promise<Map<string, Look>> {
-  const endOf = (share: number): AbortSignal => {
-    const end = new AbortController();
-    setMaxListeners(0, end.signal);
-    stop.addEventListener("abort", () => end.abort());
-    setTimeout(() => end.abort(new DOMException("", "TimeoutError")), share * (seconds ?? 0) * 1000).unref();
-    return end.signal;
-  };
-  const hurry = (seconds && SHARES.rounds.map(endOf)) as ReadingWork["hurry"];
-  const query = Math.min(durationSeconds(plan.deadlines.query), SHARES.command * (seconds ?? Number.POSITIVE_INFINITY));
-  const folders = new ToolsFolders(plan);
-  return withAccess({ ...plan, deadlines: { ...plan.deadlines, query: `${query}s` } }, stop, async (access) => {
-    const troubles = [{ id: TOOL_ERROR, value: "the check was interrupted" }];
-    const looks = new Map(nodes.map((node): [string, Look] => [node, { troubles }]));
-    const pending: Promise<unknown>[] = [];
-    await readNodes(access, nodes, { folders, known: new Map(), keep() {}, hurry }, (first) => {
-      if (!first.target) return void looks.set(first.node, first);
-      const ran = runSiteChecks(access, first.target, hurry?.[1] ?? stop);
-      pending.push(ran.then((ofSiteChecks) => looks.set(first.node, { ...first, ofSiteChecks })));
-    });
-    await Promise.all(pending);
-    return looks;
+/** Reads nodes as a run would, and runs the site checks that need no load. Ctrl-C leaves some out. */
+export function lookAt(plan: Plan, nodes: string[], stop: AbortSignal): Promise<Map<string, Look>> {
+  const work = { folders: new ToolsFolders(plan), known: new Map(), keep() {} };
+  return withAccess(plan, stop, async (access) => {
+    const firsts: FirstReading[] = [];
+    await readNodes(access, nodes, work, (first) => firsts.push(first));
+    const looks = await forEach(
+      access,
+      firsts,
+      async (first): Promise<[string, Look]> => [
+        first.node,
+        first.target ? { ...first, ofSiteChecks: await runSiteChecks(access, first.target, stop) } : first,
+      ],
+    );
+    return new Map(looks);
   });
 }

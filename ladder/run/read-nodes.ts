@@ -1,8 +1,6 @@
-import { groupBy } from "../collections.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import type { Facts } from "../probes/facts.ts";
-import type { Probe } from "../probes/probe.ts";
-import { type Answers, ask, factsFrom, joined, probesFor, readingOf, whyUnreached } from "../probes/reading.ts";
+import { type Answers, ask, factsFrom, probesFor, readingOf, whyUnreached } from "../probes/reading.ts";
 import { forEach, type NodeAccess, unreachedSheet } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import { type Known, targetsOf } from "../probes/targets.ts";
@@ -22,41 +20,21 @@ export interface ReadingWork {
   keep(node: string, evidence: Evidence[]): void;
   /** A node has answered, or has not. */
   answered?(node: string, isReached: boolean): void;
-  /** The ends of the reading's two rounds. With them, a source that hangs holds up no other. */
-  hurry?: [first: AbortSignal, second: AbortSignal];
-}
-
-/** The GPU driver and the BMC each hang as a whole, so each is asked beside the rest. */
-async function askRound(
-  access: NodeAccess,
-  node: Target,
-  probes: Probe[],
-  round: 0 | 1,
-  { hurry, keep }: ReadingWork,
-): Promise<Answers> {
-  const sources = groupBy(probes, ({ gpu, area }) => !!hurry && (gpu || (area === "bmc" && area)));
-  const parts = await Promise.all(
-    [...sources.values()].map((own) =>
-      ask(access, node, own, hurry?.[round] ?? access.stop, (evidence) => keep(node.name, evidence)),
-    ),
-  );
-  return joined(probes, parts);
 }
 
 async function firstAnswers(
   access: NodeAccess,
   node: Target,
-  work: ReadingWork,
+  { folders, keep }: ReadingWork,
 ): Promise<{ answers: Answers; facts?: Facts }> {
-  const { cluster } = access;
-  const { folders, hurry: [stop] = [access.stop] } = work;
+  const { cluster, stop } = access;
   const { name, spec } = node;
   try {
     await cluster.connect(name, { signal: stop });
     const toolsFolder = spec.tools.folder && (await folders.stage(cluster, name, spec.tools.folder, stop));
     const staged = { ...node, facts: { ...node.facts, toolsFolder } };
     const probes = probesFor(node).filter(({ needsFacts }) => !needsFacts);
-    const answers = await askRound(access, staged, probes, 0, work);
+    const answers = await ask(access, staged, probes, stop, (evidence) => keep(name, evidence));
     return { answers, facts: whyUnreached(answers).length ? undefined : factsFrom(staged, answers) };
   } catch (error) {
     return { answers: { probes: [], parsed: new Map(), troubles: unreachedSheet(error).measurements } };
@@ -84,7 +62,9 @@ export async function readNodes(
     if (!facts) return done({ node, troubles: whyUnreached(answers) });
     const target = targets.get(node) as Target;
     const probes = probesFor(target).filter(({ needsFacts }) => needsFacts);
-    const rest = probes.length ? [await askRound(access, target, probes, 1, work)] : [];
+    const rest = probes.length
+      ? [await ask(access, target, probes, stop, (evidence) => work.keep(node, evidence))]
+      : [];
     const troubles = rest.flatMap(whyUnreached);
     if (!stop.aborted)
       done(troubles.length ? { node, troubles } : { node, target, reading: readingOf(target, answers, ...rest) });

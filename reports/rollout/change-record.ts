@@ -6,8 +6,18 @@ import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import { pinsIn } from "../../ladder/inventory/rollout.ts";
 import { quoteAll } from "../../ladder/remote/shell.ts";
 import type { RolloutFolder } from "../../ladder/rollout/folder.ts";
-import type { Change, NodeState, SpeedChange, Terms } from "../../ladder/rollout/journal.ts";
-import { isOut, OUTCOMES, type Outcome, tally, verdictOf, whyHalted } from "../../ladder/rollout/outcomes.ts";
+import type { Change, NodeState } from "../../ladder/rollout/node-state.ts";
+import {
+  isOut,
+  lastRound,
+  OUTCOMES,
+  type Outcome,
+  outcomeOf,
+  tally,
+  verdictOf,
+  whyHalted,
+} from "../../ladder/rollout/outcomes.ts";
+import type { SpeedChange, Terms } from "../../ladder/rollout/steps.ts";
 import { changesOfVersion, pinName, type VersionChange } from "../../ladder/rollout/versions.ts";
 import { nearby } from "../commands.ts";
 
@@ -22,7 +32,8 @@ interface ChangeEntry {
   speeds: SpeedChange[];
   /** What a first test found, and a second did not. */
   notRepeated?: string;
-  waived: string[];
+  /** What was waived or left out, in words. */
+  exceptions: string[];
 }
 
 export interface NodeEntry {
@@ -73,7 +84,7 @@ function entryOf(change: Change, node: NodeState, failed: Change["failed"]): Cha
     test: failed?.test ?? passed?.test,
     speeds: passed?.speeds ?? failed?.speeds ?? suspected?.speeds ?? [],
     notRepeated: passed && suspected?.reason,
-    waived: passed?.exceptions ?? [],
+    exceptions: passed?.exceptions ?? [],
   };
 }
 
@@ -89,14 +100,16 @@ function reasonOf(node: NodeState, outcome: Outcome, { excluded }: Terms): strin
   return waiting?.reason ?? (hold && !hold.isPartner ? "it is under way" : "its turn has not come");
 }
 
-function nodeEntry(node: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
+function nodeEntry(now: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
+  const node =
+    now === lastRound(now) ? now : { ...lastRound(now), waiting: now.waiting ?? (now.skipped as NodeState["waiting"]) };
   const { name, turn, emptyAt, upgrade, rollback, failed, returned, baseline } = node;
   return {
     node: name,
     outcome,
     batch: turn?.batch,
     reason: reasonOf(node, outcome, terms),
-    isDrained: isOut(node) || !!returned?.reason,
+    isDrained: isOut(now) || !!returned?.reason,
     baseline: baseline && (baseline.test ?? "given"),
     times: {
       drained: turn?.at,
@@ -119,7 +132,8 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
   const { command, others, gatesLeft, inventoryPath, baseline } = terms;
   const goOn = (...more: string[]): string => quoteAll(["ladder", ...command, ...more]);
   const kindOf = ({ node, outcome }: NodeEntry): string => {
-    const { skipped, upgrade, left } = journal.of(node);
+    const { skipped, upgrade, left, earlier } = journal.of(node);
+    if (earlier) return "waiting";
     if (outcome === "failed") return left ? "left" : "waiting";
     if (outcome === "skipped") return skipped && !skipped.isOnTarget ? "skipped" : "";
     return outcome === "waiting" && upgrade?.lost ? "lost" : outcome;
@@ -129,14 +143,14 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
     const nodes = kinds.get(kind)?.map(({ node }) => node);
     return nodes ? [owed(toHostlist(nodes))] : [];
   };
-  const isHaltedByFailures = !!whyHalted(journal);
-  const first = isHaltedByFailures
-    ? " First upgrade the failed nodes again, exclude them, or raise rollout.budget."
-    : "";
+  const halt = whyHalted(journal);
+  const orBudget = halt?.isOfTheBudget ? ", or raise rollout.budget" : "";
+  const first = halt ? ` First have the failed nodes pass with --again, or exclude them${orBudget}.` : "";
+  const untried = others.filter((node) => outcomeOf(journal.of(node)) === "waiting" && !journal.of(node).turn);
   const run = ["ladder", "run", "-i", nearby(inventoryPath), "--out", `${nearby(path)}-after`];
   return [
     ...about("left", (nodes) => ({
-      what: `Repair ${nodes}, which stays drained. Then upgrade and test it again.`,
+      what: `Repair ${nodes}, which was not given back. Then upgrade and test it again.`,
       command: goOn("--again", nodes),
     })),
     ...about("rolledBack", (nodes) => ({
@@ -144,12 +158,12 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
       command: goOn("--again", nodes),
     })),
     ...about("lost", (nodes) => ({
-      what: `See what the upgrade did to ${nodes}, which stays drained. This runs it a second time.`,
+      what: `See what the upgrade did to ${nodes}, which was not given back. This runs it a second time.`,
       command: goOn("--again", nodes),
     })),
     ...about("waiting", (nodes) => ({ what: `Finish ${nodes}.${first}`, command: goOn() })),
     ...about("skipped", (nodes) => ({ what: `Upgrade ${nodes} once what had it skipped is over.`, command: goOn() })),
-    ...(others.length ? [{ what: `Upgrade ${toHostlist(others)}, which --nodes left out.` }] : []),
+    ...(untried.length ? [{ what: `Upgrade ${toHostlist(untried)}, which --nodes left out.` }] : []),
     ...about("done", () => ({
       what: `Test the whole unit: no batch climbs ${gatesLeft.join(", ")}. Once every node is upgraded and idle, pin the new versions in the inventory, and run the ladder. That folder is the next rollout's baseline.`,
       command: quoteAll([...run, ...(baseline ? ["--baseline", nearby(baseline)] : [])]),

@@ -1,5 +1,5 @@
-import type { Line, SpeedChange } from "../../ladder/rollout/journal.ts";
 import { OUTCOMES, type Outcome } from "../../ladder/rollout/outcomes.ts";
+import type { Line, SpeedChange } from "../../ladder/rollout/steps.ts";
 import type { VersionChange } from "../../ladder/rollout/versions.ts";
 
 export const OUTCOME_WORDS: Record<Outcome, string> = {
@@ -65,7 +65,9 @@ export function stepText(line: Line): ["pass" | "fail" | "warn" | "quiet", strin
     case "returned":
       return line.reason ? ["warn", `someone else keeps it drained (${line.reason})`] : ["quiet", "back in service"];
     case "left":
-      return ["fail", "stays drained"];
+      return ["fail", "is not given back"];
+    case "freed":
+      return ["warn", "has failed, and no drain keeps work off it"];
     case "waiting":
       return ["warn", `waiting: ${line.reason}`];
     case "skipped":

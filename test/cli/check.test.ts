@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { everyCheck, ladder, site, startLadder } from "../support/cli.ts";
+import { everyCheck, ladder, site, startLadder, until } from "../support/cli.ts";
 import { needs } from "../support/needs.ts";
 
 const checkOf =
@@ -66,14 +66,72 @@ test("a hung nvidia-smi is named within the deadline, hides no other fault, and 
   expect((await checkOf(cluster)("--deadline", "8s", "--allow-unmeasured", "--nodes", "node02")).code).toBe(3);
 });
 
-test("a tool that takes all the time leaves what comes after it unmeasured", async () => {
-  const cluster = await site({ size: 1 });
-  for (const tool of ["ibstat", "lspci", "smpquery"]) cluster.patch("node01", `tools/${tool}`, "sleep 600");
-  const { code, json } = await checkOf(cluster)("--deadline", "6s", "--json");
+test("tools that hang hide no fault that another source shows", async () => {
+  const cluster = await site({ size: 1, faults: ["xid-in-log@node01", "ecc-uncorrectable@node01"] });
+  for (const tool of ["nvme", "lspci"]) cluster.patch("node01", `tools/${tool}`, "sleep 600");
+  const { code, json } = await checkOf(cluster)("--deadline", "8s", "--json");
   expect([code, everyCheck(json).map(({ observed }) => observed)]).toEqual([
-    3,
-    expect.arrayContaining(["the time for the whole check ran out"]),
+    1,
+    expect.arrayContaining([2, "Xid 119 (GSP timeout)", "it did not finish within its deadline"]),
   ]);
+});
+
+test.each([
+  [
+    "nvidia-smi fails in an unknown way",
+    3,
+    (cluster) => cluster.patch("node01", "tools/nvidia-smi", "echo what; exit 255"),
+  ],
+  [
+    "nvidia-smi is slow, and then hangs",
+    3,
+    (cluster) =>
+      cluster.patch("node01", "tools/nvidia-smi", (text) => `case $1 in -q) sleep 3 ;; *) sleep 600 ;; esac\n${text}`),
+  ],
+  [
+    "a site check hangs",
+    3,
+    ({ edit }) => edit({ siteChecks: [{ id: "mounts", after: "host", load: false, command: "sleep 600" }] }),
+  ],
+  ["nvidia-smi is not installed", 0, ({ edit }) => edit({ tools: { "nvidia-smi": "/nowhere" } })],
+  ["sudo is denied", 0, ({ setFaults }) => setFaults("sudo-denied@node01")],
+  ["the BMC is slow", 0, (cluster) => cluster.patch("node01", "tools/ipmitool", "sleep 600")],
+])("with --allow-unmeasured, where %s it exits %d", async (_, code, prepare) => {
+  const cluster = await site({ size: 1 });
+  prepare(cluster);
+  const { json, ...result } = await checkOf(cluster)("--deadline", "8s", "--allow-unmeasured", "--json");
+  expect([json.verdict, result.code]).toEqual(["incomplete", code]);
+});
+
+test("a node that hangs costs the others no time, and no folder of tools is copied", async () => {
+  const siteChecks = [{ id: "slow", after: "host", load: false, command: "sleep 5" }];
+  const cluster = await site({
+    size: 2,
+    faults: ["smi-hang@node02"],
+    siteChecks,
+    deadlines: { query: "10m" },
+    tools: { folder: "nowhere" },
+  });
+  expect((await checkOf(cluster)("--deadline", "14s", "--json")).json.nodes.passed).toEqual(["node01"]);
+  expect(readdirSync(join(cluster.cluster.hardware.folder, "home"))).toEqual([]);
+});
+
+test("rails that the inventory does not name are inferred", async () => {
+  const { json } = await checkOf(await site({ faults: ["rail-vanished@node02"], rails: undefined }))("--json");
+  expect(json.nodes).toEqual({ passed: ["node01", "node03"], failed: ["node02"], incomplete: [] });
+});
+
+test("a check that is interrupted does not pass, and a textfile that cannot be written changes no verdict", async () => {
+  const cluster = await site({ size: 1 });
+  expect(await checkOf(cluster)("--prometheus", "/nowhere/gpu.prom")).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("was not written"),
+  });
+  cluster.patch("node01", "tools/dkms", "echo begun >>$SIM_NODE/ran; sleep 600");
+  const { child, done } = startLadder(["check", "-i", cluster.inventory, "--allow-unmeasured"]);
+  await until(() => cluster.ran("node01").includes("begun"));
+  child.kill();
+  expect((await done).code).toBe(3);
 });
 
 test("waivers, skips and site checks without load count as in a run", async () => {
@@ -82,15 +140,25 @@ test("waivers, skips and site checks without load count as in a run", async () =
     waivers: [{ node: "node01", check: "rail.rate", reason: "known", approver: "ops", expires: "2999-01-01" }],
     skip: [{ gate: "topo", nodes: "node02", reason: "known" }],
     siteChecks: [
-      { id: "mounts", after: "host", load: false, command: '[ "$(uname -n)" != node03 ]' },
+      {
+        id: "mounts",
+        after: "host",
+        load: false,
+        showCommand: true,
+        command: '[ "$(uname -n)" != node03 ] || ! echo no scratch',
+      },
       { id: "hpl", after: "p2p", command: "false" },
     ],
   });
-  expect((await checkOf(cluster)()).stdout).toBe("node03: Exit code of mounts: 1, expected 0\n");
+  expect((await checkOf(cluster)()).stdout).toBe("node03: Exit code of mounts: 1, expected 0 (no scratch)\n");
 });
 
 test("--local reads this machine by the fleet's inventory, with no login and no BMC", async () => {
-  const cluster = await site({ faults: ["ecc-uncorrectable@node02"], ssh: { port: 1, config: "none" } });
+  const cluster = await site({
+    faults: ["ecc-uncorrectable@node02"],
+    ssh: { port: 1, config: "none" },
+    env: { TOKEN: { fromEnv: "NOT_SET_HERE" } },
+  });
   const within = (node, ...args) => {
     const env = { ...cluster.cluster.hardware.environment(node), SLURMD_NODENAME: node };
     return startLadder(["check", "--local", "-i", cluster.inventory, ...args], { env }).done;

@@ -53,10 +53,10 @@ export class Kubernetes implements Scheduler {
     }
   }
 
-  async occupants(nodes: string[], isOverdue: boolean): Promise<Map<string, string[]>> {
+  async occupants(nodes: string[], overdue: string[]): Promise<Map<string, string[]>> {
     const each = [...(await this.find(nodes))].map(async ([node, { name }]): Promise<[string, string[]]> => {
       const pods = await this.asked(this.kubectl.list(podsOn(name), POD_FIELDS));
-      const staying = await Promise.all(pods.map((pod) => this.askToLeave(pod, isOverdue)));
+      const staying = await Promise.all(pods.map((pod) => this.askToLeave(pod, overdue.includes(node))));
       return [node, staying.flatMap((why) => why ?? [])];
     });
     return new Map(await Promise.all(each));

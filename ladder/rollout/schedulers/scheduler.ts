@@ -6,6 +6,8 @@ export interface Standing {
   heldByOther?: string;
   /** It is in a maintenance reservation, which may be this rollout's. */
   isReserved?: boolean;
+  /** It is known to run a job. */
+  isBusy?: boolean;
   /** Why the scheduler could not use it, drained or not. */
   whyDown?: string;
 }
@@ -13,8 +15,8 @@ export interface Standing {
 export interface Drain {
   node: string;
   reason: string;
-  /** A node that has failed gets our reason in front of another's, lest that one's release free it. */
-  isFailed: boolean;
+  /** It may not go back yet. So our reason goes in front of another's, lest that one's release free it. */
+  mustStay: boolean;
 }
 
 /** The scheduler could not be asked, or refused. It says nothing of a node's hardware. */
@@ -24,8 +26,8 @@ export class SchedulerError extends Error {}
 export interface Scheduler {
   standing(nodes: string[]): Promise<Map<string, Standing>>;
   drain(drains: Drain[]): Promise<void>;
-  /** What still runs on each node, in words. It asks to leave what may be asked, and when overdue ends what it may. */
-  occupants(nodes: string[], isOverdue: boolean): Promise<Map<string, string[]>>;
+  /** What still runs on each node, in words. It asks to leave what may be asked, and on the overdue ones ends what it may. */
+  occupants(nodes: string[], overdue: string[]): Promise<Map<string, string[]>>;
   /** Lets only the ladder's own jobs start on these nodes. Returns the reservation that they must name. */
   reserve(batch: number, nodes: string[]): Promise<string | undefined>;
   /** The batch's nodes have been drained again. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { JOB_FORMAT, parseSlurmJobs, parseSlurmNodes, type SlurmNode } from "../../../parsers/slurm.ts";
+import { JOB_FORMAT, parseSlurmJobs, parseSlurmNodes, type SlurmJob, type SlurmNode } from "../../../parsers/slurm.ts";
 import { Unreadable } from "../../../parsers/text.ts";
 import { distinct, groupBy } from "../../collections.ts";
 import { durationSeconds } from "../../inventory/duration.ts";
@@ -14,6 +14,9 @@ import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, t
 
 /** Between a failure's reason and that of someone else's drain. */
 const ALSO = "; also: ";
+
+/** Slurm gives these by itself. On a node that is in the middle of its upgrade they come from that, and from no person. */
+const OF_SLURM = /^(Not responding|Node unexpectedly rebooted|Kill task failed|gres\/|Low )/;
 
 const OUT_OF_SERVICE = ["DRAIN", "DOWN", "FAIL"];
 const UNUSABLE = ["NOT_RESPONDING", "INVALID_REG", "POWERED_DOWN", "POWERING_DOWN", "FUTURE", "UNKNOWN"];
@@ -46,16 +49,20 @@ export class Slurm implements Scheduler {
         const whyDown = states.length ? unusable && `Slurm has it as ${unusable}` : "Slurm has no node of this name";
         const isReserved = states.some((state) => state.startsWith("MAINT"));
         const heldByOther = isOurs ? reason.split(ALSO)[1] : isHeld ? reason : undefined;
-        return [node, { isOurs, heldByOther, isReserved, whyDown }];
+        return [
+          node,
+          { isOurs, heldByOther, isReserved, whyDown, isBusy: states.some((state) => AT_WORK.includes(state)) },
+        ];
       }),
     );
   }
 
   async drain(drains: Drain[]): Promise<void> {
     const standing = await this.standing(drains.map(({ node }) => node));
-    const due = drains.flatMap(({ node, reason, isFailed }) => {
+    const due = drains.flatMap(({ node, reason, mustStay }) => {
       const { heldByOther } = standing.get(node) as Standing;
-      return heldByOther && !isFailed ? [] : { node, reason: heldByOther ? `${reason}${ALSO}${heldByOther}` : reason };
+      if (heldByOther && !mustStay) return [];
+      return { node, reason: heldByOther && !OF_SLURM.test(heldByOther) ? `${reason}${ALSO}${heldByOther}` : reason };
     });
     for (const [reason, same] of groupBy(due, (one) => one.reason))
       await this.run(
@@ -66,14 +73,18 @@ export class Slurm implements Scheduler {
       );
   }
 
-  async occupants(nodes: string[], isOverdue: boolean): Promise<Map<string, string[]>> {
+  async occupants(nodes: string[], overdue: string[]): Promise<Map<string, string[]>> {
     const jobs = this.read(parseSlurmJobs, await this.run(this.jobsCommand(nodes)));
-    if (isOverdue && jobs.length && this.settings.allow.includes("kill-jobs"))
-      await this.run(this.command("scancel", "--quiet", ...distinct(jobs.map(({ id }) => id))));
+    const jobsOn = (node: string): SlurmJob[] =>
+      jobs.filter(({ hostlist }) => hostlist && expandHostlist(hostlist).includes(this.nameOf(node)));
+    const doomed = this.settings.allow.includes("kill-jobs")
+      ? distinct(overdue.flatMap(jobsOn).map(({ id }) => id))
+      : [];
+    if (doomed.length) await this.run(this.command("scancel", "--quiet", ...doomed));
     const shown = await this.show(nodes);
     return new Map(
       nodes.map((node) => {
-        const own = jobs.filter(({ hostlist }) => hostlist && expandHostlist(hostlist).includes(this.nameOf(node)));
+        const own = jobsOn(node);
         // PrivateData hides other users' jobs, and the node's state does not.
         const state = shown.get(node)?.states.find((one) => AT_WORK.includes(one));
         const unlisted = state ? [`a job (the node is ${state})`] : [];

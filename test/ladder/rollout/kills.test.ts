@@ -15,7 +15,7 @@ const BRINGS = [
     "slurmd-down",
     "xid-in-watch",
   ],
-  ...["rail-down", "xid-under-load", "crashes-under-load", "flaps-under-load", "corrupts", "hangs"],
+  ...["rail-down", "slow-rail", "xid-under-load", "crashes-under-load", "flaps-under-load", "corrupts", "hangs"],
 ];
 
 function estateOf({ size, faults, budget, jobs = [] }) {

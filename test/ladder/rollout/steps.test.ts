@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { groupBy } from "../../../ladder/collections.ts";
 import { Estate } from "../../support/built/estate.ts";
+import { SMALL } from "../../support/built/handover.ts";
 
 const QUICK = { deadlines: { drain: "2m", settle: "10s", reboot: "30s" } };
 
@@ -63,7 +64,7 @@ describe("batches", () => {
       n2: "NHC: disk",
       n3: expect.stringMatching(/^gpu-ladder ID: New Xid.*Xid 74.*; also: NHC: disk$/),
     });
-    expect((await estate.rollOut({ again: "n3" })).skipped).toBe("n3");
+    expect((await estate.rollOut({ again: "n3" })).journal.of("n3").skipped.reason).toContain("NHC: disk");
   });
 });
 
@@ -264,4 +265,133 @@ test("other target versions are refused in a folder with an upgraded node", asyn
   expect(await estate.rollOut({ nodes: "n1" })).toEqual({ done: "n1" });
   estate.editRollout({ versions: { vbios: "3" } });
   await expect(estate.rollOut()).rejects.toThrow("rollout.versions has changed since n1 was upgraded");
+});
+
+describe("partners", () => {
+  test.each(["slow-rail", "slower"])("a partner that is at fault (%s) is not laid on the canary", async (fault) => {
+    const estate = estateOf(4, { budget: 1 });
+    const baseline = await estate.run();
+    if (fault === "slower") estate.node("n2").railShare = 0.93;
+    else estate.strike("n2", fault);
+    const outcome = await estate.rollOut({ baseline, nodes: "n1" });
+    expect(outcome).toEqual({ done: "n1", ...(fault === "slow-rail" && { failed: "n2" }) });
+  });
+
+  test("a pair that fails in its baseline is told apart too", async () => {
+    const estate = estateOf(4, { batches: [2], budget: 1 });
+    estate.strike("n2", "slow-rail");
+    expect(await estate.rollOut()).toEqual({ done: "n1 n3 n4", failed: "n2" });
+  });
+
+  test("with no third node, the rollback clears the partner", async () => {
+    expect(await estateOf(2, {}, { n1: "slow-rail" }).rollOut()).toEqual({ rolledBack: "n1", waiting: "n2" });
+  });
+
+  test("an idle one is taken first, and no job is ended for one", async () => {
+    const estate = estateOf(4, { allow: ["kill-jobs"] });
+    for (const node of ["n2", "n3"]) estate.jobs.set(node, 1e9);
+    expect([await estate.rollOut({ nodes: "n1" }), batchesOf(estate)]).toEqual([{ done: "n1" }, ["n1 (n4)"]]);
+    estate.jobs.set("n1", 1e9).set("n4", 1e9);
+    estate.jobs.delete("n2");
+    expect(await estate.rollOut({ nodes: "n2" })).toEqual({ done: "n1", waiting: "n2" });
+    expect([batchesOf(estate).at(-1), placeOf(estate, "scancel")]).toEqual(["n2 (n3)", -1]);
+  });
+
+  test("one that another batch holds is waited for", async () => {
+    const estate = estateOf(10, {}, {}, { units: { a: "n[1-5]", b: "n[6-10]" } });
+    expect((await estate.rollOut()).done.split(" ").length).toBe(10);
+    expect(await estateOf(5, { batches: [1, 2] }, { n5: "slow-rail" }).rollOut()).toEqual({
+      done: "n1 n2 n3 n4",
+      rolledBack: "n5",
+    });
+  });
+
+  test("a node that has none waits, and other units go on", async () => {
+    const estate = estateOf(4, {}, {}, { units: { a: "n[1-2]", b: "n[3-4]" } });
+    estate.drains.set("n2", "NHC: disk");
+    expect(await estate.rollOut()).toEqual({ done: "n3 n4", waiting: "n1", skipped: "n2" });
+  });
+
+  test("where NCCL changes, the last node that is rolled back is tested alone, and the record says so", async () => {
+    const estate = estateOf(4, { versions: { vbios: "2", nccl: "1" } }, { n4: "slower" });
+    const outcome = await estate.rollOut();
+    expect([outcome, batchesOf(estate)]).toEqual([{ done: "n1 n2 n3", rolledBack: "n4" }, ["n1 n2", "n3 n4"]]);
+    expect(outcome.journal.of("n4").rollback.passed.exceptions).toEqual([expect.stringContaining("No pair test")]);
+  });
+});
+
+describe("what stands in the way", () => {
+  test("--again on a node that is still dead lifts no halt", async () => {
+    const estate = estateOf(3, {}, { n1: "stays-down" });
+    const halted = { failed: "n1", waiting: "n2 n3" };
+    expect([await estate.rollOut(), await estate.rollOut({ again: "n1" })]).toEqual([halted, halted]);
+    estate.brings.clear();
+    estate.boot("n1");
+    expect(await estate.rollOut({ again: "n1", killedAfter: 30 })).toBeUndefined();
+    expect(await estate.rollOut({ again: "n1" })).toEqual({ done: "n1 n2 n3" });
+    expect(estate.accountOf("n1").upgrades).toBe(2);
+  });
+
+  test("a node that dies in its upgrade has failed, and any that is stuck can be excluded", async () => {
+    const estate = estateOf(4, { budget: 1, deadlines: { ...QUICK.deadlines, upgrade: "1m" } });
+    estate.onAct = (what) => what === "write launched n1" && Object.assign(estate.node("n1"), { isReachable: false });
+    expect(await estate.rollOut()).toEqual({ done: "n2 n3 n4", failed: "n1" });
+
+    const stuck = estateOf(3);
+    stuck.onAct = (what) => what === "write up n1" && stuck.jobs.set("n1", 1e9);
+    expect((await stuck.rollOut()).halt).toContain("n1 is waiting: not empty");
+    stuck.edit({ exclude: [{ nodes: "n1", reason: "RMA" }] });
+    expect([await stuck.rollOut(), [...stuck.drains.keys()]]).toEqual([{ done: "n2 n3", failed: "n1" }, ["n1"]]);
+  });
+
+  test("GPUs of which nothing is known are not idle", async () => {
+    const estate = estateOf(1, { scheduler: "none" }, {}, { launcher: {} });
+    estate.node("n1").smiProblem = "it did not finish";
+    expect([await estate.rollOut(), estate.accountOf("n1").upgrades]).toEqual([{ waiting: "n1" }, 0]);
+  });
+
+  test.each([
+    ["NHC: disk", { waiting: "n1 n2" }, [["n1", expect.stringMatching(/^gpu-ladder.*; also: NHC: disk$/)]]],
+    ["Kill task failed", { waiting: "n1 n2" }, [["n1", expect.stringMatching(/^gpu-ladder [^;]*$/)]]],
+  ])(
+    "a node that is drained with %s while it is resumed for its test gets our drain again",
+    async (reason, outcome, drains) => {
+      const estate = estateOf(2);
+      const stopping = new AbortController();
+      estate.onAct = (what) => {
+        if (!what.startsWith("tested") || !estate.accountOf("n1").upgrades) return;
+        estate.drains.set("n1", reason);
+        stopping.abort();
+      };
+      expect(await estate.rollOut({ stop: stopping.signal })).toEqual(outcome);
+      expect([...estate.drains].filter(([node]) => node === "n1")).toEqual(drains);
+    },
+  );
+
+  test("a return that was cut off has its last look again", async () => {
+    const probe = estateOf(1);
+    await probe.rollOut();
+    const estate = estateOf(1, { rollback: undefined });
+    await estate.rollOut({ killedAfter: placeOf(probe, "write release") + 1 });
+    estate.strike("n1", "rail-down");
+    expect([await estate.rollOut(), estate.drains.get("n1")]).toEqual([
+      { failed: "n1" },
+      expect.stringContaining("Down"),
+    ]);
+  });
+
+  test("a batch that was only drained is not upgraded if --nodes now leaves it out", async () => {
+    const probe = estateOf(4, { batches: [2] });
+    await probe.rollOut();
+    const estate = estateOf(4, { batches: [2] });
+    await estate.rollOut({ killedAfter: placeOf(probe, "write empty") });
+    expect([await estate.rollOut({ nodes: "n[3-4]" }), estate.drains.size]).toEqual([{ done: "n3 n4" }, 0]);
+  });
+
+  test("each platform has a canary", async () => {
+    const groups = { other: { nodes: "n[4-6]", profile: "other", rails: estateOf(1).settings.rails } };
+    const estate = estateOf(6, {}, {}, { groups, profiles: { small: SMALL, other: SMALL } });
+    await estate.rollOut();
+    expect(batchesOf(estate)).toEqual(["n1 (n2)", "n2 n3", "n4 (n5)", "n5 n6"]);
+  });
 });

@@ -197,6 +197,7 @@ export class Estate extends Handover {
       runJob: (gate, workload, hosts) => {
         this.act(`${gate.id} ${hosts.map((host) => host.name)}`);
         for (const host of hosts) assert(this.reservations.get(plan.launcher.reservation).includes(host.name));
+        for (const host of hosts) assert(!this.drains.has(host.name), `srun starts nothing on ${host.name}`);
         return real.runJob(gate, workload, hosts);
       },
       pause: async () => {
@@ -265,7 +266,10 @@ export class Estate extends Handover {
         (name) => `boot id ${name}`,
         (name) => (this.node(name).isReachable ? this.node(name).facts().bootId : undefined),
       ),
-      jobsOnGpus: async (name) => this.node(name).processes ?? [],
+      jobsOnGpus: async (name) => ({
+        jobs: this.node(name).processes ?? [],
+        problem: this.node(name).isReachable ? this.node(name).smiProblem : "unreachable",
+      }),
       command: acting(
         ({ command, node }) => `${command} ${node.name}`,
         (...given) => this.command(...given),
@@ -283,7 +287,7 @@ export class Estate extends Handover {
       site,
       baseline,
       stop,
-      reasonOf: reasonLine,
+      reasonOf: (finding) => reasonLine(finding),
       mask: String,
       tell() {},
     };

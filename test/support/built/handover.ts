@@ -12,7 +12,7 @@ import { Machine, measurerOf, RAILS } from "./machines.ts";
 const limit = (value) => ({ value, source: "the test" });
 
 /** A platform with few enough parts that a run takes a millisecond or two. */
-const SMALL = {
+export const SMALL = {
   traits: {
     nvswitches: 0,
     fabricManager: false,

@@ -1,0 +1,70 @@
+import { EventEmitter, once } from "node:events";
+
+interface Flight {
+  number: number;
+  /** All that could still go wrong is in its watch, so the next batch may begin. */
+  isWatched: boolean;
+  run(): Promise<void>;
+}
+
+/** The batches that are under way. */
+export class Flights {
+  private readonly flying = new Map<number, Flight>();
+  private readonly waiting = new Set<number>();
+  private readonly events = new EventEmitter().setMaxListeners(0);
+  private readonly crash = new AbortController();
+  /** Aborted by what a batch threw, which is its reason. */
+  readonly crashed = this.crash.signal;
+  /** How often a batch has reached its watch, or its end. */
+  changes = 0;
+
+  get size(): number {
+    return this.flying.size;
+  }
+
+  get areAllWatched(): boolean {
+    return [...this.flying.values()].every(({ isWatched }) => isWatched);
+  }
+
+  has(number: number): boolean {
+    return this.flying.has(number);
+  }
+
+  start(flight: Flight): void {
+    this.flying.set(flight.number, flight);
+    void flight
+      .run()
+      .catch((error: unknown) => this.fail(error))
+      .then(() => {
+        this.flying.delete(flight.number);
+        this.events.emit("ended");
+        this.wake();
+      });
+  }
+
+  fail(error: unknown): void {
+    this.crash.abort(error);
+  }
+
+  wake(): void {
+    this.changes++;
+    this.events.emit("changed");
+  }
+
+  async changed(): Promise<void> {
+    await once(this.events, "changed");
+  }
+
+  /** Two batches never wait for each other. */
+  async awaitAnother(number: number): Promise<boolean> {
+    if (![...this.flying.keys()].some((other) => other !== number && !this.waiting.has(other))) return false;
+    this.waiting.add(number);
+    await once(this.events, "ended");
+    return this.waiting.delete(number);
+  }
+
+  async ended(): Promise<void> {
+    while (this.size) await this.changed();
+    this.crashed.throwIfAborted();
+  }
+}

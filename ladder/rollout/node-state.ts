@@ -1,0 +1,122 @@
+// What the lines about one node add up to.
+
+import type { Boot, Line, Steps } from "./steps.ts";
+
+type Taken<S extends keyof Steps> = { [K in S]?: Line<K> };
+
+/** How far an upgrade or a rollback has come. */
+export type Change = { command: Line<"command"> } & Taken<
+  "launched" | "ran" | "lost" | "reboot" | "booted" | "up" | "suspected" | "passed" | "watched" | "failed"
+>;
+
+export interface NodeState
+  extends Taken<"baseline" | "test" | "failed" | "waiting" | "skipped" | "returned" | "left" | "freed"> {
+  name: string;
+  /** It goes up when the operator has the node upgraded again. */
+  round: number;
+  /** How each round before this one ended. */
+  earlierRounds: string[];
+  /** Its drain, until that is over. */
+  hold?: Line<"drain"> & { wasEmpty?: true; wasTested?: true; isEnding?: true };
+  /** The drain in which it is, or was, to be upgraded. */
+  turn?: Line<"drain">;
+  /** When it was first empty in that drain. */
+  emptyAt?: string;
+  before?: Boot;
+  now?: Boot;
+  upgrade?: Change;
+  rollback?: Change;
+  /** An earlier round left it drained, so only an upgrade that passes gives it back. */
+  isInDoubt?: boolean;
+  /** How it stood when it was to be upgraded again. That counts until the new round has an outcome. */
+  earlier?: NodeState;
+  suspected?: Line<"suspected"> & { hasPassed?: true };
+  /** The test whose doubt ended in this node's failure. */
+  blamedIn?: string;
+}
+
+export const END_UNKNOWN = "its upgrade was begun, and nothing tells how it ended";
+
+export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "ended">>): void {
+  const change = node.rollback ?? node.upgrade;
+  const isPass = line.step === "passed" || line.step === "retested" || (line.step === "baseline" && !!line.test);
+  if (isPass && node.suspected) node.suspected.hasPassed = true;
+  if (isPass || ["suspected", "watched", "failed"].includes(line.step)) node.test = undefined;
+  if (line.step === "watched" || line.step === "failed") node.earlier = undefined;
+  switch (line.step) {
+    case "drain":
+      Object.assign(node, { hold: { ...line }, freed: undefined });
+      if (!line.isPartner) Object.assign(node, { turn: line, emptyAt: undefined });
+      return;
+    case "empty":
+      if (node.hold) node.hold.wasEmpty = true;
+      if (!node.hold?.isPartner) node.emptyAt ??= line.at;
+      return;
+    case "read":
+      node.now = line;
+      return;
+    case "baseline":
+      Object.assign(node, { baseline: line, before: node.now });
+      return;
+    case "command":
+      node[line.direction] = { command: line };
+      return;
+    case "failed":
+      if (node.rollback) node.rollback.failed ??= line;
+      else node.failed ??= line;
+      Object.assign(node, {
+        returned: undefined,
+        suspected: undefined,
+        blamedIn: node.suspected?.test ?? node.blamedIn,
+      });
+      return;
+    case "suspected":
+      node.suspected = { ...line };
+      if (change && !change.passed) change.suspected = line;
+      return;
+    case "cleared":
+      node.suspected = undefined;
+      return;
+    case "returned":
+      if (node.failed || (node.upgrade && !node.hold?.isPartner)) node.returned = line;
+      // A node that goes back unchanged may be another by its next turn.
+      if (!node.upgrade)
+        Object.assign(node, { turn: undefined, baseline: undefined, before: undefined, test: undefined });
+      node.hold = undefined;
+      return;
+    case "left":
+      Object.assign(node, { left: line, hold: undefined, freed: undefined });
+      return;
+    case "again": {
+      const isInDoubt = !!node.left || !!node.hold;
+      const earlier = { ...node, earlier: undefined };
+      const { name, round, hold, turn, before, baseline, failed, freed } = node;
+      const earlierRounds = [...node.earlierRounds, failed?.reason ?? END_UNKNOWN];
+      for (const key of Object.keys(node)) delete node[key as keyof NodeState];
+      const kept = isInDoubt && {
+        before,
+        baseline,
+        ...(hold && { hold: { ...hold, isPartner: undefined, wasTested: undefined }, turn }),
+      };
+      Object.assign(node, { name, round: round + 1, earlierRounds, earlier, isInDoubt, freed, ...kept });
+      return;
+    }
+    case "test":
+      if (node.hold) node.hold.wasTested = true;
+      if (!line.isPartner) node.test = line;
+      return;
+    case "waiting":
+    case "skipped":
+    case "freed":
+      Object.assign(node, { [line.step]: line });
+      return;
+    case "retested":
+      return;
+    case "release":
+      if (node.hold) node.hold.isEnding = true;
+      return;
+    default:
+      if (line.step === "up") node.now = line;
+      Object.assign(change ?? {}, { [line.step]: line });
+  }
+}

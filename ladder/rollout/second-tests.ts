@@ -1,0 +1,55 @@
+// A drop in speed counts only if it repeats. What a pair shows counts for both, until each has run with a third node.
+
+import type { Rollout } from "./context.ts";
+import type { NodeState } from "./node-state.ts";
+import { partnerFor } from "./partners.ts";
+import type { NewLine } from "./steps.ts";
+import { test } from "./tests.ts";
+
+/** The doubt on a node that has passed ends with the failure of another of its job. A retry alone explains nothing. */
+function closingOf({ journal }: Rollout, { name: node, suspected }: NodeState): NewLine[] {
+  if (!suspected?.hasPassed) return [];
+  const { test, reason, isFault, hosts = [] } = suspected;
+  const others = hosts.map((host) => journal.of(host));
+  if (!isFault || others.some(({ blamedIn }) => blamedIn === test)) return [{ step: "cleared", node }];
+  if (others.some((other) => other.suspected?.test === test && !other.suspected.hasPassed)) return [];
+  return [
+    suspected.isBystander
+      ? { step: "cleared", node }
+      : { step: "failed", node, test, reason: `${reason}; it passed with another partner` },
+  ];
+}
+
+/** With no third node, a failed job counts against its hosts. A rollback will tell of the partner of an upgraded one. */
+function unsettled({ name: node, suspected }: NodeState): NewLine[] {
+  if (!suspected?.isFault) return [];
+  return [
+    suspected.isBystander
+      ? { step: "cleared", node }
+      : { step: "failed", node, test: suspected.test, reason: suspected.reason },
+  ];
+}
+
+/** Takes each suspected node of a batch to a verdict. */
+export async function testAgain(rollout: Rollout, batch: number, held: () => NodeState[]): Promise<void> {
+  const { journal } = rollout;
+  const due = (): NodeState[] =>
+    held().filter(({ suspected, waiting }) => suspected && !suspected.hasPassed && !waiting);
+  const close = (): void => journal.write(...held().flatMap((node) => closingOf(rollout, node)));
+  await test(
+    rollout,
+    batch,
+    due().filter(({ suspected }) => !suspected?.hosts),
+    "second",
+  );
+  close();
+  for (let [node] = due(); node; [node] = due()) {
+    const unfit = node.suspected?.hosts ?? [];
+    if (!(await partnerFor(rollout, batch, node, { unfit }))) break;
+    await test(rollout, batch, [node], "second", unfit);
+    close();
+  }
+  journal.write(...due().flatMap(unsettled));
+  await test(rollout, batch, due(), "second");
+  close();
+}
