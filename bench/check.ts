@@ -27,7 +27,9 @@ const login = `#!/bin/sh
 address=\${SSH_CONNECTION% *}
 SIM_NODE=${file("at")}/\${address##* }
 export SIM_NODE LADDER_ROOT=$SIM_NODE/root HOME=${HOME} PATH=${PATH}
-eval "$2"
+command=$2
+set --
+eval "$command"
 `;
 writeFileSync(file("login"), login, { mode: 0o755 });
 execFileSync("chown", ["-R", String(UID), hardware.folder]);
@@ -48,7 +50,7 @@ try {
   const withPdsh = (some: string[]): Promise<number> =>
     seconds(async () => {
       for (const script of some) {
-        const command = `SUDO="sudo -n"; (${script}\n); echo; echo finished`.replaceAll("%", "%%");
+        const command = `SUDO="sudo -n"; (${script}\n) 2>&1; echo; echo finished`.replaceAll("%", "%%");
         const { stdout } = await output(["pdsh", "-R", "ssh", "-f", FANOUT, "-w", HOSTS.join(), command], env);
         if (stdout.match(/: finished$/gm)?.length !== HOSTS.length) throw new Error(`not every host ran: ${script}`);
       }

@@ -63,10 +63,7 @@ function buildProgram(io: Io, finish: (code: number) => void): Command {
     .option("--nodes <hostlist>", "only these nodes")
     .option("--local", "only this machine, with no login")
     .option("--deadline <duration>", "the time for the whole check", "30s")
-    .option(
-      "--allow-unmeasured",
-      "exit 0 where something could not be measured, unless a tool hung or nvidia-smi gave no answer",
-    )
+    .option("--allow-unmeasured", "exit 0 where something could not be measured, unless a tool hung or broke")
     .option("--prometheus <file>", "also write a textfile for node_exporter")
     .option(...json)
     .action(async (flags) => finish(await (await import("./check.ts")).check(io, flags)));

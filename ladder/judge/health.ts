@@ -1,7 +1,7 @@
 // Is a node healthy now? One look at it, held to the rules of the gates that need no load. There is no history.
 
 import { withFreshKeys } from "../collections.ts";
-import { ladderOf } from "../gates/catalogue.ts";
+import { ladderOf, SHIPPED_GATES } from "../gates/catalogue.ts";
 import type { Gate, NodeGate, ReadingGate } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { wholeMask } from "../inventory/private-text.ts";
@@ -50,10 +50,13 @@ function measuredAt(gate: Gate, look: Look, plan: Plan): Measurement[] | undefin
   ];
 }
 
-/** A tool that hung or crashed, or an nvidia-smi that is there and gave no answer. A slow BMC is common on a healthy node. */
+const NEEDED = SHIPPED_GATES.flatMap((gate) => (gate.kind === "reading" ? gate.needs : []));
+
+/** A tool that hung or crashed, or a needed one that is there and gave no answer. A slow BMC is common on a healthy node. */
 function isBadSign(one: Measurement): boolean {
-  const { area, gpu } = PROBES.find(({ name }) => name === one.from) ?? {};
-  return one.id === TOOL_ERROR && area !== "bmc" && (!!one.mishap || (!!gpu && !isOfSetUp(one)));
+  const probe = PROBES.find(({ name }) => name === one.from);
+  if (one.id !== TOOL_ERROR || !probe || probe.area === "bmc") return false;
+  return !!one.mishap || ((!!probe.gpu || NEEDED.includes(probe)) && !isOfSetUp(one));
 }
 
 export function judgeHealth(plan: Plan, looks: Map<string, Look>, now: Date): Health {

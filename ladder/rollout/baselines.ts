@@ -1,6 +1,6 @@
 import { distinct, groupBy } from "../collections.ts";
 import { recipeOf } from "../gates/catalogue.ts";
-import { type Gate, measuresSpeeds } from "../gates/gate.ts";
+import { measuresSpeeds } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { type Acceptance, narrowed } from "../judge/acceptance.ts";
@@ -48,17 +48,10 @@ export function isBaselineCurrent(baseline: Acceptance, plan: Plan, { target, re
     });
 }
 
-/** Several nodes' baselines as one, as far as these gates go. */
-export function joinedBaselines(snapshots: Snapshot[], gates: Gate[]): Snapshot {
-  const nodes = snapshots
-    .flatMap((one) => Object.entries(one.nodes))
-    .map(([node, own]) => {
-      const climbed = Object.entries(own.gates).filter(([id]) => gates.some((gate) => gate.id === id));
-      return [node, { ...own, gates: Object.fromEntries(climbed) }];
-    });
+export function joinedBaselines(snapshots: Snapshot[]): Snapshot {
   return {
     name: distinct(snapshots.map(({ name }) => name)).join("; "),
     titles: Object.assign({}, ...snapshots.map(({ titles }) => titles)),
-    nodes: Object.fromEntries(nodes),
+    nodes: Object.assign({}, ...snapshots.map(({ nodes }) => nodes)),
   };
 }

@@ -9,7 +9,7 @@ import { drain, isUntouched, namesOf, release, secure, setAside } from "./drains
 import { lookAtNodes, RESTARTED } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { changeInForce, mayReturn } from "./outcomes.ts";
-import { NO_PARTNER, partnerFor } from "./partners.ts";
+import { partnerFor } from "./partners.ts";
 import { testAgain } from "./second-tests.ts";
 import type { Direction, NewLine } from "./steps.ts";
 import { test } from "./tests.ts";
@@ -61,13 +61,9 @@ export class Batch {
     await this.pickUp();
     const [first, second] = this.climbing;
     // A lone node's partner is drained with it, and no node is changed that could not be tested.
-    if (
-      first &&
-      !second &&
-      !first.upgrade &&
-      (await partnerFor(rollout, number, first, { hasTarget: true })) === undefined
-    )
-      setAside(rollout, [first], NO_PARTNER, false);
+    const partner =
+      first && !second && !first.upgrade && (await partnerFor(rollout, number, first, { hasTarget: true }));
+    if (partner && "whyNone" in partner) setAside(rollout, [first], partner.whyNone, false);
     await secure(
       rollout,
       number,
@@ -96,7 +92,7 @@ export class Batch {
       ending.filter(({ name }) => !standing.get(name)?.isOurs),
     );
     const isExcluded = ({ name }: NodeState): boolean => Object.hasOwn(excluded, name);
-    const givenUp = this.held.filter((node) => isExcluded(node) && !isUntouched(node));
+    const givenUp = this.held.filter((node) => isExcluded(node) && !mayReturn(node));
     journal.write(
       ...givenUp.map(
         ({ name }): NewLine => ({
@@ -107,6 +103,7 @@ export class Batch {
       ),
     );
     await drain(rollout, this.held);
+    if (this.held.some(isExcluded)) await site.scheduler.unreserve(this.number);
     journal.write(...givenUp.map(({ name }): NewLine => ({ step: "left", node: name })));
     await release(rollout, this.held.filter(isExcluded));
     setAside(
@@ -139,7 +136,7 @@ export class Batch {
         continue;
       }
       journal.write({ step: "read", node: node.name, ...sight.boot });
-      if (node.isInDoubt && node.baseline) continue;
+      if (node.earlier && node.baseline) continue;
       // A fault that is there already is shown by a test now, and not laid on the upgrade.
       if (baseline && !sight.trouble && isBaselineCurrent(baseline, plan, sight.seen, site.clock())) {
         site.keepBaseline(node.name, baselineFrom(baseline, plan, node.name));

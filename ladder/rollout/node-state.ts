@@ -9,13 +9,15 @@ export type Change = { command: Line<"command"> } & Taken<
   "launched" | "ran" | "lost" | "reboot" | "booted" | "up" | "suspected" | "passed" | "watched" | "failed"
 >;
 
+/** One try at upgrading a node. Without `failed` it is open, has passed, or ended in a way that is not known. */
+export type Round = Pick<NodeState, "turn" | "upgrade" | "failed">;
+
 export interface NodeState
   extends Taken<"baseline" | "test" | "failed" | "waiting" | "skipped" | "returned" | "left" | "freed"> {
   name: string;
   /** It goes up when the operator has the node upgraded again. */
   round: number;
-  /** How each round before this one ended. */
-  earlierRounds: string[];
+  earlierRounds: Round[];
   /** Its drain, until that is over. */
   hold?: Line<"drain"> & { wasEmpty?: true; wasTested?: true; isEnding?: true };
   /** The drain in which it is, or was, to be upgraded. */
@@ -80,7 +82,7 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
     case "returned":
       if (node.failed || (node.upgrade && !node.hold?.isPartner)) node.returned = line;
       // A node that goes back unchanged may be another by its next turn.
-      if (!node.upgrade)
+      if (!node.upgrade && !node.earlier)
         Object.assign(node, { turn: undefined, baseline: undefined, before: undefined, test: undefined });
       node.hold = undefined;
       return;
@@ -90,15 +92,12 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
     case "again": {
       const isInDoubt = !!node.left || !!node.hold;
       const earlier = { ...node, earlier: undefined };
-      const { name, round, hold, turn, before, baseline, failed, freed } = node;
-      const earlierRounds = [...node.earlierRounds, failed?.reason ?? END_UNKNOWN];
+      const { name, round, hold, turn, before, baseline, upgrade, failed, freed } = node;
+      const earlierRounds = [...node.earlierRounds, { turn, upgrade, failed }];
       for (const key of Object.keys(node)) delete node[key as keyof NodeState];
-      const kept = isInDoubt && {
-        before,
-        baseline,
-        ...(hold && { hold: { ...hold, isPartner: undefined, wasTested: undefined }, turn }),
-      };
-      Object.assign(node, { name, round: round + 1, earlierRounds, earlier, isInDoubt, freed, ...kept });
+      // It is still held to the speeds that it had before any upgrade.
+      Object.assign(node, { name, round: round + 1, earlierRounds, earlier, isInDoubt, freed, before, baseline });
+      if (hold) Object.assign(node, { hold: { ...hold, isPartner: undefined, wasTested: undefined }, turn });
       return;
     }
     case "test":

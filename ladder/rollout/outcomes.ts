@@ -48,22 +48,31 @@ export function isUpgraded({ upgrade, rollback }: NodeState): boolean {
   return !!upgrade && !rollback;
 }
 
-/** Why only those nodes may be upgraded that are to be so again. An excluded node no longer counts. */
+/** Why only those nodes may be upgraded that are to be so again. A failure counts until its node has passed, or is excluded. */
 export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: true } | undefined {
   const { budget = 0, excluded = {} } = journal.terms ?? {};
-  const counted = journal.where(({ name }) => !Object.hasOwn(excluded, name)).map((node) => node.earlier ?? node);
-  const hostlist = (nodes: NodeState[]): string => toHostlist(nodes.map(({ name }) => name));
-  const upgraded = counted.filter(({ upgrade }) => upgrade);
-  for (const batch of groupBy(upgraded, ({ turn }) => turn?.batch).values()) {
-    const [{ turn, failed }] = batch as [NodeState];
-    if (batch.length > 1 && batch.every((node) => node.failed))
-      return {
-        reason: `${hostlist(batch)}, the whole of batch ${turn?.batch}, failed, which points at the upgrade itself`,
-      };
-    if (batch.length === 1 && turn?.isCanary && failed?.isRegression)
-      return { reason: `the canary, ${hostlist(batch)}, got slower` };
+  const counts = ({ name, failed, earlier }: NodeState): boolean =>
+    !Object.hasOwn(excluded, name) && !!(failed ?? earlier?.failed);
+  const hostlist = (nodes: { name: string }[]): string => toHostlist(nodes.map(({ name }) => name));
+  const upgrades = journal
+    .where(() => true)
+    .flatMap((node) =>
+      [...node.earlierRounds, node].map(({ turn, upgrade, failed }) => ({
+        name: node.name,
+        node,
+        turn,
+        upgrade,
+        failed,
+      })),
+    )
+    .filter(({ upgrade }) => upgrade);
+  for (const [number, batch] of groupBy(upgrades, ({ turn }) => turn?.batch)) {
+    if (batch.length > 1 && batch.every(({ failed }) => failed) && batch.some(({ node }) => counts(node)))
+      return { reason: `${hostlist(batch)}, the whole of batch ${number}, failed` };
+    const slower = batch.filter(({ node, turn, failed }) => turn?.isCanary && failed?.isRegression && counts(node));
+    if (slower.length) return { reason: `the canary, ${hostlist(slower)}, got slower` };
   }
-  const failed = counted.filter((node) => node.failed);
+  const failed = journal.where(counts);
   if (failed.length <= budget) return undefined;
   return { reason: `${hostlist(failed)} failed, and the budget is ${count(budget, "node")}`, isOfTheBudget: true };
 }

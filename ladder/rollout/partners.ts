@@ -19,17 +19,18 @@ export function isSound(node: NodeState): boolean {
   return hasPassed && !node.suspected && !node.waiting && (!node.skipped || !!node.skipped.isOnTarget);
 }
 
-/** The nearest that are healthy, and of those the idle ones and those that were asked for first. */
-async function candidatesAmong(rollout: Rollout, mates: NodeState[]): Promise<NodeState[]> {
+/** The nearest that are healthy, and of those the idle ones and those that were asked for first. To settle a doubt, those that have passed a test come before these. */
+async function candidatesAmong(rollout: Rollout, mates: NodeState[], isWitness: boolean): Promise<NodeState[]> {
   const { journal, site } = rollout;
   const asked = new Set(journal.terms?.nodes);
   const standing = await site.scheduler.standing(namesOf(mates));
-  const cost = ({ name }: NodeState): number => 2 * Number(!!standing.get(name)?.isBusy) + Number(!asked.has(name));
+  const cost = ({ name, upgrade }: NodeState): number =>
+    4 * Number(!!standing.get(name)?.isBusy) + 2 * Number(isWitness && !upgrade) + Number(!asked.has(name));
   const usable = mates.filter(({ name }) => !whyLeftAlone(standing.get(name) ?? { isOurs: false }));
   const sights = await lookAtNodes(rollout, usable.sort((a, b) => cost(a) - cost(b)).slice(0, MOST_CANDIDATES));
   const healthy = [...sights].flatMap(([mate, sight]) => {
     const isBusy = sight.seen?.reading.measurements.some(({ id }) => id === BUSY);
-    return sight.seen && !sight.trouble ? { mate, cost: cost(mate) + 2 * Number(isBusy) } : [];
+    return sight.seen && !sight.trouble ? { mate, cost: cost(mate) + 4 * Number(isBusy) } : [];
   });
   return healthy.sort((a, b) => a.cost - b.cost).map(({ mate }) => mate);
 }
@@ -48,25 +49,36 @@ async function readPartner(rollout: Rollout, mate: NodeState): Promise<boolean> 
   return !!mate.hold;
 }
 
+/** Why a node can have no partner. With `isFinal`, no wait would bring one. */
+export interface NoPartner {
+  whyNone: string;
+  isFinal?: true;
+}
+
+const NONE_FREE = {
+  whyNone: "no other node of its unit is healthy, idle and within rollout.maxOut, to be its partner",
+};
+const NONE_ALIKE = {
+  whyNone: "no other node of its unit has its release of NCCL, to be its partner",
+  isFinal: true,
+} as const;
+
 /**
  * A second node for the pair tests of one that has none: of its own batch if there is a sound one, or else one that is
- * drained for it. Undefined if none is to be had now. Null if there can be none: no gate pairs it, or no other node has
- * its release of NCCL.
+ * drained for it. Null if no gate pairs it.
  */
 export async function partnerFor(
   rollout: Rollout,
   batch: number,
   node: NodeState,
   { unfit = [], hasTarget = isUpgraded(node) }: { unfit?: string[]; hasTarget?: boolean },
-): Promise<NodeState | null | undefined> {
+): Promise<NodeState | NoPartner | null> {
   const { journal, settings, plan } = rollout;
-  const hasItsNccl = (mate: NodeState): boolean =>
-    !settings.versions.nccl || (isUpgraded(mate) || !!mate.skipped?.isOnTarget) === hasTarget;
-  const all =
-    matesOf(plan, node.name)
-      ?.map((name) => journal.of(name))
-      .filter(hasItsNccl) ?? [];
-  if (!all.length) return null;
+  const keepsTarget = (mate: NodeState): boolean => (isUpgraded(mate) && !mate.failed) || !!mate.skipped?.isOnTarget;
+  const hasItsNccl = (mate: NodeState): boolean => !settings.versions.nccl || keepsTarget(mate) === hasTarget;
+  const all = matesOf(plan, node.name)?.map((name) => journal.of(name));
+  if (!all) return null;
+  if (!all.some(hasItsNccl)) return NONE_ALIKE;
   const mates = (): NodeState[] =>
     all.filter((mate) => isSound(mate) && hasItsNccl(mate) && !unfit.includes(mate.name));
   for (const mate of mates().filter(({ hold }) => hold?.batch === batch && !hold.isEnding))
@@ -74,14 +86,14 @@ export async function partnerFor(
 
   const isFree = (mate: NodeState): boolean => !isOut(mate) && !mate.failed && isSound(mate);
   do {
-    for (const mate of room(rollout) > 0 ? await candidatesAmong(rollout, mates().filter(isFree)) : []) {
+    for (const mate of room(rollout) > 0
+      ? await candidatesAmong(rollout, mates().filter(isFree), unfit.length > 0)
+      : []) {
       if (room(rollout) < 1 || !isFree(mate)) continue;
       if (await engage(rollout, batch, mate)) return mate;
       // One wait for a job is enough.
-      if (mate.waiting) return undefined;
+      if (mate.waiting) return NONE_FREE;
     }
   } while (await rollout.awaitAnother(batch));
-  return undefined;
+  return NONE_FREE;
 }
-
-export const NO_PARTNER = "no other node of its unit is healthy, idle and within rollout.maxOut, to be its partner";

@@ -32,9 +32,9 @@ async function screen(rollout: Rollout, nodes: NodeState[]): Promise<void> {
     const reason = whyLeftAlone(standing);
     if (reason) journal.write({ step: "skipped", node, reason });
   }
-  for (const [{ name: node, isInDoubt }, sight] of await lookAtNodes(rollout, nodes.filter(isPending))) {
+  for (const [{ name: node, earlier }, sight] of await lookAtNodes(rollout, nodes.filter(isPending))) {
     if (!sight.seen) journal.write({ step: "skipped", node, reason: `it does not answer: ${sight.whyUnread}` });
-    if (!sight.seen || isInDoubt) continue;
+    if (!sight.seen || earlier) continue;
     const unreadable = unreadableOf(settings.versions, sight.boot.versions);
     const cause = sight.trouble ? ` (${sight.trouble.reason})` : "";
     if (unreadable)
@@ -117,5 +117,6 @@ export async function runRollout(means: Means, terms: Terms, again: string[]): P
   const { waiting } = tally(journal);
   const isUnfinished = waiting.length > 0 || journal.where(({ hold }) => hold).length > 0;
   const why = stop.aborted ? "it was stopped" : `${toHostlist(waiting)} could not be upgraded yet`;
-  journal.write({ step: "ended", halt: whyHalted(journal)?.reason ?? halt ?? (isUnfinished ? why : undefined) });
+  const reasons = [whyHalted(journal)?.reason, halt].filter(Boolean).join("; and ");
+  journal.write({ step: "ended", halt: reasons || (isUnfinished ? why : undefined) });
 }

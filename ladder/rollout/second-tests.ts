@@ -26,7 +26,12 @@ function unsettled({ name: node, suspected }: NodeState): NewLine[] {
   return [
     suspected.isBystander
       ? { step: "cleared", node }
-      : { step: "failed", node, test: suspected.test, reason: suspected.reason },
+      : {
+          step: "failed",
+          node,
+          test: suspected.test,
+          reason: `${suspected.reason}; no third node was free to tell which`,
+        },
   ];
 }
 
@@ -36,16 +41,13 @@ export async function testAgain(rollout: Rollout, batch: number, held: () => Nod
   const due = (): NodeState[] =>
     held().filter(({ suspected, waiting }) => suspected && !suspected.hasPassed && !waiting);
   const close = (): void => journal.write(...held().flatMap((node) => closingOf(rollout, node)));
-  await test(
-    rollout,
-    batch,
-    due().filter(({ suspected }) => !suspected?.hosts),
-    "second",
-  );
+  const ofTheirOwn = due().filter(({ suspected }) => !suspected?.hosts);
+  if (ofTheirOwn.length > 1) await test(rollout, batch, ofTheirOwn, "second");
   close();
-  for (let [node] = due(); node; [node] = due()) {
+  for (const node of due()) {
     const unfit = node.suspected?.hosts ?? [];
-    if (!(await partnerFor(rollout, batch, node, { unfit }))) break;
+    const partner = due().includes(node) && (await partnerFor(rollout, batch, node, { unfit }));
+    if (partner === false || (partner && "whyNone" in partner)) continue;
     await test(rollout, batch, [node], "second", unfit);
     close();
   }

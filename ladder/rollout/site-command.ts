@@ -31,9 +31,9 @@ const MOST_OUTPUT = 200_000;
 const LEAVE_THE_POD =
   'for procs in /sys/fs/cgroup/cgroup.procs /sys/fs/cgroup/*/cgroup.procs; do [ ! -w "$procs" ] || { echo $$ >"$procs" && [ "$procs" = /sys/fs/cgroup/cgroup.procs ] && break; }; done';
 
-/** Shell text that starts the command unless it was started before, and tells how it stands. */
+/** Shell text that starts the command unless it was started before or another of its node still runs, and tells how it stands. */
 export function commandScript({ node, command, name, folder, startOn }: CommandOrder, plan: Plan): string {
-  const work = quote(folder ?? `${workPathOf(plan)}/rollout`);
+  const work = quote(`${folder ?? `${workPathOf(plan)}/rollout`}/${node.name}`);
   const variables = {
     LADDER_NODE: node.name,
     LADDER_ADDRESS: node.address ?? node.name,
@@ -49,7 +49,11 @@ export function commandScript({ node, command, name, folder, startOn }: CommandO
   const mayStart = startOn === undefined ? "false" : folder ? "true" : `[ "$boot" = ${quote(startOn)} ]`;
   return `work=${work}; case $work in /*) ;; *) work=$HOME/$work ;; esac
 own=$work/${quote(name)}; boot=$(${READ_BOOT_ID} 2>/dev/null)
+is_running() {
+  [ ! -s "$1/exit" ] && [ -s "$1/process" ] && read -r pid begun_on <"$1/process" && [ "$begun_on" = "$boot" ] && kill -s 0 "$pid" 2>/dev/null
+}
 if [ ! -d "$own" ] && ${mayStart}; then
+  for other in "$work"/*; do ! is_running "$other" || { echo "an earlier command is still running, as process $pid" >&2; exit 1; }; done
   (umask 077; mkdir -p "$work") && command -v setsid >/dev/null || exit
   ${Object.entries(variables)
     .map(([key, value]) => `${key}=${quote(value)}`)
@@ -59,8 +63,7 @@ if [ ! -d "$own" ] && ${mayStart}; then
   tries=0; until [ -s "$own/process" ] || [ $((tries += 1)) -gt 200 ]; do sleep 0.05; done
   [ -d "$own" ] || { echo "$own cannot be made" >&2; exit 1; }
 fi
-pid=; [ ! -s "$own/process" ] || read -r pid begun_on <"$own/process"
-if [ ! -s "$own/exit" ] && [ -n "$pid" ] && [ "$begun_on" = "$boot" ] && kill -s 0 "$pid" 2>/dev/null; then echo running
+if is_running "$own"; then echo running
 elif [ -s "$own/exit" ]; then echo "exit $(cat "$own/exit")"; tail -c ${MOST_OUTPUT} "$own/output"
 else echo lost; fi`;
 }

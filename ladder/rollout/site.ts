@@ -80,7 +80,7 @@ export function realSite(
       const state = stateFrom(await hosts.run(here ? THIS_MACHINE : order.node.name, script));
       if (state.is !== "ended" || !state.output) return state;
       folder.keepOutput(order.name, mask(state.output));
-      if (here) truncateSync(join(here, order.name, "output"));
+      if (here) truncateSync(join(here, order.node.name, order.name, "output"));
       return state;
     },
 

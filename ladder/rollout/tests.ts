@@ -9,11 +9,11 @@ import { type Request, resolveRequest } from "../run/request.ts";
 import { baselineFrom, joinedBaselines } from "./baselines.ts";
 import { type Rollout, throwIfStopped } from "./context.ts";
 import { namesOf, secure, setAside } from "./drains.ts";
-import { batchGates, matesOf, watchGates } from "./gates.ts";
+import { batchGates, watchGates } from "./gates.ts";
 import { planFor, RESTARTED } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { mayReturn } from "./outcomes.ts";
-import { isSound, NO_PARTNER, partnerFor } from "./partners.ts";
+import { isSound, partnerFor } from "./partners.ts";
 import type { NewLine, Purpose } from "./steps.ts";
 import { speedChangesIn, type Verdict, verdictIn, xidsIn } from "./verdicts.ts";
 
@@ -75,12 +75,7 @@ async function runTest(
     ...resolveRequest(plan, { nodes, keepGoing: true, ...options }),
     gates,
     isClosed: true,
-    baseline: isCompared
-      ? joinedBaselines(
-          subjects.map((node) => site.baselineOf(node.name)),
-          gates,
-        )
-      : undefined,
+    baseline: isCompared ? joinedBaselines(subjects.map((node) => site.baselineOf(node.name))) : undefined,
   };
   const acceptance = await site.test(name, plan, request, progressOf(rollout, batch, nodes));
   throwIfStopped(rollout);
@@ -93,20 +88,11 @@ function isToBeValidated({ upgrade, rollback }: NodeState): boolean {
   return !!change && !change.passed;
 }
 
-function passOf(
-  rollout: Rollout,
-  { name: test, acceptance, request }: Test,
-  node: NodeState,
-  waived: Check[],
-): NewLine {
+function passOf(rollout: Rollout, { name: test, acceptance }: Test, node: NodeState, waived: Check[]): NewLine {
   const { plan, site } = rollout;
   const about = { node: node.name, test };
   if (isToBeValidated(node)) {
-    const hadPairs = request.gates.some(({ kind }) => kind === "group") || !matesOf(plan, node.name);
-    const exceptions = [
-      ...waived.map((check) => `Waived: ${rollout.reasonOf(check)}`),
-      ...(hadPairs ? [] : ["No pair test: no other node of its unit has its release of NCCL"]),
-    ];
+    const exceptions = waived.map((check) => `Waived: ${rollout.reasonOf(check)}`);
     return { step: "passed", ...about, speeds: speedChangesIn(acceptance, node.name), exceptions };
   }
   if (node.upgrade || node.hold?.isPartner) return { step: "retested", node: node.name };
@@ -171,8 +157,18 @@ export async function test(
   const { site } = rollout;
   for (let open = nodes; open.length; ) {
     const [first, second] = open as [NodeState, NodeState?];
-    const partner = second || purpose === "watch" ? null : await partnerFor(rollout, batch, first, { unfit });
-    if (partner === undefined) return setAside(rollout, open, NO_PARTNER, !mayReturn(first));
+    const found = second || purpose === "watch" ? null : await partnerFor(rollout, batch, first, { unfit });
+    if (found && "whyNone" in found) {
+      if (!found.isFinal) return setAside(rollout, open, found.whyNone, !mayReturn(first));
+      // A baseline can do without pairs, whose speeds are then held only to their floors. A validation cannot.
+      if (purpose !== "baseline")
+        return rollout.journal.write({
+          step: "failed",
+          node: first.name,
+          reason: `it cannot be tested: ${found.whyNone}`,
+        });
+    }
+    const partner = found && "whyNone" in found ? null : found;
     const partners = partner ? [partner] : [];
     const all = [...open, ...partners];
     if ((await secure(rollout, batch, all)).length < all.length) {

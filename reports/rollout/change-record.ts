@@ -7,6 +7,7 @@ import { pinsIn } from "../../ladder/inventory/rollout.ts";
 import { quoteAll } from "../../ladder/remote/shell.ts";
 import type { RolloutFolder } from "../../ladder/rollout/folder.ts";
 import type { Change, NodeState } from "../../ladder/rollout/node-state.ts";
+import { END_UNKNOWN } from "../../ladder/rollout/node-state.ts";
 import {
   isOut,
   lastRound,
@@ -93,7 +94,12 @@ function reasonOf(node: NodeState, outcome: Outcome, { excluded }: Terms): strin
   const kept = returned?.reason && `someone else keeps it drained (${returned.reason})`;
   if (outcome === "done") return kept;
   if (failed)
-    return [`${upgrade ? "" : "before any upgrade: "}${failed.reason}`, waiting?.reason, kept]
+    return [
+      `${upgrade ? "" : "before any upgrade: "}${failed.reason}`,
+      waiting?.reason,
+      kept,
+      node.freed && "no drain keeps work off it",
+    ]
       .filter(Boolean)
       .join("; ");
   if (outcome === "skipped") return skipped?.reason ?? `excluded: ${excluded[name]}`;
@@ -124,7 +130,7 @@ function nodeEntry(now: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
     upgrade: upgrade && entryOf(upgrade, node, failed),
     xids: upgrade?.watched?.xids ?? failed?.xids ?? null,
     rollback: rollback && entryOf(rollback, node, rollback.failed),
-    earlierRounds: node.earlierRounds,
+    earlierRounds: node.earlierRounds.map(({ failed }) => failed?.reason ?? END_UNKNOWN),
   };
 }
 
@@ -150,7 +156,7 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
   const run = ["ladder", "run", "-i", nearby(inventoryPath), "--out", `${nearby(path)}-after`];
   return [
     ...about("left", (nodes) => ({
-      what: `Repair ${nodes}, which was not given back. Then upgrade and test it again.`,
+      what: `Repair ${nodes}, and keep work off it until then. Then upgrade and test it again.`,
       command: goOn("--again", nodes),
     })),
     ...about("rolledBack", (nodes) => ({

@@ -93,6 +93,7 @@ test.each([
     3,
     ({ edit }) => edit({ siteChecks: [{ id: "mounts", after: "host", load: false, command: "sleep 600" }] }),
   ],
+  ["ibstat dies", 3, (cluster) => cluster.patch("node01", "tools/ibstat", "echo ibpanic; exit 255")],
   ["nvidia-smi is not installed", 0, ({ edit }) => edit({ tools: { "nvidia-smi": "/nowhere" } })],
   ["sudo is denied", 0, ({ setFaults }) => setFaults("sudo-denied@node01")],
   ["the BMC is slow", 0, (cluster) => cluster.patch("node01", "tools/ipmitool", "sleep 600")],

@@ -1,6 +1,6 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { simulateSlurm } from "../../fixtures/scheduler.ts";
 import { atEnd, isAlive, ladder, scratch, site, startLadder, until } from "../support/cli.ts";
 import { hasTaken, journalOf, outcomesOf, upgradable } from "../support/rollout.ts";
@@ -135,6 +135,27 @@ test("an upgrade that was killed on its node is run again only with --again", as
     [],
   ]);
   expect([(await rollOut("--again", "node01")).code, flashed("node01")]).toEqual([0, ["new"]]);
+});
+
+test("no command starts on a node while an earlier one still runs there", async () => {
+  const change = (keys, state) => ({ ...held(keys, state), deadlines: { upgrade: "1s", settle: "1s" } });
+  const { rollOut, edit, state, flashed } = await estate({
+    size: 2,
+    change,
+    units: { a: "node01", b: "node02" },
+    nccl: { acrossUnits: false },
+  });
+  onTestFinished(() => writeFileSync(join(state, "go-on"), ""));
+  expect((await rollOut("--nodes", "node01")).json.halt).toContain("still running after 1s, and was left to run");
+  edit({ exclude: [{ nodes: "node01", reason: "stuck" }], deadlines: { reconnect: "1s" } });
+  expect((await rollOut("--nodes", "node01")).json.nodes.failed).toEqual(["node01"]);
+  edit({ exclude: [] });
+  expect((await rollOut("--nodes", "node01", "--again", "node01")).json.halt).toContain(
+    "an earlier command is still running",
+  );
+  writeFileSync(join(state, "go-on"), "");
+  await until(() => flashed("node01").length);
+  expect([(await rollOut("--nodes", "node01")).code, flashed("node01")]).toEqual([0, ["new", "new"]]);
 });
 
 test("an Xid in the watch is in the record, and a command's secrets are not", async () => {

@@ -18,10 +18,15 @@ const BRINGS = [
   ...["rail-down", "slow-rail", "xid-under-load", "crashes-under-load", "flaps-under-load", "corrupts", "hangs"],
 ];
 
-function estateOf({ size, faults, budget, jobs = [] }) {
+function estateOf({ size, faults, budget, jobs = [], withNccl = false }) {
   const estate = new Estate(
     size,
-    { batches: [1, 2], budget, deadlines: { settle: "10s", reboot: "30s" } },
+    {
+      versions: { vbios: "2", ...(withNccl && { nccl: "1" }) },
+      batches: [1, 2],
+      budget,
+      deadlines: { settle: "10s", reboot: "30s" },
+    },
     { deadlines: { reconnect: "10s" } },
   );
   for (const [node, brings, lasts] of faults) {
@@ -82,6 +87,7 @@ test("with any faults, killed or stopped again and again, no node is wrongly in 
       selector: ([name]) => name,
     }),
     budget: fc.integer({ min: 0, max: 2 }),
+    withNccl: fc.boolean(),
     jobs: fc.array(node, { maxLength: 2 }),
     cuts: fc.array(fc.tuple(fc.integer({ min: 0, max: 150 }), fc.boolean()), { maxLength: 6 }),
   });

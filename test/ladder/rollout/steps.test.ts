@@ -196,11 +196,7 @@ describe("failures", () => {
 
   test.each([
     [{ n1: "slower" }, "the canary, n1, got slower", "n2 n3 n4 n5"],
-    [
-      { n2: "slower", n3: "slower" },
-      "n[2-3], the whole of batch 2, failed, which points at the upgrade itself",
-      "n4 n5",
-    ],
+    [{ n2: "slower", n3: "slower" }, "n[2-3], the whole of batch 2, failed", "n4 n5"],
   ])("what a whole batch shares halts it within the budget: %j", async (brings, halt, waiting) => {
     const outcome = await estateOf(5, { batches: [1, 2], budget: 4 }, brings).rollOut();
     expect([outcome.halt, outcome.waiting]).toEqual([halt, waiting]);
@@ -312,11 +308,20 @@ describe("partners", () => {
     expect(await estate.rollOut()).toEqual({ done: "n3 n4", waiting: "n1", skipped: "n2" });
   });
 
-  test("where NCCL changes, the last node that is rolled back is tested alone, and the record says so", async () => {
-    const estate = estateOf(4, { versions: { vbios: "2", nccl: "1" } }, { n4: "slower" });
-    const outcome = await estate.rollOut();
-    expect([outcome, batchesOf(estate)]).toEqual([{ done: "n1 n2 n3", rolledBack: "n4" }, ["n1 n2", "n3 n4"]]);
-    expect(outcome.journal.of("n4").rollback.passed.exceptions).toEqual([expect.stringContaining("No pair test")]);
+  test.each([
+    [{}, { done: "n1 n2 n3 n4" }],
+    [{ n4: "slower" }, { done: "n1 n2 n3", failed: "n4" }],
+    [
+      { n1: "slower-rails", n2: "slow-copy" },
+      { rolledBack: "n1 n2", waiting: "n3 n4" },
+    ],
+    [
+      { n1: "slower-rails", n2: "slower" },
+      { rolledBack: "n1 n2", waiting: "n3 n4" },
+    ],
+  ])("where NCCL changes and the upgrade brings %j, no node goes back without a pair test", async (brings, outcome) => {
+    const estate = estateOf(4, { versions: { vbios: "2", nccl: "1" } }, brings);
+    expect([await estate.rollOut(), batchesOf(estate)[0].slice(0, 5)]).toEqual([outcome, "n1 n2"]);
   });
 });
 
@@ -329,6 +334,30 @@ describe("what stands in the way", () => {
     estate.boot("n1");
     expect(await estate.rollOut({ again: "n1", killedAfter: 30 })).toBeUndefined();
     expect(await estate.rollOut({ again: "n1" })).toEqual({ done: "n1 n2 n3" });
+    expect(estate.accountOf("n1").upgrades).toBe(2);
+  });
+
+  test("a whole batch's failure halts it until each of its nodes has passed or is excluded", async () => {
+    const estate = estateOf(5, { batches: [1, 2], budget: 4 }, { n2: "slower", n3: "slower" });
+    const halted = { done: "n1", rolledBack: "n2 n3", waiting: "n4 n5" };
+    expect([await estate.rollOut(), await estate.rollOut({ again: "n2" })]).toEqual([halted, halted]);
+    estate.edit({ exclude: [{ nodes: "n3", reason: "RMA" }] });
+    expect(await estate.rollOut()).toEqual(halted);
+    estate.brings.clear();
+    expect(await estate.rollOut({ again: "n2" })).toEqual({ done: "n1 n2 n4 n5", rolledBack: "n3" });
+  });
+
+  test("one slower node of a larger canary halts it", async () => {
+    expect((await estateOf(4, { batches: [2], budget: 1 }, { n1: "slower" }).rollOut()).halt).toBe(
+      "the canary, n1, got slower",
+    );
+  });
+
+  test("a node that was upgraded by hand after its rollback is held to its first speeds", async () => {
+    const estate = estateOf(2, {}, { n1: "slower" });
+    await estate.rollOut();
+    Object.assign(estate.node("n1"), { vbios: "2", copyGBps: 51 });
+    expect(await estate.rollOut({ again: "n1" })).toEqual({ rolledBack: "n1", waiting: "n2" });
     expect(estate.accountOf("n1").upgrades).toBe(2);
   });
 
