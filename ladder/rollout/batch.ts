@@ -59,11 +59,7 @@ export class Batch {
   private async steps(): Promise<void> {
     const { rollout, number } = this;
     await this.pickUp();
-    const [first, second] = this.climbing;
-    // A lone node's partner is drained with it, and no node is changed that could not be tested.
-    const partner =
-      first && !second && !first.upgrade && (await partnerFor(rollout, number, first, { hasTarget: true }));
-    if (partner && "whyNone" in partner) setAside(rollout, [first], partner.whyNone, false);
+    await this.findPartner();
     await secure(
       rollout,
       number,
@@ -71,6 +67,7 @@ export class Batch {
     );
     await rollout.site.scheduler.unreserve(number);
     await this.takeBaselines();
+    await this.findPartner();
     await this.apply("upgrade", () => this.climbing);
     // A node may fail at any of these steps, and then goes through them again, by its rollback.
     do {
@@ -78,6 +75,14 @@ export class Batch {
       await this.watch();
       if (!this.toRollBack.length) await this.lookAgain();
     } while (this.toRollBack.length);
+  }
+
+  /** A lone node's partner is drained with it, and no node is changed that could not be tested. */
+  private async findPartner(): Promise<void> {
+    const [first, second] = this.climbing;
+    if (!first || second || first.upgrade) return;
+    const partner = await partnerFor(this.rollout, this.number, first, { isForUpgrade: true });
+    if (partner && "whyNone" in partner) setAside(this.rollout, [first], partner.whyNone, false);
   }
 
   /** Drains the batch. After a stop or a kill, some of it may be back in service, or no longer asked for. */
@@ -92,7 +97,7 @@ export class Batch {
       ending.filter(({ name }) => !standing.get(name)?.isOurs),
     );
     const isExcluded = ({ name }: NodeState): boolean => Object.hasOwn(excluded, name);
-    const givenUp = this.held.filter((node) => isExcluded(node) && !mayReturn(node));
+    const givenUp = this.held.filter((node) => isExcluded(node) && !isUntouched(node));
     journal.write(
       ...givenUp.map(
         ({ name }): NewLine => ({

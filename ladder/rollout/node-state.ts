@@ -10,7 +10,10 @@ export type Change = { command: Line<"command"> } & Taken<
 >;
 
 /** One try at upgrading a node. Without `failed` it is open, has passed, or ended in a way that is not known. */
-export type Round = Pick<NodeState, "turn" | "upgrade" | "failed">;
+export type Round = Pick<NodeState, "turn" | "upgrade" | "failed"> & {
+  /** A later upgrade has passed its watch. */
+  isMended?: true;
+};
 
 export interface NodeState
   extends Taken<"baseline" | "test" | "failed" | "waiting" | "skipped" | "returned" | "left" | "freed"> {
@@ -30,6 +33,8 @@ export interface NodeState
   rollback?: Change;
   /** An earlier round left it drained, so only an upgrade that passes gives it back. */
   isInDoubt?: boolean;
+  /** No rollback clears that, in any round. Only an upgrade that passes its watch does. */
+  hasCorrupted?: boolean;
   /** How it stood when it was to be upgraded again. That counts until the new round has an outcome. */
   earlier?: NodeState;
   suspected?: Line<"suspected"> & { hasPassed?: true };
@@ -45,6 +50,10 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
   if (isPass && node.suspected) node.suspected.hasPassed = true;
   if (isPass || ["suspected", "watched", "failed"].includes(line.step)) node.test = undefined;
   if (line.step === "watched" || line.step === "failed") node.earlier = undefined;
+  if (line.step === "watched" && !node.failed) {
+    node.hasCorrupted = false;
+    for (const round of node.earlierRounds) round.isMended = true;
+  }
   switch (line.step) {
     case "drain":
       Object.assign(node, { hold: { ...line }, freed: undefined });
@@ -66,6 +75,7 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
     case "failed":
       if (node.rollback) node.rollback.failed ??= line;
       else node.failed ??= line;
+      node.hasCorrupted ||= line.isCorruption;
       Object.assign(node, {
         returned: undefined,
         suspected: undefined,
@@ -92,11 +102,12 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
     case "again": {
       const isInDoubt = !!node.left || !!node.hold;
       const earlier = { ...node, earlier: undefined };
-      const { name, round, hold, turn, before, baseline, upgrade, failed, freed } = node;
+      const { name, round, hold, turn, before, baseline, upgrade, failed, freed, hasCorrupted } = node;
       const earlierRounds = [...node.earlierRounds, { turn, upgrade, failed }];
       for (const key of Object.keys(node)) delete node[key as keyof NodeState];
+      Object.assign(node, { name, round: round + 1, earlierRounds, earlier, isInDoubt, freed, hasCorrupted });
       // It is still held to the speeds that it had before any upgrade.
-      Object.assign(node, { name, round: round + 1, earlierRounds, earlier, isInDoubt, freed, before, baseline });
+      Object.assign(node, { before, baseline });
       if (hold) Object.assign(node, { hold: { ...hold, isPartner: undefined, wasTested: undefined }, turn });
       return;
     }

@@ -1,18 +1,18 @@
 // What the journal says of a node and of the whole.
 
-import { distinct, groupBy } from "../collections.ts";
+import { distinct, groupBy, withFreshKeys } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { count } from "../wording.ts";
 import type { Journal } from "./journal.ts";
-import type { Change, NodeState } from "./node-state.ts";
+import type { Change, NodeState, Round } from "./node-state.ts";
 
 export const OUTCOMES = ["done", "failed", "rolledBack", "waiting", "skipped"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
 /** Its upgrade or else its rollback, as long as nothing speaks against that. */
-export function changeInForce({ upgrade, rollback, failed }: NodeState): Change | undefined {
+export function changeInForce({ upgrade, rollback, failed, hasCorrupted }: NodeState): Change | undefined {
   if (!failed) return upgrade;
-  return rollback?.failed || failed.staysOut ? undefined : rollback;
+  return rollback?.failed || hasCorrupted ? undefined : rollback;
 }
 
 /** This alone decides whether a node that the rollout has drained may go back. */
@@ -51,28 +51,29 @@ export function isUpgraded({ upgrade, rollback }: NodeState): boolean {
 /** Why only those nodes may be upgraded that are to be so again. A failure counts until its node has passed, or is excluded. */
 export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: true } | undefined {
   const { budget = 0, excluded = {} } = journal.terms ?? {};
-  const counts = ({ name, failed, earlier }: NodeState): boolean =>
-    !Object.hasOwn(excluded, name) && !!(failed ?? earlier?.failed);
-  const hostlist = (nodes: { name: string }[]): string => toHostlist(nodes.map(({ name }) => name));
-  const upgrades = journal
+  const rounds = journal
     .where(() => true)
     .flatMap((node) =>
-      [...node.earlierRounds, node].map(({ turn, upgrade, failed }) => ({
-        name: node.name,
-        node,
-        turn,
-        upgrade,
-        failed,
-      })),
-    )
-    .filter(({ upgrade }) => upgrade);
+      [...node.earlierRounds, node].map(({ turn, upgrade, failed, isMended }: Round) => {
+        const counts = !!failed && !isMended && !Object.hasOwn(excluded, node.name);
+        return { name: node.name, turn, upgrade, failed, counts };
+      }),
+    );
+  const hostlist = (some: { name: string }[]): string => toHostlist(distinct(some.map(({ name }) => name)));
+  const upgrades = rounds.filter(({ upgrade }) => upgrade);
   for (const [number, batch] of groupBy(upgrades, ({ turn }) => turn?.batch)) {
-    if (batch.length > 1 && batch.every(({ failed }) => failed) && batch.some(({ node }) => counts(node)))
+    // A node whose upgrade was lost has its next round in the same batch.
+    const ofEachNode = [...groupBy(batch, ({ name }) => name).values()];
+    const isShared = ofEachNode.length > 1 && ofEachNode.every((own) => own.some(({ failed }) => failed));
+    if (isShared && batch.some(({ counts }) => counts))
       return { reason: `${hostlist(batch)}, the whole of batch ${number}, failed` };
-    const slower = batch.filter(({ node, turn, failed }) => turn?.isCanary && failed?.isRegression && counts(node));
+    const slower = batch.filter(({ turn, failed, counts }) => turn?.isCanary && failed?.isOfSpeed && counts);
     if (slower.length) return { reason: `the canary, ${hostlist(slower)}, got slower` };
   }
-  const failed = journal.where(counts);
+  const failed = withFreshKeys(
+    rounds.filter(({ counts }) => counts),
+    ({ name }) => [name],
+  );
   if (failed.length <= budget) return undefined;
   return { reason: `${hostlist(failed)} failed, and the budget is ${count(budget, "node")}`, isOfTheBudget: true };
 }

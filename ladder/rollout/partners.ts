@@ -1,3 +1,4 @@
+import type { Versions } from "../inventory/schema.ts";
 import { BUSY } from "../model/events.ts";
 import type { Rollout } from "./context.ts";
 import { namesOf, release, secure, whyLeftAlone } from "./drains.ts";
@@ -5,6 +6,7 @@ import { matesOf } from "./gates.ts";
 import { lookAtNodes } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { changeInForce, isOut, isUpgraded } from "./outcomes.ts";
+import { whyOffTarget } from "./versions.ts";
 
 const MOST_CANDIDATES = 8;
 
@@ -49,6 +51,12 @@ async function readPartner(rollout: Rollout, mate: NodeState): Promise<boolean> 
   return !!mate.hold;
 }
 
+/** A node that has not been read is taken to have an earlier release. */
+function hasTargetNccl({ settings }: Rollout, { now }: NodeState): boolean {
+  const { nccl } = settings.versions;
+  return !!nccl && !!now && !whyOffTarget({ nccl } as Versions, now.versions);
+}
+
 /** Why a node can have no partner. With `isFinal`, no wait would bring one. */
 export interface NoPartner {
   whyNone: string;
@@ -71,13 +79,19 @@ export async function partnerFor(
   rollout: Rollout,
   batch: number,
   node: NodeState,
-  { unfit = [], hasTarget = isUpgraded(node) }: { unfit?: string[]; hasTarget?: boolean },
+  { unfit = [], isForUpgrade = false }: { unfit?: string[]; isForUpgrade?: boolean },
 ): Promise<NodeState | NoPartner | null> {
   const { journal, settings, plan } = rollout;
-  const keepsTarget = (mate: NodeState): boolean => (isUpgraded(mate) && !mate.failed) || !!mate.skipped?.isOnTarget;
-  const hasItsNccl = (mate: NodeState): boolean => !settings.versions.nccl || keepsTarget(mate) === hasTarget;
+  const hasTarget = isForUpgrade || hasTargetNccl(rollout, node);
+  const hasItsNccl = (mate: NodeState): boolean =>
+    !settings.versions.nccl ||
+    (mate.failed && isUpgraded(mate) ? !hasTarget : hasTargetNccl(rollout, mate) === hasTarget);
   const all = matesOf(plan, node.name)?.map((name) => journal.of(name));
   if (!all) return null;
+  // One that the rollout has not come to may have the target already.
+  const unread = all.some(hasItsNccl) ? [] : all.filter(({ now }) => !now);
+  for (const [mate, sight] of await lookAtNodes(rollout, unread))
+    if (sight.seen) journal.write({ step: "read", node: mate.name, ...sight.boot });
   if (!all.some(hasItsNccl)) return NONE_ALIKE;
   const mates = (): NodeState[] =>
     all.filter((mate) => isSound(mate) && hasItsNccl(mate) && !unfit.includes(mate.name));
@@ -90,7 +104,10 @@ export async function partnerFor(
       ? await candidatesAmong(rollout, mates().filter(isFree), unfit.length > 0)
       : []) {
       if (room(rollout) < 1 || !isFree(mate)) continue;
-      if (await engage(rollout, batch, mate)) return mate;
+      if (await engage(rollout, batch, mate)) {
+        if (hasItsNccl(mate)) return mate;
+        await release(rollout, [mate]);
+      }
       // One wait for a job is enough.
       if (mate.waiting) return NONE_FREE;
     }

@@ -9,14 +9,14 @@ import { test } from "./tests.ts";
 /** The doubt on a node that has passed ends with the failure of another of its job. A retry alone explains nothing. */
 function closingOf({ journal }: Rollout, { name: node, suspected }: NodeState): NewLine[] {
   if (!suspected?.hasPassed) return [];
-  const { test, reason, isFault, hosts = [] } = suspected;
+  const { test, reason, isFault, isOfSpeed, hosts = [] } = suspected;
   const others = hosts.map((host) => journal.of(host));
   if (!isFault || others.some(({ blamedIn }) => blamedIn === test)) return [{ step: "cleared", node }];
   if (others.some((other) => other.suspected?.test === test && !other.suspected.hasPassed)) return [];
   return [
     suspected.isBystander
       ? { step: "cleared", node }
-      : { step: "failed", node, test, reason: `${reason}; it passed with another partner` },
+      : { step: "failed", node, test, isOfSpeed, reason: `${reason}; it passed with another partner` },
   ];
 }
 
@@ -30,6 +30,7 @@ function unsettled({ name: node, suspected }: NodeState): NewLine[] {
           step: "failed",
           node,
           test: suspected.test,
+          isOfSpeed: suspected.isOfSpeed,
           reason: `${suspected.reason}; no third node was free to tell which`,
         },
   ];
@@ -41,17 +42,24 @@ export async function testAgain(rollout: Rollout, batch: number, held: () => Nod
   const due = (): NodeState[] =>
     held().filter(({ suspected, waiting }) => suspected && !suspected.hasPassed && !waiting);
   const close = (): void => journal.write(...held().flatMap((node) => closingOf(rollout, node)));
+  // A drop that a second test is the first to show gets a second test of its own.
+  const retest = async (nodes: NodeState[], unfit?: string[]): Promise<void> => {
+    const doubts = nodes.map(({ suspected }) => suspected);
+    await test(rollout, batch, nodes, "second", unfit);
+    const withNewDoubt = due().filter((node) => nodes.includes(node) && !doubts.includes(node.suspected));
+    if (withNewDoubt.length) await retest(withNewDoubt, unfit);
+  };
   const ofTheirOwn = due().filter(({ suspected }) => !suspected?.hosts);
-  if (ofTheirOwn.length > 1) await test(rollout, batch, ofTheirOwn, "second");
+  if (ofTheirOwn.length > 1) await retest(ofTheirOwn);
   close();
   for (const node of due()) {
     const unfit = node.suspected?.hosts ?? [];
     const partner = due().includes(node) && (await partnerFor(rollout, batch, node, { unfit }));
     if (partner === false || (partner && "whyNone" in partner)) continue;
-    await test(rollout, batch, [node], "second", unfit);
+    await retest([node], unfit);
     close();
   }
   journal.write(...due().flatMap(unsettled));
-  await test(rollout, batch, due(), "second");
+  await retest(due());
   close();
 }

@@ -66,6 +66,9 @@ interface NodeSteps {
     /** For what a pair showed: the nodes that may be the cause. */
     hosts?: string[];
     isFault?: true;
+    isOfSpeed?: true;
+    /** The gates at which it has got slower once. */
+    slowerAt?: string[];
     /** It was only the partner of a node that had just been upgraded. */
     isBystander?: true;
   };
@@ -74,14 +77,14 @@ interface NodeSteps {
   cleared: object;
   passed: { test: string; speeds: SpeedChange[]; exceptions: string[] };
   watched: { test: string; xids: string[] };
-  /** `staysOut`: no rollback can clear it. */
   failed: {
     reason: string;
     test?: string;
     speeds?: SpeedChange[];
     xids?: string[];
-    isRegression?: true;
-    staysOut?: true;
+    /** It fell from its baseline, or below a floor. */
+    isOfSpeed?: true;
+    isCorruption?: true;
   };
   release: object;
   /** `reason` is there if someone else keeps it drained. */

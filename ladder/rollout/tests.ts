@@ -111,14 +111,24 @@ function linesFor(
   const xids = purpose === "watch" ? xidsIn(acceptance, node.name) : undefined;
   if (verdict.is === "passed")
     return [xids ? { step: "watched", ...about, xids } : passOf(rollout, given, node, verdict.waived)];
-  const found = { ...about, reason: rollout.reasonOf(verdict.finding), speeds: speedChangesIn(acceptance, node.name) };
+  const { finding } = verdict;
+  const found = {
+    ...about,
+    reason: rollout.reasonOf(finding),
+    speeds: speedChangesIn(acceptance, node.name),
+    isOfSpeed: verdict.is === "slower" || finding.rule.kind === "speed" || undefined,
+  };
   if (verdict.is === "slower") {
-    if (purpose === "second") return [{ step: "failed", ...found, isRegression: true }];
-    return [{ step: "suspected", ...found, hosts: verdict.isOfPair ? [node.name, ...namesOf(partners)] : undefined }];
+    const { slowerAt = [] } = node.suspected ?? {};
+    if (verdict.gates.some((gate) => slowerAt.includes(gate))) return [{ step: "failed", ...found }];
+    const hosts = verdict.isOfPair ? [node.name, ...namesOf(partners)] : undefined;
+    return [
+      { step: "suspected", ...(node.suspected ?? { ...found, hosts }), slowerAt: [...slowerAt, ...verdict.gates] },
+    ];
   }
-  const { finding, isCorruption } = verdict;
+  const { isCorruption } = verdict;
   if (finding.node || !finding.hosts || isCorruption || purpose === "second" || xids)
-    return [{ step: "failed", ...found, xids, staysOut: isCorruption || undefined }];
+    return [{ step: "failed", ...found, xids, isCorruption: isCorruption || undefined }];
   const doubt = { step: "suspected", ...found, hosts: finding.hosts, isFault: true } as const;
   const isBystander = purpose === "upgrade" || undefined;
   return [doubt, ...partners.map(({ name }) => ({ ...doubt, node: name, speeds: [], isBystander }))];

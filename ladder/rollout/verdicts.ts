@@ -21,7 +21,7 @@ import type { SpeedChange } from "./steps.ts";
 export type Verdict =
   | { is: "passed"; waived: Check[] }
   | { is: "failed"; finding: Check; isCorruption: boolean }
-  | { is: "slower"; finding: Check; isOfPair: boolean }
+  | { is: "slower"; finding: Check; isOfPair: boolean; gates: string[] }
   /** It could not be measured, which is no fault of its hardware. */
   | { is: "undecided"; why: Check | string };
 
@@ -44,7 +44,8 @@ export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, i
   const isOfPair = ({ like = "" }: Check): boolean => pairGates.includes(like);
   const drops = all.filter((check) => check.check === REGRESSION && isFailure(check));
   const [drop] = drops.sort((a, b) => Number(b.observed) - Number(a.observed));
-  if (drop) return { is: "slower", finding: drop, isOfPair: drops.every(isOfPair) };
+  const slowerAt = distinct(drops.map(({ like = "" }) => like));
+  if (drop) return { is: "slower", finding: drop, isOfPair: drops.every(isOfPair), gates: slowerAt };
 
   // A batch has other pairs than the whole unit had, within its leaves or across them. A baseline may have had none.
   const isHarmless = (check: Check): boolean =>

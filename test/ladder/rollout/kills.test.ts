@@ -22,7 +22,7 @@ function estateOf({ size, faults, budget, jobs = [], withNccl = false }) {
   const estate = new Estate(
     size,
     {
-      versions: { vbios: "2", ...(withNccl && { nccl: "1" }) },
+      versions: { vbios: "2", ...(withNccl && { nccl: "2" }) },
       batches: [1, 2],
       budget,
       deadlines: { settle: "10s", reboot: "30s" },

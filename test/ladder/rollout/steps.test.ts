@@ -320,7 +320,7 @@ describe("partners", () => {
       { rolledBack: "n1 n2", waiting: "n3 n4" },
     ],
   ])("where NCCL changes and the upgrade brings %j, no node goes back without a pair test", async (brings, outcome) => {
-    const estate = estateOf(4, { versions: { vbios: "2", nccl: "1" } }, brings);
+    const estate = estateOf(4, { versions: { vbios: "2", nccl: "2" } }, brings);
     expect([await estate.rollOut(), batchesOf(estate)[0].slice(0, 5)]).toEqual([outcome, "n1 n2"]);
   });
 });
@@ -422,5 +422,93 @@ describe("what stands in the way", () => {
     const estate = estateOf(6, {}, {}, { groups, profiles: { small: SMALL, other: SMALL } });
     await estate.rollOut();
     expect(batchesOf(estate)).toEqual(["n1 (n2)", "n2 n3", "n4 (n5)", "n5 n6"]);
+  });
+});
+
+describe("halts and drains that must outlast what follows them", () => {
+  const killAt = (estate, act) => {
+    estate.onAct = (what) => {
+      if (what.startsWith(act)) Object.assign(estate, { actsLeft: 0, onAct() {} });
+    };
+  };
+
+  test.each([
+    ["n1", "write watched n1"],
+    ["n2", "tested n1,n2"],
+  ])("%s stays drained if it is excluded after `%s`", async (node, act) => {
+    const estate = estateOf(3);
+    killAt(estate, act);
+    await estate.rollOut();
+    estate.edit({ exclude: [{ nodes: node, reason: "RMA" }] });
+    await estate.rollOut();
+    expect(estate.isInService(node)).toBe(false);
+  });
+
+  test.each(["slower", "slow-copy", "slow-rail"])("a canary that gets %s halts it within the budget", async (what) => {
+    expect((await estateOf(4, { budget: 1 }, { n1: what }).rollOut()).halt).toBe("the canary, n1, got slower");
+  });
+
+  test("a halt outlasts a second upgrade that is lost", async () => {
+    const estate = estateOf(4, {}, { n1: "slower" });
+    await estate.rollOut();
+    killAt(estate, "write launched n1");
+    await estate.rollOut({ again: "n1" });
+    estate.forgetCommands();
+    await estate.rollOut();
+    estate.node("n1").isReachable = false;
+    expect((await estate.rollOut({ again: "n1" })).done).toBeUndefined();
+  });
+
+  test("a whole batch that fails after lost upgrades halts it", async () => {
+    const estate = estateOf(5, { batches: [1, 2], budget: 4 }, { n2: "slower", n3: "slower" });
+    killAt(estate, "write launched n3");
+    await estate.rollOut();
+    estate.forgetCommands();
+    await estate.rollOut();
+    expect((await estate.rollOut({ again: "n2,n3" })).halt).toBe("n[2-3], the whole of batch 2, failed");
+  });
+
+  test("a mended canary that fails later for another reason counts only against the budget", async () => {
+    const estate = estateOf(4, { budget: 2, batches: [1] }, { n1: "slower" });
+    await estate.rollOut();
+    estate.brings.clear();
+    await estate.rollOut({ again: "n1", nodes: "n1" });
+    estate.strike("n1", "xid-under-load");
+    estate.jobs.set("n3", 3).set("n4", 3);
+    expect((await estate.rollOut()).done).toBe("n2 n3 n4");
+  });
+
+  test("a node that corrupted data does not go back on the rollback of a later round", async () => {
+    const estate = estateOf(3, {}, { n3: "corrupts" });
+    await estate.rollOut();
+    estate.brings.set("n3", "command-fails");
+    expect((await estate.rollOut({ again: "n3" })).failed).toBe("n3");
+  });
+
+  test("a drop that only a second test shows is measured again too", async () => {
+    const estate = estateOf(3, { budget: 1 }, { n3: "slower-rails" });
+    let doubts = 0;
+    estate.onAct = (what) => {
+      if (what.startsWith("write suspected") && !doubts++) estate.node("n2").copyGBps = 51;
+      if (doubts && what.startsWith("tested") && what.includes("n2")) estate.node("n2").copyGBps = 55;
+    };
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2", rolledBack: "n3" });
+  });
+
+  test("where NCCL changes, a node that has the target already is a partner, also outside --nodes", async () => {
+    const estate = estateOf(3, { versions: { vbios: "2", nccl: "2" } });
+    estate.node("n3").vbios = "2";
+    expect(await estate.rollOut({ nodes: "n1" })).toEqual({ done: "n1" });
+  });
+
+  test("where the target names the NCCL that is there already, any node is a partner", async () => {
+    const estate = estateOf(4, { versions: { vbios: "2", nccl: "1" } }, { n4: "slower" });
+    expect(await estate.rollOut()).toEqual({ done: "n1 n2 n3", rolledBack: "n4" });
+  });
+
+  test("where NCCL changes, a node whose mate stays busy is not upgraded alone", async () => {
+    const estate = estateOf(2, { versions: { vbios: "2", nccl: "2" } });
+    estate.jobs.set("n2", 1e9);
+    expect([await estate.rollOut(), estate.isInService("n1")]).toEqual([{ waiting: "n1 n2" }, true]);
   });
 });

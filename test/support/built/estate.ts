@@ -57,6 +57,7 @@ export class Estate extends Handover {
       rollout: { versions: { vbios: "2" }, scheduler: "slurm", ...commands, ...rollout },
       ...settings,
     });
+    for (let number = 1; number <= size; number++) this.node(`n${number}`).ncclFollows = rollout.versions?.nccl === "2";
   }
 
   editRollout(changes) {

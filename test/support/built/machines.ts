@@ -42,6 +42,8 @@ export class Machine {
   xids = [];
   bios = "1";
   vbios = "1";
+  /** Whether its release of NCCL changes along with its VBIOS. */
+  ncclFollows = false;
   powerLimit = 100;
   isReachable = true;
   latencyUs = 2.5;
@@ -116,7 +118,7 @@ const sameEverywhere = (ids) => Object.fromEntries(ids.split(" ").map((id) => [i
 const CONSTANT = [
   ...all({
     ...sameEverywhere("bmc.version os.version kernel.version driver.version ofed.version cuda.version cudnn.version"),
-    ...sameEverywhere("nccl.version container-toolkit.version nccl.settings driver.flavour"),
+    ...sameEverywhere("container-toolkit.version nccl.settings driver.flavour"),
     ...{ "os.auto-upgrades": "off", "driver.next-kernel": "ready", "gpu.count": 2, "gpu.pci-count": 2 },
     ...sameEverywhere("cpu.model cpu.threads"),
     ...{ "cpu.sockets": 2, "cpu.cores": 8, "memory.size": 2015, "nvme.count": 0, "nvme.capacity": 0 },
@@ -148,6 +150,7 @@ function readingOf(machine, target, among) {
     ...CONSTANT,
     ...all({ "host.boot-id": bootId, "host.serial": machine.chassis.serial }),
     measured("bios.version", machine.bios),
+    measured("nccl.version", machine.ncclFollows ? machine.vbios : "1"),
     ...machine.gpus.flatMap(({ serial }, index) =>
       all({ "gpu.uuid": serial, "gpu.vbios": machine.vbios, "gpu.power-limit": machine.powerLimit }, GPU_PARTS[index]),
     ),
