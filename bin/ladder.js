@@ -1,48 +1,17 @@
 #!/usr/bin/env node
-// The sources are run as they are, so that a checkout, a tarball and a git URL all work with no build step.
-import { setMaxListeners } from "node:events";
-import { closeSync } from "node:fs";
-import { isatty } from "node:tty";
-import { setFlagsFromString } from "node:v8";
-// Loaded ahead of tsx, whose hooks would take half a second over this package's hundreds of files.
-import "@sinclair/typebox";
-import { register } from "tsx/esm/api";
+// The offline archive holds the finished bundle. Any other package holds the sources, and builds it when first run:
+// with an install script, npm can neither install nor upgrade a global package from a git URL.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 
-// By default garbage may grow to three times the memory in use, and a login node's memory is shared.
-setFlagsFromString("--heap-growing-percent=100");
-
-register({ tsconfig: false });
-const { main } = await import("../cli/main.ts");
-
-const interrupt = new AbortController();
-setMaxListeners(0, interrupt.signal);
-let firstSignalAt = 0;
-for (const signal of ["SIGINT", "SIGTERM"]) {
-  process.on(signal, () => {
-    // npm passes on the Ctrl-C that the terminal has already sent, so one within a second is the same one.
-    if (firstSignalAt && Date.now() - firstSignalAt > 1000) process.exit(3);
-    if (!firstSignalAt) process.stderr.write("\nStopping. Ctrl-C again leaves at once.\n");
-    firstSignalAt ||= Date.now();
-    interrupt.abort();
-  });
+const root = join(import.meta.dirname, "..");
+let folder = join(root, "dist");
+try {
+  if (existsSync(join(root, "cli"))) folder = await (await import("./current-bundle.js")).currentBundle();
+} catch ({ message }) {
+  console.error(`ladder could not be built: ${message}\nRun \`npm ci\` in a checkout, or install the offline archive.`);
+  // Never 1, which would say that the cluster failed.
+  process.exit(3);
 }
-// Under nohup, or with all output sent elsewhere, the run does not need the terminal that was closed.
-const needsTerminal = isatty(1) || isatty(2);
-process.on("SIGHUP", () => needsTerminal && interrupt.abort());
-// Node restores a terminal's settings as it exits, and aborts if that terminal is gone. It passes over a closed one.
-const terminals = [0, 1, 2].filter(isatty);
-process.on("exit", () => {
-  for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
-});
-// A reader that goes away, as `head` does, must not end a run.
-for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-
-const code = await main(process.argv.slice(2), {
-  startedAt: performance.timeOrigin,
-  stdin: () => process.stdin,
-  stdout: process.stdout,
-  stderr: process.stderr,
-  interrupt: interrupt.signal,
-});
-// A login that still hangs would keep the process alive.
-process.stdout.write("", () => process.stderr.write("", () => process.exit(code)));
+await import(pathToFileURL(join(folder, "process.js")));

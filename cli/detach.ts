@@ -2,12 +2,13 @@ import { spawn } from "node:child_process";
 import { closeSync, fstatSync, mkdirSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { packageFile } from "../ladder/package-files.ts";
 import { runUnderWay } from "../ladder/record/live.ts";
 import { quote } from "../ladder/remote/shell.ts";
 import { nearby } from "../reports/commands.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
-const PROGRAM = join(import.meta.dirname, "../bin/ladder.js");
+const PROGRAM = packageFile("bin/ladder.js");
 
 /** Starts the same command again in a session of its own, and returns once its run has begun or was refused. */
 export async function detach(

@@ -1,6 +1,6 @@
 import { Command, CommanderError, Option } from "commander";
 import { InputError } from "../ladder/input-error.ts";
-import { VERSION } from "../ladder/version.ts";
+import { VERSION } from "../ladder/package-files.ts";
 import { EXIT, type Io, Terminal } from "./terminal.ts";
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];

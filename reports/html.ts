@@ -8,7 +8,7 @@ import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import type { Comparison } from "../ladder/judge/compare.ts";
 import { comparisonOf } from "../ladder/judge/compare.ts";
 import type { Status } from "../ladder/model/outcome.ts";
-import { VERSION } from "../ladder/version.ts";
+import { packageFile, VERSION } from "../ladder/package-files.ts";
 import { count, printable } from "../ladder/wording.ts";
 import { assetRows } from "./view/assets.ts";
 import { attemptsView } from "./view/attempts.ts";
@@ -27,7 +27,7 @@ import { soakView } from "./view/soak.ts";
 import { cableText } from "./work/cables.ts";
 import { type Item, labelsOf } from "./work/worklist.ts";
 
-const TEMPLATES = join(import.meta.dirname, "templates");
+const TEMPLATES = packageFile("reports/templates");
 
 export function template(name: string): string {
   return readFileSync(join(TEMPLATES, name), "utf8");

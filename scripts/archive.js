@@ -1,28 +1,31 @@
-// Makes one archive with its dependencies inside, for a site without a registry, in the folder that npm was run from.
-// It holds one native program, esbuild: for another kind of machine, pass on npm's --os and --cpu.
+// Makes one archive of the finished bundle, for any kind of machine, in the folder that npm was run from.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { buildBundle } from "../bin/build.js";
+
+const BESIDE_THE_BUNDLE = [
+  ...["bin/ladder.js", "ladder/inventory/profiles", "reports/templates", "fixtures/stand-ins"],
+  ...["docs", "inventory.example.yaml", "inventory.schema.json", "README.md", "CHANGELOG.md", "LICENSE"],
+];
 
 const root = join(import.meta.dirname, "..");
 const work = mkdtempSync(join(tmpdir(), "ladder-archive-"));
-const npm = (cwd, ...args) => execFileSync("npm", [...args, "--loglevel=error"], { cwd, encoding: "utf8" }).trim();
 try {
-  const name = npm(root, "pack", "--pack-destination", work);
-  execFileSync("tar", ["-x", "-z", "-f", name], { cwd: work });
-  const inside = join(work, "package");
-  copyFileSync(join(root, "package-lock.json"), join(inside, "package-lock.json"));
-  npm(inside, "ci", "--omit=dev", "--ignore-scripts", ...process.argv.slice(2));
-  rmSync(join(inside, "package-lock.json"));
-
-  const { devDependencies: _, ...manifest } = JSON.parse(readFileSync(join(inside, "package.json"), "utf8"));
-  writeFileSync(
-    join(inside, "package.json"),
-    JSON.stringify({ ...manifest, bundleDependencies: Object.keys(manifest.dependencies) }, null, 2),
+  for (const path of BESIDE_THE_BUNDLE)
+    cpSync(join(root, path), join(work, path), { recursive: true, filter: (file) => !file.endsWith(".ts") });
+  await buildBundle(join(work, "dist"));
+  const { name, version, description, license, type, bin, engines } = JSON.parse(
+    readFileSync(join(root, "package.json"), "utf8"),
   );
-  const archive = join(process.env.INIT_CWD ?? ".", name.replace(".tgz", "-offline.tgz"));
-  copyFileSync(join(inside, npm(inside, "pack")), archive);
+  writeFileSync(
+    join(work, "package.json"),
+    JSON.stringify({ name, version, description, license, type, bin, engines }, null, 2),
+  );
+  const packed = execFileSync("npm", ["pack", "--loglevel=error"], { cwd: work, encoding: "utf8" }).trim();
+  const archive = join(process.env.INIT_CWD ?? ".", packed.replace(".tgz", "-offline.tgz"));
+  copyFileSync(join(work, packed), archive);
   console.log(archive);
 } finally {
   rmSync(work, { recursive: true, force: true });

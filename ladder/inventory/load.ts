@@ -19,6 +19,7 @@ import { placeInRacks } from "./racks.ts";
 import { type RolloutSettings, resolveRollout } from "./rollout.ts";
 import { Inventory } from "./schema.ts";
 import { railName, resolveSpec } from "./specs.ts";
+import validators from "./validators.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
 
 export interface LoadedInventory {
@@ -35,7 +36,7 @@ export function resolveInventory(
   text: string | undefined,
   checkReferences: (file: YamlFile<Inventory>, nodes: PlanNode[]) => void,
 ): LoadedInventory {
-  const file = readYaml(path, Inventory, text);
+  const file = readYaml(path, Inventory, validators.inventory, text);
   const local = (written: string): string => resolve(dirname(path), written.replace(/^~(?=\/|$)/, homedir()));
   const listed = file.wellFormed("nodes") ? listNodes(file) : [];
   if (listed.length) placeNodes(file, listed);

@@ -1,5 +1,5 @@
 import type { Static, TSchema } from "@sinclair/typebox";
-import { Ajv, type ErrorObject } from "ajv";
+import type { ErrorObject, ValidateFunction } from "ajv";
 import { isMap, isNode, isScalar, isSeq, LineCounter } from "yaml";
 import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
@@ -23,9 +23,6 @@ export interface YamlFile<T> {
   /** Throws every complaint at once, if there is any. */
   refuseIfWrong(): void;
 }
-
-// Every scalar is read as text, so that 2.10 stays 2.10, and the schema turns it into a number where one is due.
-const ajv = new Ajv({ allErrors: true, coerceTypes: true, useDefaults: true, allowUnionTypes: true, verbose: true });
 
 const MOST_COMPLAINTS = 50;
 
@@ -55,7 +52,12 @@ function tidy(value: unknown, schema: TSchema | undefined, keys: KeyPath, onEmpt
   return Object.fromEntries(entries);
 }
 
-export function readYaml<S extends TSchema>(path: string, schema: S, text = readExactText(path)): YamlFile<Static<S>> {
+export function readYaml<S extends TSchema>(
+  path: string,
+  schema: S,
+  validate: ValidateFunction,
+  text = readExactText(path),
+): YamlFile<Static<S>> {
   const lineCounter = new LineCounter();
   const { document, errors, slips } = parseYaml(path, text, lineCounter);
   const complaints: Slip[] = [...errors];
@@ -89,15 +91,15 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
   }
   const data = tidy(written, schema, [], (keys) => complain(keys, "expected a value, found nothing"));
 
-  const validate = ajv.compile(schema);
   const malformed = new Set<unknown>();
   for (const error of validate(data) ? [] : (validate.errors ?? [])) {
     if (error.keyword === "propertyNames") continue;
     const key: unknown = error.params.additionalProperty ?? error.params.missingProperty ?? error.propertyName;
-    const above = error.instancePath.split("/").map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
-    const keys = [...above.slice(1), ...(typeof key === "string" ? [key] : [])];
+    const above = keysIn(error.instancePath);
+    const keys = [...above, ...(typeof key === "string" ? [key] : [])];
     if (error.keyword !== "additionalProperties") malformed.add(keys[0]);
-    complain(keys, explain(error));
+    const parentSchema = valueAt(schema, keysIn(decodeURIComponent(error.schemaPath)).slice(0, -1)) as TSchema;
+    complain(keys, explain({ ...error, parentSchema, data: error.propertyName ?? valueAt(data, above) }));
   }
   return {
     text,
@@ -115,6 +117,16 @@ export function readYaml<S extends TSchema>(path: string, schema: S, text = read
       }
     },
   };
+}
+
+/** The keys of a JSON pointer. */
+function keysIn(pointer: string): string[] {
+  const [, ...keys] = pointer.split("/");
+  return keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+}
+
+function valueAt(root: unknown, keys: string[]): unknown {
+  return keys.reduce((value, key) => (value as Record<string, unknown> | undefined)?.[key], root);
 }
 
 /** Where the deepest of these keys that exists begins. */

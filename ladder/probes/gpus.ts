@@ -12,7 +12,8 @@ import {
   TEMPERATURE_MARGIN,
   withSoftThermal,
 } from "./slowdown.ts";
-import { addSmiFailures, GPU_LOST, smiCall } from "./smi-failures.ts";
+import { addSmiFailures, GPU_LOST } from "./smi-failures.ts";
+import { LOCATE, locate } from "./tools.ts";
 
 export const FABRIC_READY = "Completed/Success";
 const GPU_UUID = "gpu.uuid";
@@ -101,7 +102,13 @@ const inMs = { unit: "ms", occasional: true } as const;
 
 export const gpus: Probe<SmiReport> = {
   name: "nvidia-smi",
-  ...smiCall(() => "-q -x"),
+  area: "gpu",
+  gpu: true,
+  // The supported clocks are more than half of the output, and nothing reads them.
+  script: ({ spec }) => `${LOCATE}\n${locate("nvidia-smi", spec)} || exit 127
+said=$("$found" -q -x); code=$?
+printf %s "$said" | grep -av '^[[:space:]]*<supported_graphics_clock>[0-9]* MHz</supported_graphics_clock>$'
+exit $code`,
   parse(text, { sheet }) {
     if (addSmiFailures(sheet, text) && !text.includes("</nvidia_smi_log>")) return undefined;
     const report = parseSmi(text);

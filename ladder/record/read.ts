@@ -1,19 +1,17 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Static, type TSchema, Type } from "@sinclair/typebox";
-import { Ajv } from "ajv";
+import type { ValidateFunction } from "ajv";
 import { cached } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import {
-  Abridged,
   type AcceptanceRecord,
   type Attempt,
-  AttemptHead,
+  type AttemptHead,
   attemptFolder,
   ENTRY_SCHEMAS,
   type Entry,
   FORMAT,
-  Header,
+  type Header,
   UNFINISHED_FILE,
 } from "./entries.ts";
 import { FORMAT_1_HEAD, FORMAT_1_SCHEMAS, Format1Converter } from "./format-1.ts";
@@ -21,12 +19,9 @@ import { Log } from "./log.ts";
 import { EVIDENCE_MANIFEST, ifThere, manifestText, readManifest, sha256 } from "./manifest.ts";
 import { keepsRevisions } from "./revisions.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
+import validators from "./validators.ts";
 
 export const HEADER_FILE = "acceptance.json";
-
-// The schemas are this program's own, and checking them would take longer than reading most records.
-const ajv = new Ajv({ meta: false, validateSchema: false });
-const Baseline = Type.Unsafe<Snapshot>({ type: "object", required: ["nodes"] });
 
 type Complain = (why: string) => Error;
 
@@ -53,38 +48,31 @@ function damaged(folder: string, path: string, why: string): InputError {
   );
 }
 
-function checked<S extends TSchema>(value: unknown, schema: S, complain: Complain): Static<S> {
-  const validate = ajv.compile(schema);
-  if (!validate(value)) throw complain(ajv.errorsText(validate.errors, { dataVar: "it" }));
-  return value;
+function checked<T>(value: unknown, validate: ValidateFunction<T>, complain: Complain): T {
+  if (validate(value)) return value;
+  throw complain((validate.errors ?? []).map(({ instancePath, message }) => `it${instancePath} ${message}`).join(", "));
 }
 
-function parse<S extends TSchema>(text: string, schema: S, complain: Complain): Static<S> {
+function parse<T>(text: string, validate: ValidateFunction<T>, complain: Complain): T {
   let value: unknown;
   try {
     value = JSON.parse(text);
   } catch {
     throw complain("it is not JSON");
   }
-  return checked(value, schema, complain);
+  return checked(value, validate, complain);
 }
 
 /** A crash or a full disk leaves half a last line, and a power cut may leave zeros in it. The record ends before that line. */
-function readLog(
-  whole: Buffer,
-  log: Log,
-  schemas: Record<string, TSchema>,
-  complainOf: (line: number, why: string) => Error,
-): Entry[] {
+function readLog(whole: Buffer, log: Log, kinds: string[], complainOf: (line: number, why: string) => Error): Entry[] {
   const zero = whole.indexOf(0);
   const bytes = zero < 0 ? whole : whole.subarray(0, zero);
   const complain: Complain = (why) => complainOf(log.entries.length + 1, why);
   for (let start = 0, end = bytes.indexOf(10); end >= 0; start = end + 1, end = bytes.indexOf(10, start)) {
-    const line = log.expand(parse(bytes.toString("utf8", start, end), Abridged, complain));
+    const line = log.expand(parse(bytes.toString("utf8", start, end), validators.abridged, complain));
     if (!line) throw complain("it refers to measurements that are not there");
-    const schema = Object.hasOwn(schemas, line.kind) && schemas[line.kind];
-    if (!schema) throw complain("it is of no known kind");
-    checked(line, schema, complain);
+    if (!kinds.includes(line.kind)) throw complain("it is of no known kind");
+    checked<unknown>(line, validators[line.kind], complain);
     log.admit(line);
   }
   if (zero >= 0 && whole.indexOf(10, zero) !== whole.lastIndexOf(10) && whole.includes(10, zero))
@@ -98,7 +86,7 @@ function readLog(
 function admitHeld(held: Buffer, log: Log, complain: Complain): void {
   const stored = new Set(log.entries.flatMap((one) => (one.kind === "result" ? `${one.gate} ${one.node}` : [])));
   for (const line of held.toString().split("\n").filter(Boolean)) {
-    const result = parse(line, ENTRY_SCHEMAS.result, complain);
+    const result = parse(line, validators.result, complain);
     if (!stored.has(`${result.gate} ${result.node}`)) log.admit(result);
   }
 }
@@ -112,7 +100,7 @@ function attemptsPresent(folder: string): number {
 export function latestPlan(folder: string): AttemptHead["plan"] | undefined {
   const path = `${attemptFolder(attemptsPresent(folder))}/attempt.json`;
   const text = ifThere(folder, path)?.toString();
-  return text ? parse(text, Type.Pick(AttemptHead, ["plan"]), (why) => damaged(folder, path, why)).plan : undefined;
+  return text ? parse(text, validators.headWithPlan, (why) => damaged(folder, path, why)).plan : undefined;
 }
 
 /** The header's text, unless the folder is not one that this release can read. */
@@ -145,11 +133,8 @@ function refuseIfUnsealed(folder: string, attempts: Attempt[], hashes: Map<strin
     throw damaged(folder, EVIDENCE_MANIFEST, manifest ? "it has lost hashes that it held" : "it is missing");
 }
 
-/** What a head must hold for its format to be told. */
-const AnyHead = Type.Object({ format: Type.Optional(Type.Number()) });
-
 export function readHeader(folder: string): Header {
-  return parse(headerText(folder), Header, (why) => damaged(folder, HEADER_FILE, why));
+  return parse(headerText(folder), validators.header, (why) => damaged(folder, HEADER_FILE, why));
 }
 
 /** Reads the whole record. A file that a verdict rests on and that no longer matches its hash is refused. */
@@ -174,22 +159,25 @@ export function readRecord(folder: string): AcceptanceRecord {
       (file) => `${attemptFolder(number)}/${file}`,
     );
     const badHead: Complain = (why) => damaged(folder, headPath, why);
-    const stored = parse(read(headPath).toString(), AnyHead, badHead);
+    const stored = parse(read(headPath).toString(), validators.anyHead, badHead);
     const { format = 1 } = stored;
     refuseIfNewer(folder, format);
-    const head = checked(format === 1 ? { ...stored, ...FORMAT_1_HEAD } : stored, AttemptHead, badHead);
+    const head = checked(format === 1 ? { ...stored, ...FORMAT_1_HEAD } : stored, validators.head, badHead);
     // Before the log, since a run that is under way moves results from here to there.
     const heldPath = `${attemptFolder(number)}/${UNFINISHED_FILE}`;
     const held = hashes.has(heldPath) ? read(heldPath) : hashes.has(headPath) ? undefined : ifThere(folder, heldPath);
     const log = new Log(attempts);
-    const entries = readLog(read(logPath), log, format === 1 ? FORMAT_1_SCHEMAS : ENTRY_SCHEMAS, (line, why) =>
-      damaged(folder, `${logPath}:${line}`, why),
+    const entries = readLog(
+      read(logPath),
+      log,
+      Object.keys(format === 1 ? FORMAT_1_SCHEMAS : ENTRY_SCHEMAS),
+      (line, why) => damaged(folder, `${logPath}:${line}`, why),
     );
     if (held) admitHeld(held, log, (why) => damaged(folder, heldPath, why));
     const baseline =
       hashes.has(baselinePath) || existsSync(join(folder, baselinePath))
         ? cached(baselines, hashes.get(baselinePath) ?? baselinePath, () =>
-            parse(read(baselinePath).toString(), Baseline, (why) => damaged(folder, baselinePath, why)),
+            parse(read(baselinePath).toString(), validators.baseline, (why) => damaged(folder, baselinePath, why)),
           )
         : attempts.at(-1)?.baseline;
     const attempt = { ...head, number, entries, baseline };

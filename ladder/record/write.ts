@@ -16,8 +16,8 @@ import { catalogueOf } from "../gates/catalogue.ts";
 import { InputError } from "../input-error.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
 import { type Mask, sourceMask } from "../inventory/private-text.ts";
+import { VERSION } from "../package-files.ts";
 import type { Evidence } from "../remote/batch.ts";
-import { VERSION } from "../version.ts";
 import {
   type AcceptanceRecord,
   type Attempt,

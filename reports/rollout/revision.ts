@@ -1,11 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { distinct, groupBy, median } from "../../ladder/collections.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
+import { VERSION } from "../../ladder/package-files.ts";
 import { ifThere, sha256 } from "../../ladder/record/manifest.ts";
 import { lastRevision } from "../../ladder/record/revisions.ts";
 import { JOURNAL_FILE, type RolloutFolder } from "../../ladder/rollout/folder.ts";
 import { OUTCOMES } from "../../ladder/rollout/outcomes.ts";
-import { VERSION } from "../../ladder/version.ts";
 import { elapsed } from "../../ladder/wording.ts";
 import { finishDraft, newDraft, type Written } from "../draft.ts";
 import { render, template } from "../html.ts";

@@ -1,17 +1,20 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../../input-error.ts";
+import { packageFile } from "../../package-files.ts";
 import type { Spec } from "../plan.ts";
 import { Profile, type Traits } from "../schema.ts";
+import validators from "../validators.ts";
 import { readYaml, suggest } from "../yaml-file.ts";
 
 export type ResolvedProfile = Pick<Spec, "profile" | "title" | "traits" | "limits" | "notApplicable">;
 
 /** Every profile builds on this one. */
 const BASE = "base";
+const FOLDER = packageFile("ladder/inventory/profiles");
 
 export function shippedProfiles(): string[] {
-  const files = readdirSync(import.meta.dirname).filter((file) => file.endsWith(".yaml"));
+  const files = readdirSync(FOLDER).filter((file) => file.endsWith(".yaml"));
   return files
     .map((file) => file.replace(/\.yaml$/, ""))
     .filter((name) => name !== BASE)
@@ -19,7 +22,7 @@ export function shippedProfiles(): string[] {
 }
 
 function readShipped(name: string): Profile {
-  const file = readYaml(join(import.meta.dirname, `${name}.yaml`), Profile);
+  const file = readYaml(join(FOLDER, `${name}.yaml`), Profile, validators.profile);
   file.refuseIfWrong();
   return file.data;
 }

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { connect } from "node:net";
 import { beforeAll, expect, test } from "vitest";
-import { makeCertificate, redfishOf, serveHttps } from "../../../fixtures/bmc-server.ts";
+import { redfishOf, serveHttps } from "../../../fixtures/bmc-server.ts";
+import { makeCertificate } from "../../../fixtures/certificate.ts";
 import { buildFleet } from "../../../fixtures/hardware.ts";
 import { bmc as bmcProbe } from "../../../ladder/probes/bmc.ts";
 import { measureWith, parseWith } from "../../../ladder/probes/probe.ts";
@@ -18,7 +19,7 @@ const healthy = redfishOf(() => buildFleet("hgx-h100", 1, [])[0]);
 
 let certificate;
 beforeAll(async () => {
-  certificate = await makeCertificate();
+  certificate = makeCertificate();
 });
 
 async function bmc(answer = healthy) {

@@ -1,0 +1,19 @@
+import type { Static, TSchema } from "@sinclair/typebox";
+import { Ajv, type Options, type ValidateFunction } from "ajv";
+
+export type Validators<Schemas extends Record<string, TSchema>> = {
+  [Name in keyof Schemas]: ValidateFunction<Static<Schemas[Name]>>;
+};
+
+/**
+ * Compiling takes longer than most commands do. So each folder's `validators.ts` exports its `SCHEMAS`, its `OPTIONS`
+ * and by default the result of this, and the bundle holds Ajv's finished code in that file's place.
+ */
+export function compileAll<Schemas extends Record<string, TSchema>>(
+  schemas: Schemas,
+  options: Options,
+): Validators<Schemas> {
+  const ajv = new Ajv(options);
+  const compiled = Object.entries(schemas).map(([name, schema]) => [name, ajv.compile(schema)]);
+  return Object.fromEntries(compiled);
+}
