@@ -71,7 +71,7 @@ async function measure(size: number): Promise<{ calls: number; mostKubectls: num
   const sampler = setInterval(() => {
     mostKubectls = Math.max(mostKubectls, kubectls());
   }, 200);
-  const usage = await ladderUsage(
+  const usage = await ladderUsage([
     "run",
     "-i",
     inventoryOf(size),
@@ -80,7 +80,7 @@ async function measure(size: number): Promise<{ calls: number; mostKubectls: num
     "--no-pdf",
     "--gate",
     GATES,
-  );
+  ]);
   clearInterval(sampler);
   const own = requests().slice(earlier);
   const kinds = groupBy(own, (line) => {

@@ -58,13 +58,13 @@ try {
   // The check runs between two halves, since a shared machine's speed drifts from one minute to the next.
   const half = Math.floor(scripts.length / 2);
   const first = await withPdsh(scripts.slice(0, half));
-  const { wallSeconds, cpuSeconds, peakMB } = await ladderUsage(
+  const { wallSeconds, cpuSeconds, peakMB } = await ladderUsage([
     "check",
     "-i",
     file("inventory.yaml"),
     "--deadline",
     "30m",
-  );
+  ]);
   const pdsh = first + (await withPdsh(scripts.slice(half)));
   report(
     `ladder check on ${HOSTS.length} nodes, against pdsh with the same ${scripts.length} commands`,

@@ -7,8 +7,11 @@ import { join } from "node:path";
 import { KUBERNETES } from "../scripts/system-programs.js";
 import { parsers } from "./parsers.ts";
 import { largeScan } from "./scan.ts";
-import { sleepingGate, wholeLadder } from "./simulated.ts";
+import { everySize } from "./sizes.ts";
+import { longestChain, sleepingGate } from "./slow-tools.ts";
 import { longSoak } from "./soak.ts";
+import { startUp } from "./start-up.ts";
+import { installLadder } from "./timing.ts";
 
 function run(program: string, words: string[], env: object = {}): void {
   if (process.getuid?.() !== 0) console.log("skipped This part needs root, for namespaces of its own.");
@@ -26,12 +29,14 @@ function apiCalls(folder: string): void {
 }
 
 const PARTS: Record<string, (folder: string) => unknown> = {
+  "start-up": startUp,
   "fan-out": (folder) => run("unshare", ["-n", "-m", ...script("fan-out.ts", folder)]),
   check: (folder) => run("unshare", ["-n", "-m", ...script("check.ts", folder)]),
   "api-calls": apiCalls,
   "pod-gate": () => run("npx", ["vitest", "run"], { BENCH: "1" }),
   sleep: sleepingGate,
-  ladder: wholeLadder,
+  chain: longestChain,
+  sizes: everySize,
   parsers,
   scan: largeScan,
   soak: longSoak,
@@ -40,6 +45,9 @@ const PARTS: Record<string, (folder: string) => unknown> = {
 const asked = process.argv.slice(2);
 if (asked.some((name) => !(name in PARTS))) throw new Error(`The parts are: ${Object.keys(PARTS).join(", ")}`);
 console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.versions.node}`);
+const installed = mkdtempSync(join(tmpdir(), "ladder-bench-"));
+process.on("exit", () => rmSync(installed, { recursive: true, force: true }));
+installLadder(installed);
 for (const name of asked.length ? asked : Object.keys(PARTS)) {
   const folder = mkdtempSync(join(tmpdir(), "ladder-bench-"));
   try {

@@ -9,6 +9,13 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
+/** Several times faster than `flat` and `flatMap`, for what is done to each measurement of each node. */
+export function joined<T>(lists: T[][]): T[] {
+  const all: T[] = [];
+  for (const list of lists) for (const item of list) all.push(item);
+  return all;
+}
+
 export function distinct<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
 }
@@ -30,8 +37,10 @@ export function median(values: number[]): number {
 
 /** The value that occurs most often. A tie has no majority. */
 export function majority<T>(values: T[]): { value: T; count: number } | null {
-  const [first, second] = [...groupBy(values, (value) => value)].sort((a, b) => b[1].length - a[1].length);
-  return first && first[1].length !== second?.[1].length ? { value: first[0], count: first[1].length } : null;
+  const counts = new Map<T, number>();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  const [first, second] = [...counts].sort((a, b) => b[1] - a[1]);
+  return first && first[1] !== second?.[1] ? { value: first[0], count: first[1] } : null;
 }
 
 export function cached<K, V>(

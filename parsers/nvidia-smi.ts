@@ -1,7 +1,7 @@
-import { XMLParser } from "fast-xml-parser";
-import { asArray, asObject, type Json } from "./json.ts";
+import { asObject, type Json } from "./json.ts";
 import { pciAddress } from "./pci.ts";
 import { leadingNumber, plain, Unreadable, unreadable } from "./text.ts";
+import { each, readXml } from "./xml.ts";
 
 /** Null stands for every way in which nvidia-smi says that it has no value. */
 export interface SmiGpu {
@@ -69,12 +69,6 @@ export interface SmiReport {
 const NO_VALUE = /^\[?(N\/A|Not Supported|Requested functionality has been deprecated|Insufficient Permissions|)\]?$/i;
 const LOST = /GPU is lost|Unknown Error|GPU requires reset|ERR!/i;
 
-const xml = new XMLParser({
-  parseTagValue: false,
-  ignoreAttributes: (name) => name !== "id",
-  isArray: (name) => name === "gpu" || name === "process_info",
-});
-
 /** `nvidia-smi -q -x`. Elements are found by name: the schema number stayed the same across their renames. */
 export function parseSmi(output: string): SmiReport {
   const text = plain(output);
@@ -86,15 +80,15 @@ export function parseSmi(output: string): SmiReport {
   if (end < 0) throw new Unreadable("could not read nvidia-smi XML: it is cut off");
   let log: Json;
   try {
-    log = asObject(xml.parse(withoutClockTables(text.slice(start, end + closing.length)), true).nvidia_smi_log);
+    log = asObject(readXml(withoutClockTables(text.slice(start, end + closing.length))));
   } catch (error) {
-    throw new Unreadable(`could not read nvidia-smi XML: ${(error as Error).message}`);
+    throw new Unreadable(`could not read nvidia-smi XML: ${(error as Error).message.split("\n")[0]}`);
   }
   return {
     driverVersion: field(log, "driver_version", "kmd_version"),
     cudaVersion: field(log, "cuda_version", "cuda_umd_version"),
     attachedGpus: leadingNumber(field(log, "attached_gpus")),
-    gpus: asArray(log.gpu).map((gpu) => readGpu(asObject(gpu))),
+    gpus: each(log.gpu).map((gpu) => readGpu(asObject(gpu))),
   };
 }
 
@@ -131,7 +125,7 @@ function sum(block: unknown, names: RegExp): number | null {
 function readGpu(gpu: Json): SmiGpu {
   const text = (...paths: string[]): string | null => field(gpu, ...paths);
   const number = (...paths: string[]): number | null => leadingNumber(text(...paths));
-  const pci = pciAddress(text("@_id") ?? "") ?? pciAddress(text("pci/pci_bus_id") ?? "");
+  const pci = pciAddress(text("@id") ?? "") ?? pciAddress(text("pci/pci_bus_id") ?? "");
   if (!pci) throw new Unreadable("could not read nvidia-smi XML: a GPU has no PCI address");
   const link = "pci/pci_gpu_link_info";
   const tempC = number("temperature/gpu_temp");
@@ -205,7 +199,7 @@ function activeReasons(block: unknown): string[] | null {
 /** A display server (type G) holds a GPU open without computing on it. */
 function computeProcesses(block: unknown): string[] | null {
   if (block === undefined || (typeof block === "string" && block !== "")) return null;
-  return asArray(asObject(block).process_info)
+  return each(asObject(block).process_info)
     .map(asObject)
     .filter((process) => process.type !== "G")
     .map((process) => `${field(process, "process_name")} (pid ${field(process, "pid")})`);

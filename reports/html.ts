@@ -12,7 +12,6 @@ import { packageFile, VERSION } from "../ladder/package-files.ts";
 import { count, printable } from "../ladder/wording.ts";
 import { assetRows } from "./view/assets.ts";
 import { attemptsView } from "./view/attempts.ts";
-import { figuresOf } from "./view/checks.ts";
 import { criteriaView, methodView } from "./view/criteria.ts";
 import { exceptionsView } from "./view/exceptions.ts";
 import { explorerData } from "./view/explorer.ts";
@@ -67,27 +66,26 @@ export interface Pages {
 export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
   const { plan, judgedAt } = acceptance;
   const comparison = comparisonOf(acceptance);
-  const figures = figuresOf(acceptance);
   const view = {
     ...identity,
     plan,
     version: VERSION,
     issued: utc(judgedAt),
     css: template("report.css"),
-    first: firstPage(acceptance, figures),
+    first: firstPage(acceptance),
     exceptions: exceptionsView(acceptance),
     grid: gridView(acceptance),
     matrix: matrixView(acceptance),
-    sweeps: sweepFigures(acceptance, figures),
-    spreads: spreadFigures(acceptance, figures),
-    heatMap: heatMap(acceptance, figures),
+    sweeps: sweepFigures(acceptance),
+    spreads: spreadFigures(acceptance),
+    heatMap: heatMap(acceptance),
     railMap: railMapView(acceptance),
-    network: networkView(acceptance, figures),
-    rdma: rdmaView(acceptance, figures),
-    soak: soakView(acceptance, figures),
+    network: networkView(acceptance),
+    rdma: rdmaView(acceptance),
+    soak: soakView(acceptance),
     attempts: attemptsView(acceptance),
     comparison: comparison && comparisonView(comparison),
-    criteria: criteriaView(acceptance, figures),
+    criteria: criteriaView(acceptance),
     method: methodView(acceptance),
   };
   const rows = assetRows(acceptance);

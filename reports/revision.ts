@@ -1,7 +1,7 @@
-import { appendFileSync, existsSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "../ladder/record/manifest.ts";
+import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256, writeWhole } from "../ladder/record/manifest.ts";
 import { lastRevision, type ReportPaths, type Revision } from "../ladder/record/revisions.ts";
 import { finishDraft, newDraft } from "./draft.ts";
 import { assetsCsv, measurementsCsv } from "./exports/csv.ts";
@@ -38,7 +38,7 @@ export async function writeRevision(
   writeFileSync(file("junit"), junitXml(acceptance));
   writeFileSync(file("markdown"), markdownSummary(acceptance, identity));
   writeFileSync(file("assets"), assetsCsv(acceptance));
-  for (const piece of measurementsCsv(acceptance)) appendFileSync(file("measurements"), piece);
+  writeWhole(file("measurements"), measurementsCsv(acceptance));
   return {
     ...(await finishDraft(folder, stamp, file("pdf"), withPdf ? pages : undefined, plan.paper)),
     missingEvidence,

@@ -75,7 +75,7 @@ const ownMachine: Limit = {
   text: "no other node's",
   origin: "each name in the inventory is one machine",
   judge(measurement, peers, node) {
-    const others = peers.holders(measurement).filter((holder) => holder !== node);
+    const others = peers.holders(measurement).filter((holder) => holder !== node());
     return !others.length || { met: false, text: `its own, but ${others.join(", ")} has the same` };
   },
 };

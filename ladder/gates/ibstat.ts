@@ -48,7 +48,7 @@ export const ibstat: ReadingGate = {
           : {
               text: "the rails' link layer",
               origin: "`linkLayer` in the inventory, or else the group's majority",
-              judge: byMajority,
+              judge: (measurement, peers) => byMajority(measurement, peers),
             },
         remedy: "Set the port's LINK_TYPE with mlxconfig, and reboot.",
       },

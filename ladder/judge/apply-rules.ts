@@ -1,4 +1,4 @@
-import { cached, groupBy } from "../collections.ts";
+import { cached } from "../collections.ts";
 import { expandHostlist } from "../inventory/hostlist.ts";
 import type { Mask } from "../inventory/private-text.ts";
 import type { Measurement } from "../model/measurement.ts";
@@ -8,6 +8,7 @@ import { isOfTheFabric } from "../model/subject.ts";
 import { matchesPattern } from "../model/version-limit.ts";
 import { adviceFor } from "../rules/advice.ts";
 import { withUnit } from "../wording.ts";
+import { byId } from "./by-id.ts";
 import type { Check } from "./check.ts";
 
 /** Whose measurements are judged, and beside what. */
@@ -19,6 +20,8 @@ export interface Context {
   mask?: Mask;
   peers: Peers;
   isSkipped(check: string, node: string | null): boolean;
+  /** For nodes with the same peers: the last list that met each rule whatever its node. It is not judged again. */
+  passed?: Map<Rule, Measurement[]>;
 }
 
 interface Ruled {
@@ -36,6 +39,8 @@ const MAKE_READABLE = "`ladder doctor` says what is in the way.";
 const LOAD_AGAIN = "The next run applies the load again.";
 const NO_SUCH_PART =
   "The inventory pins a version for it, and the node shows no such part. Correct the pin, or give the node's BMC.";
+
+const NOTHING: Measurement[] = [];
 
 /** Each host of a job has its finding, and all share one list. */
 const JOB_HOSTS = new Map<string, string[]>();
@@ -66,7 +71,7 @@ function toCheck(
     outcome,
     limit: mask(limit),
     origin,
-    remedy: mask(adviceFor(remedy, rule.absentParts)),
+    remedy: outcome === "pass" ? "" : mask(adviceFor(remedy, rule.absentParts)),
     sense: rule.limit?.sense,
     bound: bound ?? rule.limit?.bound,
     like: measurement.like,
@@ -97,13 +102,21 @@ export function applyRules(
   context: Context,
   findingsOnly = false,
 ): Check[] {
-  const byId = groupBy(measurements, ({ id }) => id);
+  const values = byId(measurements);
+  const passed = findingsOnly ? context.passed : undefined;
+  let timesAsked = 0;
+  const askNode = (measurement: Measurement) => (): string => {
+    timesAsked++;
+    return measurement.node ?? context.node ?? "";
+  };
   const checks: Check[] = [];
   const moot: Check[] = [];
   for (const rule of rules) {
     const { id, limit, parts = 1 } = rule;
     if (!limit || context.isSkipped(id, context.node)) continue;
-    const own = byId.get(judgedId(rule)) ?? [];
+    const own = values.get(judgedId(rule)) ?? NOTHING;
+    if (passed?.get(rule) === own) continue;
+    const [before, asked] = [checks.length + moot.length, timesAsked];
     for (const measurement of own) {
       if (measurement.node && context.isSkipped(id, measurement.node)) continue;
       if (measurement.value === null) {
@@ -112,11 +125,12 @@ export function applyRules(
         );
         continue;
       }
-      const ruled = holdAgainst(rule, limit, measurement, context);
+      const ruled = holdAgainst(rule, limit, measurement, context.peers, askNode(measurement));
       if (findingsOnly && (ruled.outcome === "pass" || ruled.outcome === "not-applicable")) continue;
       checks.push(toCheck(rule, context, measurement, ruled, ruled.remedy ?? measurement.note ?? rule.remedy));
     }
     if (own.length < parts || limit.pins) checks.push(...shortfalls(rule, limit, own, context));
+    if (checks.length + moot.length === before && timesAsked === asked) passed?.set(rule, own);
   }
   if (!moot.length) return checks;
   const failing = new Set(checks.filter(({ outcome }) => outcome === "fail").map(({ part }) => part));
@@ -141,8 +155,8 @@ function shortfalls(rule: Rule, { pins = {}, origin }: Limit, own: Measurement[]
 }
 
 /** The absolute limit first, and the fleet's median on top of it. */
-function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, { peers, node }: Context): Ruled {
-  const ruling = limit.judge(measurement, peers, measurement.node ?? node ?? "");
+function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, peers: Peers, node: () => string): Ruled {
+  const ruling = limit.judge(measurement, peers, node);
   const met = typeof ruling === "boolean" ? ruling : ruling.met;
   const outcome = met === true ? "pass" : met === false ? (rule.severity ?? "fail") : met;
   const median = rule.peers && outcome !== "fail" ? peers.median(measurement) : null;

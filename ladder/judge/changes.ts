@@ -49,9 +49,8 @@ export function changeOf(
 }
 
 export function changesIn(differences: Difference[]): ReturnType<typeof changeOf>[] {
-  return differences.flatMap((one) => {
-    const what = whatOf(one);
-    if (!what) return [];
+  return differences.filter(whatOf).map((one) => {
+    const what = whatOf(one) as Change["what"];
     if (one.how === "gone")
       return { ...changeOf(what, one.declared, one.before), before: String(one.before.value), after: ABSENT };
     return { ...changeOf(what, one.declared, one.after), before: "before" in one ? String(one.before.value) : ABSENT };

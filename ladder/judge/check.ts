@@ -144,8 +144,8 @@ export interface Judged extends Moment {
   findings: Check[];
   /** Each failure, also those that one finding stands for. */
   failures: Failure[];
-  /** All checks, passing ones too. They are made on demand, because a large cluster has close to a million. */
-  checks(): Check[];
+  /** All checks, passing ones too. They are made on demand, because a large cluster has close to a million. Those that `only` does not name may be left out. */
+  checks(only?: Set<string>): Check[];
   /** The same check of the same subject, where `checks` gives only a few of very many. */
   find?(check: Check): Check | undefined;
   /** A check that it did not try, and that an earlier result still speaks for. */

@@ -1,11 +1,9 @@
-import { cached, groupBy } from "../collections.ts";
+import { cached, groupBy, joined } from "../collections.ts";
 import { TOOL_ERROR, TOOL_FAULT } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { subjectKey } from "../model/subject.ts";
 import { DECLARED, type Declared } from "../probes/catalogue.ts";
-
-/** Measurements by id. An id is there once it has been read, if only to find nothing. */
-export type Values = Map<string, Measurement[]>;
+import { byIdIn, type Values } from "./by-id.ts";
 
 /** How one measurement of one subject differs between two readings. */
 export type Difference = { declared: Declared } & (
@@ -19,9 +17,14 @@ export type Difference = { declared: Declared } & (
   | { how: "unread"; after: Measurement; wasRead: boolean }
 );
 
+const NOTHING: Measurement[] = [];
+
+/** `lastWhole` is the last list of it that was found to have no unread value. Like nodes share that list. */
 const BY_PROBE = groupBy(
-  [...DECLARED.values()].filter(({ compared }) => compared !== "never"),
-  ({ probe }) => probe.name,
+  [...DECLARED.values()]
+    .filter(({ compared }) => compared !== "never")
+    .map((declared) => ({ declared, lastWhole: NOTHING })),
+  ({ declared }) => declared.probe.name,
 );
 
 /** An event is told from its like by its words and its line in the log. */
@@ -30,34 +33,41 @@ function keyOf({ kind }: Declared, measurement: Measurement): string {
   return kind === "event" && measurement.value !== null ? `${key} ${measurement.value} ${measurement.quote}` : key;
 }
 
-function isAsBefore(before: Measurement[], after: Measurement[]): boolean {
-  return (
+/** The last two lists that were found equal. The next node mostly has the same two. */
+const EQUALS = new Map<Declared, [before: Measurement[], after: Measurement[]]>();
+
+function isAsBefore(declared: Declared, before: Measurement[], after: Measurement[]): boolean {
+  const last = EQUALS.get(declared);
+  if (last && last[0] === before && last[1] === after) return true;
+  const isSame =
     before.length === after.length &&
     after.every((now, index) => {
       const then = before[index] as Measurement;
       return now.value !== null && now.value === then.value && now.part === then.part && now.quote === then.quote;
-    })
-  );
+    });
+  if (isSame) EQUALS.set(declared, [before, after]);
+  return isSame;
 }
 
-const BY_ID = new WeakMap<Measurement[], Values>();
-
-export function byIdIn({ measurements }: Reading): Values {
-  return cached(BY_ID, measurements, () => groupBy(measurements, ({ id }) => id));
-}
-
-/** Each compared measurement of a reading's probes, and why its list of parts cannot be trusted to be whole. */
-function* contentsOf(reading: Reading): Generator<[Declared, Measurement[], string | undefined]> {
-  const { probes } = reading;
-  const byId = byIdIn(reading);
-  const troubles = [...(byId.get(TOOL_ERROR) ?? []), ...(byId.get(TOOL_FAULT) ?? [])];
-  for (const name of probes) {
+/**
+ * Visits each compared measurement of a reading's probes, with why its list of parts cannot be trusted to be whole.
+ * A list is empty where the probe found nothing.
+ */
+function visitContents(
+  reading: Reading,
+  visit: (declared: Declared, own: Measurement[], problem?: string) => void,
+): void {
+  const values = byIdIn(reading);
+  const troubles = [...(values.get(TOOL_ERROR) ?? []), ...(values.get(TOOL_FAULT) ?? [])];
+  for (const name of reading.probes) {
     const trouble = troubles.find(({ from }) => from === name);
-    for (const declared of BY_PROBE.get(name) ?? []) {
-      const own = byId.get(declared.id) ?? [];
-      const unread = own.find(({ value, part }) => value === null && !part);
+    for (const compared of BY_PROBE.get(name) ?? []) {
+      const { declared } = compared;
+      const own = values.get(declared.id) ?? NOTHING;
+      const unread = own === compared.lastWhole ? undefined : own.find(({ value, part }) => value === null && !part);
+      if (!unread) compared.lastWhole = own;
       const problem = trouble ? String(trouble.value) : unread && (unread.note ?? "the tool gives no value");
-      yield [declared, unread ? own.filter((one) => one !== unread) : own, problem];
+      visit(declared, unread ? own.filter((one) => one !== unread) : own, problem);
     }
   }
 }
@@ -65,16 +75,16 @@ function* contentsOf(reading: Reading): Generator<[Declared, Measurement[], stri
 /** What differs from `earlier` in a later reading. What a difference means is for its kind to say. */
 export function difference(earlier: Values, later: Reading): Difference[] {
   const differences: Difference[] = [];
-  for (const [declared, now, problem] of contentsOf(later)) {
+  visitContents(later, (declared, now, problem) => {
     const { id, kind, probe } = declared;
     const then = earlier.get(id);
     if (problem) {
       const after = { id, value: null, note: problem, from: probe.name };
       differences.push({ declared, how: "unread", after, wasRead: !!then?.some(({ value }) => value !== null) });
-    } else if (isAsBefore(then ?? [], now)) {
+    } else if (isAsBefore(declared, then ?? NOTHING, now)) {
       if (kind === "counter")
         for (const after of now) differences.push({ declared, how: "counted", before: after, after });
-      continue;
+      return;
     }
     const unmatched = new Map(then?.map((one) => [keyOf(declared, one), one]));
     for (const after of now) {
@@ -90,18 +100,18 @@ export function difference(earlier: Values, later: Reading): Difference[] {
     }
     for (const before of problem ? [] : unmatched.values())
       if (before.value !== null) differences.push({ declared, how: "gone", before });
-  }
+  });
   return differences;
 }
 
-/** Brings `known` up to date. What cannot be read keeps its last value, so an outage neither looks like a change nor hides one. */
+/** Brings `known` up to date, where an id stands once it has been read, if only to find nothing. What cannot be read keeps its last value, so an outage neither looks like a change nor hides one. */
 export function remember(known: Values, reading: Reading): Values {
-  for (const [declared, now, problem] of contentsOf(reading)) {
+  visitContents(reading, (declared, now, problem) => {
     const { id, kind, listsParts, occasional } = declared;
     const then = known.get(id);
     if (!then) {
       if (now.length || (!problem && (listsParts || occasional))) known.set(id, now);
-    } else if (!isAsBefore(then, now)) {
+    } else if (!isAsBefore(declared, then, now)) {
       const keepsUnlisted = problem || (kind === "identity" && !listsParts);
       const last = new Map(then.map((one) => [keyOf(declared, one), one]));
       const merged = new Map(keepsUnlisted ? last : []);
@@ -111,7 +121,7 @@ export function remember(known: Values, reading: Reading): Values {
       }
       known.set(id, [...merged.values()]);
     }
-  }
+  });
   return known;
 }
 
@@ -119,18 +129,25 @@ export function valuesOf(reading: Reading): Values {
   return remember(new Map(), reading);
 }
 
-/** How much each counter grew. One that fell was cleared in between, and then says nothing. */
+const NOT_GROWN = new WeakMap<Measurement, Measurement>();
+
+/** One that fell was cleared in between, and then says nothing. */
+function growthOf(before: Measurement, after: Measurement, seconds: number): Measurement {
+  const value = Number(after.value) - Number(before.value);
+  if (value < 0) return { ...after, value: null, transient: true, note: "the counter was cleared during the run" };
+  if (value === 0) return cached(NOT_GROWN, after, () => ({ ...after, value: after.atMaximum ? null : 0 }));
+  return { ...after, value, overSeconds: seconds, note: after.atMaximum ? undefined : after.note };
+}
+
+/** How much each counter grew. */
 export function growthIn(differences: Difference[], later: Reading, seconds: number): Measurement[] {
-  const counted = differences.flatMap((one) => (one.how === "counted" ? one : []));
-  return [...groupBy(counted, ({ declared }) => declared.probe)].flatMap(([probe, own]) => {
-    const grown = own.map(({ before, after }): Measurement => {
-      const value = Number(after.value) - Number(before.value);
-      if (value < 0) return { ...after, value: null, transient: true, note: "the counter was cleared during the run" };
-      if (!value && after.atMaximum) return { ...after, value: null };
-      return { ...after, value, overSeconds: seconds, note: after.atMaximum ? undefined : after.note };
-    });
-    return probe.explainGrowth?.(grown, later.measurements) ?? grown;
-  });
+  const counted = differences.filter((one) => one.how === "counted");
+  return joined(
+    [...groupBy(counted, ({ declared }) => declared.probe)].map(([probe, own]) => {
+      const grown = own.map(({ before, after }) => growthOf(before, after, seconds));
+      return probe.explainGrowth?.(grown, later.measurements) ?? grown;
+    }),
+  );
 }
 
 export function secondsBetween(before: { at: string }, after: { at: string }): number {
@@ -141,5 +158,5 @@ const UNIQUE = [...DECLARED.values()].filter(({ unique }) => unique);
 
 /** The serial numbers and the like among a node's values. */
 export function uniqueParts(known: Values): Measurement[] {
-  return UNIQUE.flatMap(({ id }) => known.get(id)?.filter(({ value }) => value !== null) ?? []);
+  return joined(UNIQUE.map(({ id }) => known.get(id) ?? NOTHING)).filter(({ value }) => value !== null);
 }

@@ -88,6 +88,7 @@ export class Exceptions {
 
   /** The checks of one result. A failure is also waived with its cause, among these or at an earlier gate, while that fails. */
   waiveAll(checks: Check[], before: (node: string) => Before | undefined): Check[] {
+    if (!this.inForce) return checks;
     const own = checks.map((check) => this.waive(check));
     return own.map((effect) => {
       const waivers = effect.node && !effect.waiver && isWaivable(effect) ? this.waivers.get(effect.node) : undefined;

@@ -1,6 +1,7 @@
 import { cached, groupBy, majority, median } from "../collections.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { isUsual, type Peers } from "../model/rule.ts";
+import { byId } from "./by-id.ts";
 
 export interface Member {
   node: string;
@@ -14,28 +15,33 @@ interface Like {
   majority?: ReturnType<Peers["majority"]>;
 }
 
-type Index = Map<string, Map<string | undefined, Like>>;
+type Likes = Map<string | undefined, Like>;
+
+/** One check's measurements, in the members' order. */
+type Lists = (Measurement[] | undefined)[];
 
 const FEWEST_FOR_A_MEDIAN = 3;
 const MOST_HOLDERS = 5;
 
-function indexOf(members: Member[]): Index {
-  const index: Index = new Map();
-  for (const { measurements } of members) {
-    for (const { id, like, value } of measurements) {
+/** One check's values, by kind of part. */
+function likesIn(lists: Lists): Likes {
+  const likes: Likes = new Map();
+  for (const list of lists) {
+    for (const { like, value } of list ?? []) {
       if (value === null) continue;
-      const known = index.get(id)?.get(like);
+      const known = likes.get(like);
       if (known) known.values.push(value);
-      else cached(index, id, () => new Map()).set(like, { values: [value] });
+      else likes.set(like, { values: [value] });
     }
   }
-  return index;
+  return likes;
 }
 
 /** What a set of nodes measured, indexed by check and by kind of part. Each figure is worked out once, when asked for. */
 export class Fleet implements Peers {
-  private index?: Index;
-  private byNode?: Map<string, Member>;
+  private lists?: Map<string, Lists>;
+  private readonly likes = new Map<string, Likes>();
+  private places?: Map<string, number>;
   private readonly readers = new Map<string, number>();
   private readonly owners = new Map<string, Map<Measurement["value"], Member[]>>();
 
@@ -63,15 +69,13 @@ export class Fleet implements Peers {
   }
 
   oddKinds(id: string, node: string): ReturnType<Peers["oddKinds"]> {
-    const kindsOf = (member?: Member): (string | undefined)[] =>
-      member?.measurements.flatMap((one) => (one.id === id && one.value !== null ? [one.like] : [])) ?? [];
-    this.index ??= indexOf(this.members);
-    this.byNode ??= new Map(this.members.map((member) => [member.node, member]));
-    const nodes = cached(this.readers, id, () => this.members.filter((member) => kindsOf(member).length).length);
-    const own = new Set(kindsOf(this.byNode.get(node)));
-    const odd = [...(this.index.get(id) ?? [])].filter(
-      ([kind, { values }]) => own.has(kind) !== isUsual(values.length, nodes),
-    );
+    const kindsIn = (list: Measurement[] = []): (string | undefined)[] =>
+      list.filter(({ value }) => value !== null).map(({ like }) => like);
+    const lists = this.listsOf(id);
+    this.places ??= new Map(this.members.map((member, place) => [member.node, place]));
+    const nodes = cached(this.readers, id, () => lists.filter((list) => kindsIn(list).length).length);
+    const own = new Set(kindsIn(lists[this.places.get(node) ?? -1]));
+    const odd = [...this.likesOf(id)].filter(([kind, { values }]) => own.has(kind) !== isUsual(values.length, nodes));
     const kinds = odd.flatMap(([kind]) => kind ?? []);
     return { lacking: kinds.filter((kind) => !own.has(kind)), extra: kinds.filter((kind) => own.has(kind)) };
   }
@@ -92,8 +96,21 @@ export class Fleet implements Peers {
   }
 
   private like({ id, like }: Measurement): Like {
-    this.index ??= indexOf(this.members);
-    return this.index.get(id)?.get(like) ?? { values: [] };
+    return this.likesOf(id).get(like) ?? { values: [] };
+  }
+
+  private likesOf(id: string): Likes {
+    return cached(this.likes, id, () => likesIn(this.listsOf(id)));
+  }
+
+  private listsOf(id: string): Lists {
+    if (!this.lists) {
+      const lists = new Map<string, Lists>();
+      for (const [place, { measurements }] of this.members.entries())
+        for (const [own, list] of byId(measurements)) cached(lists, own, () => [])[place] = list;
+      this.lists = lists;
+    }
+    return this.lists.get(id) ?? [];
   }
 }
 

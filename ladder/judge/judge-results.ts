@@ -1,4 +1,4 @@
-import { cached, groupBy, withFreshKeys } from "../collections.ts";
+import { cached, groupBy, joined, withFreshKeys } from "../collections.ts";
 import { rulesOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { type Plan, specOf } from "../inventory/plan.ts";
@@ -7,6 +7,7 @@ import { worstStatus } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
 import { meetsPin, pinFor } from "../model/version-limit.ts";
 import { applyRules } from "./apply-rules.ts";
+import { byId } from "./by-id.ts";
 import { type Check, failuresAmong, type Judged, statusOf } from "./check.ts";
 import { toFindings, withoutEchoes } from "./findings.ts";
 import { Fleet } from "./fleet.ts";
@@ -17,11 +18,13 @@ import { activeNode, type Terms, waived } from "./terms.ts";
 export type ByNode = (node: string) => Judged | undefined;
 
 function meetsPins(measurements: Measurement[], pinned: Map<string, Record<string, string>>): boolean {
-  return measurements.every((measurement) => {
-    const pins = pinned.get(measurement.id);
-    const pin = pins && measurement.value !== null ? pinFor(pins, measurement) : undefined;
-    return pin === undefined || meetsPin(measurement.value, pin);
-  });
+  const values = byId(measurements);
+  return [...pinned].every(([id, pins]) =>
+    (values.get(id) ?? []).every((measurement) => {
+      const pin = measurement.value === null ? undefined : pinFor(pins, measurement);
+      return pin === undefined || meetsPin(measurement.value, pin);
+    }),
+  );
 }
 
 /** In a rollout, nodes that have reached the pinned versions are compared with each other, not with those that have not. */
@@ -59,12 +62,13 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
   const groups = groupBy(members, ({ node }) => activeNode(plan, node)?.group);
   const peers = new Map<string, (result: Result) => Fleet>();
   const due = new Map<string, Rule[]>();
+  const passed = new Map<Fleet, Map<Rule, Measurement[]>>();
   const judged = new Map<string, Judged>();
 
   function judge(result: Result, group: string): Judged {
     const { node, measurements, evidence, attempt, seq, at, recipe, window, noticed, soak } = result;
     const all = rulesOf(gate, specOf(plan, { group }), plan);
-    const skipped = all.flatMap(({ partOf }) => (partOf && exceptions.gateSkip(partOf, node) ? partOf : []));
+    const skipped = all.filter(({ partOf }) => partOf && exceptions.gateSkip(partOf, node)).map(({ partOf }) => partOf);
     // A group gate has a result of one node only where that node could not take part.
     const rules = cached(due, `${group} ${attempt} ${skipped}`, () =>
       all
@@ -73,17 +77,22 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
           gate.kind === "group" || existed?.(attempt, gate, rule.id) === false ? { ...rule, parts: 0 } : rule,
         ),
     );
+    const own = cached(peers, group, () => peersWithin(groups.get(group) ?? [], all, everyone))(result);
     const context = {
       gate: gate.id,
       node,
       evidence,
       mask,
-      peers: cached(peers, group, () => peersWithin(groups.get(group) ?? [], all, everyone))(result),
+      peers: own,
+      passed: cached(passed, own, () => new Map()),
       isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
     };
-    const checks = (findingsOnly = false): Check[] =>
-      withoutEchoes(waived(applyRules(measurements, rules, context, findingsOnly), terms, seq));
-    const found = checks(true);
+    const judgedBy = (some: Rule[], findingsOnly = false): Check[] =>
+      withoutEchoes(waived(applyRules(measurements, some, context, findingsOnly), terms, seq));
+    const found = judgedBy(rules, true);
+    // One check bears on another only where one of them does not pass.
+    const checks = (only?: Set<string>): Check[] =>
+      judgedBy(only && !found.length ? rules.filter(({ id }) => only.has(id)) : rules);
     const findings = toFindings(found);
     const applies = rules.some(({ limit, parts }) => limit && parts !== 0);
     const status = worstStatus([...findings.map(statusOf), applies ? "pass" : "not-applicable"]);
@@ -123,6 +132,6 @@ export function merged(results: Judged[]): Judged | undefined {
     held: results.find(({ held }) => held)?.held,
     status: worstStatus(results.map(({ status }) => status)),
     failures: results.flatMap(({ failures }) => failures),
-    checks: () => results.flatMap((one) => one.checks()),
+    checks: (only) => joined(results.map((one) => one.checks(only))),
   };
 }

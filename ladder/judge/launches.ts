@@ -5,6 +5,7 @@ import { type Spec, specOf } from "../inventory/plan.ts";
 import type { Trial } from "../jobs/search.ts";
 import type { Workload } from "../jobs/workload.ts";
 import type { Measurement } from "../model/measurement.ts";
+import type { Rule } from "../model/rule.ts";
 import type { Entry } from "../record/entries.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, stops } from "./check.ts";
@@ -36,6 +37,7 @@ export class LaunchJudge {
   private readonly byKey: Map<string, Entry<"launch">>;
   private readonly judged = new Map<Entry<"launch">, JudgedLaunch>();
   private readonly groupOf: Map<string, string>;
+  private readonly rules = new Map<string, Rule[]>();
   private readonly fleets = new Map<string, Fleet>();
 
   /** `reference` holds the jobs that give the fleet's median: each host's first of each test. */
@@ -90,10 +92,12 @@ export class LaunchJudge {
     // A job of several groups must meet the limits of each.
     const byGroup = this.groupsOf(hosts).map((group) => {
       const spec = specOf(plan, { group });
-      const rules = rulesOf(this.gate, spec, plan).map((rule) => ({
-        ...rule,
-        parts: existed?.(attempt, this.gate, rule.id) === false ? 0 : (due[rule.id] ?? 0),
-      }));
+      const rules = cached(this.rules, `${group} ${attempt} ${JSON.stringify(due)}`, () =>
+        rulesOf(this.gate, spec, plan).map((rule) => ({
+          ...rule,
+          parts: existed?.(attempt, this.gate, rule.id) === false ? 0 : (due[rule.id] ?? 0),
+        })),
+      );
       const context = { gate: this.gate.id, node: null, evidence, mask, peers: this.fleetOf(spec), isSkipped };
       return withoutEchoes(applyRules(measurements, rules, context));
     });

@@ -4,7 +4,8 @@ import { cached } from "../collections.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Particulars } from "../probes/probe.ts";
-import { byIdIn, uniqueParts } from "./difference.ts";
+import { byIdIn } from "./by-id.ts";
+import { uniqueParts } from "./difference.ts";
 import type { History } from "./history.ts";
 import { activeNode } from "./terms.ts";
 

@@ -7,8 +7,9 @@ import type { Measurement, Reading } from "../model/measurement.ts";
 import { judgedId, type Rule } from "../model/rule.ts";
 import { isWatchedBetweenRuns } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
+import { byIdIn } from "./by-id.ts";
 import type { Judged, Moment } from "./check.ts";
-import { byIdIn, difference, valuesOf } from "./difference.ts";
+import { difference, valuesOf } from "./difference.ts";
 import type { Life, Timeline } from "./timeline.ts";
 import { acrossWindow, type LoadWindow } from "./windows.ts";
 
@@ -32,17 +33,19 @@ function ruleIds(gate: Gate, plan: Plan): Map<string, Rule> {
 /** The part of a reading that a gate judges. Where a probe failed that the gate can do without, its measurements are unread. */
 export function viewOf(gate: ReadingGate, reading: Reading, plan: Plan): Measurement[] {
   const rules = cached(JUDGED_IDS, gate, () => ruleIds(gate, plan));
-  const needed = new Set(gate.needs.map(({ name }) => name));
   const events: Measurement[] = [];
   const values: Measurement[] = [];
-  for (const [id, own] of byIdIn(reading)) if (rules.has(id)) (EVENT_IDS.has(id) ? events : values).push(...own);
+  byIdIn(reading).forEach((own, id) => {
+    if (rules.has(id)) for (const one of own) (EVENT_IDS.has(id) ? events : values).push(one);
+  });
+  if (!events.length) return values;
   const unread = gate.reads.flatMap(({ name, adds, measurements: declared }) => {
     const trouble = adds ? undefined : events.find((one) => one.from === name && isToolTrouble(one));
     return Object.entries(trouble ? declared : {})
       .filter(([id, { occasional }]) => rules.has(id) && !occasional && !values.some((one) => one.id === id))
       .map(([id]) => ({ id, value: null, note: String(trouble?.value), from: name }));
   });
-  const own = events.filter(({ from = "" }) => needed.has(from));
+  const own = events.filter(({ from = "" }) => gate.needs.some(({ name }) => name === from));
   return [...withFreshKeys(own, ({ id, part, value }) => [`${id} ${part} ${value}`]), ...values, ...unread];
 }
 

@@ -5,17 +5,9 @@ import { DECLARED, type Declared } from "../probes/catalogue.ts";
 import type { Known } from "../probes/targets.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { type Growth, isOfACable, lossesSinceRestart, withoutRecabling } from "./between-runs.ts";
+import { byIdIn, type Values } from "./by-id.ts";
 import { type Change, changeOf, changesIn } from "./changes.ts";
-import {
-  byIdIn,
-  type Difference,
-  difference,
-  growthIn,
-  remember,
-  secondsBetween,
-  uniqueParts,
-  type Values,
-} from "./difference.ts";
+import { type Difference, difference, growthIn, remember, secondsBetween, uniqueParts } from "./difference.ts";
 import { isOpen, type LoadWindow } from "./windows.ts";
 
 /** What a node's readings tell, whatever the inventory says. */
@@ -140,7 +132,7 @@ export class Timeline {
     { node, attempt }: Entry<"reading">,
   ): Set<string> {
     const railsWhere = (fits: (one: Difference) => boolean): string[] =>
-      differences.flatMap((one) => ("after" in one && fits(one) ? subjectKey(one.after) : []));
+      differences.filter(fits).flatMap((one) => ("after" in one ? subjectKey(one.after) : []));
     const changed = railsWhere(
       ({ how, declared }) => how === "changed" && declared.kind === "state" && !declared.drifts,
     );
@@ -150,7 +142,7 @@ export class Timeline {
       return new Set([...before, ...changed]);
     }
     const counting = railsWhere(
-      (one) => one.how === "counted" && isOfACable(one.after) && one.after.value !== one.before.value,
+      (one) => one.how === "counted" && one.after.value !== one.before.value && isOfACable(one.after),
     );
     this.troubled.set(node, [...changed, ...counting]);
     return NO_RAILS;

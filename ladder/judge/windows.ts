@@ -7,8 +7,9 @@ import { ABSENT } from "../probes/bmc.ts";
 import { DECLARED, isWatchedBetweenRuns, isWatchedUnderLoad } from "../probes/catalogue.ts";
 import type { Attempt, Entry } from "../record/entries.ts";
 import { utcSecond } from "../wording.ts";
+import type { Values } from "./by-id.ts";
 import { changesIn } from "./changes.ts";
-import { type Difference, difference, growthIn, secondsBetween, type Values, valuesOf } from "./difference.ts";
+import { type Difference, difference, growthIn, secondsBetween, valuesOf } from "./difference.ts";
 
 /** A period under load, or under watch, on one node. */
 export interface LoadWindow {
@@ -85,6 +86,13 @@ function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
   }
 }
 
+const NO_EVENTS: Measurement[] = [...DECLARED.values()]
+  .filter(({ kind, occasional }) => kind === "event" && !occasional)
+  .map(({ id, probe }) => ({ id, value: NO_EVENT, from: probe.name }));
+
+/** What nodes share stays shared under its other id. */
+const AS_CHANGES = new WeakMap<Measurement, Measurement>();
+
 /** A soak holds hundreds of readings against one. */
 const OPENINGS = new WeakMap<LoadWindow, Values>();
 
@@ -98,24 +106,14 @@ export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Mea
     .filter(({ declared }) => !restarted || declared.compared !== "under load")
     .map((one) => (restarted ? one : sinceLastKnown(one, window)));
   const growth = growthIn(differences, closing, secondsBetween(window.opening, closing));
-  const found = [...growth, ...differences.flatMap((one) => meaningOf(one, window))];
-  const quiet = [...DECLARED.values()].filter(
-    ({ id, kind, occasional, probe }) =>
-      kind === "event" &&
-      !occasional &&
-      opening.has(id) &&
-      closing.probes.includes(probe.name) &&
-      !found.some((one) => one.id === id),
+  const others = differences.filter(({ how }) => how !== "counted");
+  const found = [...growth, ...others.flatMap((one) => meaningOf(one, window))];
+  const quiet = NO_EVENTS.filter(
+    ({ id, from = "" }) => opening.has(id) && closing.probes.includes(from) && !found.some((one) => one.id === id),
   );
   const when = closing.cleanAt && `between ${utcSecond(closing.cleanAt)} and ${utcSecond(closing.at)}`;
-  return [
-    ...troublesIn(closing),
-    ...[...found, ...quiet.map(({ id, probe }) => ({ id, value: NO_EVENT, from: probe.name }))].map((one) => ({
-      ...one,
-      id: changedId(one.id),
-      ...(when && { when }),
-    })),
-  ];
+  const changed = [...found, ...quiet].map((one) => cached(AS_CHANGES, one, () => ({ ...one, id: changedId(one.id) })));
+  return [...troublesIn(closing), ...(when ? changed.map((one) => ({ ...one, when })) : changed)];
 }
 
 /** The length of a watch that was asked for, and that none since has run to its end. A shorter one settles it only with a note. */

@@ -1,3 +1,4 @@
+import { cached } from "../collections.ts";
 import type { Subject } from "./subject.ts";
 
 /** One flat fact about a node or a part of it. Its unit is its rule's. */
@@ -77,9 +78,12 @@ export interface Reading {
   measurements: Measurement[];
 }
 
+/** A text that is put together anew must be hashed anew at each look-up. */
+const CHANGED_IDS = new Map<string, string>();
+
 /** The id under which a difference between two readings of a measurement is judged. */
 export function changedId(id: string): string {
-  return `changed.${id}`;
+  return cached(CHANGED_IDS, id, () => `changed.${id}`);
 }
 
 /** The value of an event's measurement where there was none. Silence would not show that its source was read. */

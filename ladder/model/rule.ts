@@ -53,7 +53,8 @@ export interface Limit {
   unknown?: true;
   /** For versions: the agreed ones, by a pattern over `like`. */
   pins?: Record<string, string>;
-  judge(measurement: Measurement, peers: Peers, node: string): boolean | Ruling;
+  /** An answer that did not ask for the `node` is taken to hold for every node with that measurement. */
+  judge(measurement: Measurement, peers: Peers, node: () => string): boolean | Ruling;
 }
 
 export interface Rule {
@@ -141,12 +142,12 @@ export function unknownLimit(sense?: Limit["sense"]): Limit {
   };
 }
 
-/** The id of the measurements that a rule judges. */
 /** The measurement that a rule is about, whether it judges the value or its change. */
 export function measuredId({ id, differenceOf }: Pick<Rule, "id" | "differenceOf">): string {
   return differenceOf ?? id;
 }
 
+/** The id of the measurements that a rule judges. */
 export function judgedId({ id, differenceOf }: Rule): string {
   return differenceOf ? changedId(differenceOf) : id;
 }

@@ -6,6 +6,7 @@ import { type Evidence, unsent } from "../remote/batch.ts";
 import type { Command } from "../remote/batch-script.ts";
 import type { ConnectError, Connection } from "../remote/connection.ts";
 import { readFirmwareInventory } from "../remote/redfish.ts";
+import { type Turns, takingTurns } from "../remote/turns.ts";
 import { bmc } from "./bmc.ts";
 import { PROBES } from "./catalogue.ts";
 import type { Facts } from "./facts.ts";
@@ -50,6 +51,11 @@ async function askScheduler({ cluster }: NodeAccess, name: string, signal: Abort
     (offered) => ({ ...unsent(asked), ending: "exit", exitCode: 0, stdout: JSON.stringify(offered, null, 2) }),
     (error: ConnectError) => unsent(asked, error),
   );
+}
+
+/** Each node's output waits in memory until its batch ends. So many nodes' keeps the controller busy for seconds anyway. */
+export function turnsAtReading(): Turns {
+  return takingTurns(128, 30_000);
 }
 
 /** Runs probes on a node in one round trip. `keep` is given their output, which is let go of afterwards. */

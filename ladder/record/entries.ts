@@ -40,11 +40,13 @@ export type AttemptHead = Static<typeof AttemptHead>;
 /** A position among a line's measurements, and either its value or the whole measurement. */
 export type Deviation = [index: number, other: Measurement["value"] | Measurement];
 
+const valueOrMeasurement = Type.Unsafe({ type: ["object", "string", "number", "null"], required: ["id", "value"] });
+
 /** What a line may hold in place of `measurements`: those of an earlier line, and how its own differ. */
 export const Abridged = Type.Partial(
   Type.Object({
     asLine: Type.Integer(),
-    except: List(Type.Unsafe<Deviation>(Type.Tuple([Type.Integer(), Type.Unknown()]))),
+    except: List(Type.Unsafe<Deviation>(Type.Tuple([Type.Integer(), valueOrMeasurement]))),
   }),
 );
 export type Abridged = Static<typeof Abridged>;

@@ -1,5 +1,15 @@
-import { hash } from "node:crypto";
-import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { createHash, hash } from "node:crypto";
+import {
+  appendFileSync,
+  closeSync,
+  existsSync,
+  fsyncSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  renameSync,
+} from "node:fs";
 import { join, relative } from "node:path";
 
 /** Both are in the format of `sha256sum`, and only ever grow. */
@@ -8,6 +18,20 @@ export const REPORTS_MANIFEST = "reports.sha256";
 
 export function sha256(data: string | Buffer): string {
   return hash("sha256", data);
+}
+
+const PIECE = Buffer.allocUnsafe(1 << 20);
+
+/** In pieces, since an export may have hundreds of megabytes. */
+export function sha256OfFile(path: string): string {
+  const [file, sum] = [openSync(path, "r"), createHash("sha256")];
+  try {
+    for (let length = readSync(file, PIECE); length; length = readSync(file, PIECE))
+      sum.update(PIECE.subarray(0, length));
+    return sum.digest("hex");
+  } finally {
+    closeSync(file);
+  }
 }
 
 /** For a file that a run which is under way may remove at any moment. */
@@ -41,9 +65,13 @@ export function filesBelow(folder: string, part: string): string[] {
 /** All or nothing, whenever the process dies. */
 export function writeWhole(path: string, data: string | Iterable<string>): void {
   const draft = `${path}.new`;
-  writeFileSync(draft, "");
-  for (const piece of typeof data === "string" ? [data] : data) appendFileSync(draft, piece);
-  appendFileSync(draft, "", { flush: true });
+  const file = openSync(draft, "w");
+  try {
+    for (const piece of typeof data === "string" ? [data] : data) appendFileSync(file, piece);
+    fsyncSync(file);
+  } finally {
+    closeSync(file);
+  }
   renameSync(draft, path);
 }
 
@@ -54,6 +82,6 @@ export function addToManifest(
   paths: string[],
   listedAs = (path: string): string => path,
 ): void {
-  const lines = paths.map((path) => `${sha256(readFileSync(join(folder, path)))}  ${listedAs(path)}\n`);
+  const lines = paths.map((path) => `${sha256OfFile(join(folder, path))}  ${listedAs(path)}\n`);
   if (lines.length) writeWhole(join(folder, name), manifestText(folder, name) + lines.join(""));
 }

@@ -69,10 +69,12 @@ function readLog(whole: Buffer, log: Log, kinds: string[], complainOf: (line: nu
   const bytes = zero < 0 ? whole : whole.subarray(0, zero);
   const complain: Complain = (why) => complainOf(log.entries.length + 1, why);
   for (let start = 0, end = bytes.indexOf(10); end >= 0; start = end + 1, end = bytes.indexOf(10, start)) {
-    const line = log.expand(parse(bytes.toString("utf8", start, end), validators.abridged, complain));
+    const stored = parse(bytes.toString("utf8", start, end), validators.abridged, complain);
+    const line = log.expand(stored);
     if (!line) throw complain("it refers to measurements that are not there");
     if (!kinds.includes(line.kind)) throw complain("it is of no known kind");
-    checked<unknown>(line, validators[line.kind], complain);
+    // What it shares with an earlier line has been checked there.
+    checked<unknown>(line === stored ? line : { ...line, measurements: [] }, validators[line.kind], complain);
     log.admit(line);
   }
   if (zero >= 0 && whole.indexOf(10, zero) !== whole.lastIndexOf(10) && whole.includes(10, zero))

@@ -17,6 +17,6 @@ export const SCHEMAS = {
   ...ENTRY_SCHEMAS,
 };
 
-export const OPTIONS: Options = {};
+export const OPTIONS: Options = { allowUnionTypes: true };
 
 export default compileAll(SCHEMAS, OPTIONS);

@@ -4,6 +4,7 @@ import type { Variable } from "../inventory/schema.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
 import { ConnectError, type Connection, isOutOfTime, type Shell } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";
+import { onAbort } from "./on-abort.ts";
 import { RemoteShell } from "./remote-shell.ts";
 import { throwIfRefused } from "./sessions.ts";
 
@@ -131,7 +132,7 @@ export async function runBatch(
     });
   };
   allow(commands[0]?.seconds ?? 0);
-  options.signal?.addEventListener("abort", interrupt);
+  const stopListening = onAbort(options.signal, interrupt);
   if (options.signal?.aborted) finish("interrupted");
   else {
     start().catch((error: Error) => {
@@ -143,7 +144,7 @@ export async function runBatch(
   over = true;
   for (const splitter of splitters) splitter.flush();
   clearTimeout(timer);
-  options.signal?.removeEventListener("abort", interrupt);
+  stopListening();
   // What was killed at its deadline may have left something behind too.
   const killed = frames.some(({ exitCode }) => exitCode === 124 || exitCode === 137);
   shell?.end(cause !== "exit" ? "unfinished" : areQueries && !killed ? "clean" : "finished");

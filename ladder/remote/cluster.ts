@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import pLimit, { type LimitFunction } from "p-limit";
 import { cached, groupBy } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { loadImageOf, type Plan } from "../inventory/plan.ts";
@@ -10,11 +9,13 @@ import type { Command, Place } from "./batch-script.ts";
 import { ConnectError, type Connection, type Endpoint, isOutOfTime, type Offer, type Transport } from "./connection.ts";
 import { Pods } from "./kubernetes/pods.ts";
 import { localTransport, programEnv } from "./local.ts";
+import { onAbort } from "./on-abort.ts";
 import { opensshTransport } from "./openssh.ts";
 import { RemoteShell } from "./remote-shell.ts";
 import { withSession } from "./sessions.ts";
 import { carrierOf } from "./shell.ts";
 import { sshTransport } from "./ssh.ts";
+import { type Turns, takingTurns } from "./turns.ts";
 
 /** Stands for this machine where a launcher's host is due. */
 export const THIS_MACHINE = "local";
@@ -64,10 +65,8 @@ function untilAborted<T>(signal: AbortSignal | undefined, work: () => Promise<T>
     const giveUp = (): void =>
       reject(new ConnectError("unreachable", isOutOfTime(signal) ? "no answer in time" : "the run was interrupted"));
     if (signal?.aborted) return giveUp();
-    signal?.addEventListener("abort", giveUp);
-    work()
-      .then(resolve, reject)
-      .finally(() => signal?.removeEventListener("abort", giveUp));
+    const stopListening = onAbort(signal, giveUp);
+    work().then(resolve, reject).finally(stopListening);
   });
 }
 
@@ -97,7 +96,7 @@ export class Cluster {
   private readonly pods?: Pods;
   private readonly endpoints: Map<string, Endpoint>;
   private readonly hosts = new Map<string, Host>();
-  private readonly handshakes: LimitFunction;
+  private readonly handshakes: Turns;
   /** The values that the inventory takes from this machine's environment, under the names that carry them. */
   private readonly carried: Record<string, string>;
   private closed = false;
@@ -121,7 +120,7 @@ export class Cluster {
       kubernetes: () => undefined,
     }[plan.transport]();
     this.endpoints = new Map(plan.nodes.map((node) => [node.name, node]));
-    this.handshakes = pLimit(plan.ssh.handshakes);
+    this.handshakes = takingTurns(plan.ssh.handshakes, HANDSHAKE_TURN_MS);
   }
 
   /** Rejects with a ConnectError, and at once when the signal is aborted. */
@@ -237,9 +236,15 @@ export class Cluster {
     if (!listed && name === THIS_MACHINE) return this.here.connect({ name });
     if (!transport || place !== "host") return (this.pods as Pods).connect(name, place);
     const { user, port } = this.plan.ssh;
-    return this.paced(() =>
-      transport.connect({ name, address: listed?.address, user: listed?.user ?? user, port: listed?.port ?? port }),
-    );
+    return this.handshakes(async () => {
+      if (this.closed) throw new ConnectError("unreachable", "the run has ended");
+      return transport.connect({
+        name,
+        address: listed?.address,
+        user: listed?.user ?? user,
+        port: listed?.port ?? port,
+      });
+    });
   }
 
   private async logIn(host: Host): Promise<Connection> {
@@ -264,14 +269,5 @@ export class Cluster {
     return (
       host.connections.length > 0 && Date.now() - host.lostAt < durationSeconds(this.plan.deadlines.reconnect) * 1000
     );
-  }
-
-  private paced(handshake: () => Promise<Connection>): Promise<Connection> {
-    return new Promise((resolve, reject) => {
-      this.handshakes(() => {
-        if (this.closed) return reject(new ConnectError("unreachable", "the run has ended"));
-        return Promise.race([handshake().then(resolve, reject), sleep(HANDSHAKE_TURN_MS, undefined, { ref: false })]);
-      });
-    });
   }
 }

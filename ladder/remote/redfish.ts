@@ -4,11 +4,13 @@ import { Agent, get, type IncomingMessage, type RequestOptions } from "node:http
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect, type TLSSocket } from "node:tls";
+import { connect, createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
 import { isSpareImage, parseRedfishPage, parseRedfishSerial } from "../../parsers/redfish.ts";
+import { cached } from "../collections.ts";
 import type { PlanNode } from "../inventory/plan.ts";
 import { type Evidence, MOST_OUTPUT_BYTES } from "./batch.ts";
 import type { Connection } from "./connection.ts";
+import { onAbort } from "./on-abort.ts";
 
 type Bmc = NonNullable<PlanNode["bmc"]>;
 
@@ -65,7 +67,7 @@ export async function readFirmwareInventory(
   // A signal remembers all that were derived from it, and the run's own lasts for a soak's millions of requests.
   const stopped = new AbortController();
   const abort = (): void => stopped.abort();
-  stop.addEventListener("abort", abort);
+  const stopListening = onAbort(stop, abort);
   if (stop.aborted) abort();
   try {
     const origin = new URL(`https://${bmc.address?.replace(/^https:\/\//, "")}`);
@@ -96,7 +98,7 @@ export async function readFirmwareInventory(
       stderr: name === "AbortError" ? `the BMC did not answer in ${seconds} s` : message,
     });
   }
-  stop.removeEventListener("abort", abort);
+  stopListening();
   agent.destroy();
   return { ...evidence, ms: Date.now() - began };
 }
@@ -125,15 +127,18 @@ async function listEntries(fetch: (link: string) => Promise<string>): Promise<st
   return [...links];
 }
 
+/** By the file of trusted certificates. */
+const CONTEXTS = new Map<string | undefined, SecureContext>();
+
 async function secure(origin: URL, bmc: Bmc, reach: Connection["reach"], seconds: number): Promise<TLSSocket> {
   const host = origin.hostname.replace(/^\[|\]$/g, "");
-  const ca = bmc.ca ? readFileSync(bmc.ca) : undefined;
+  const secureContext = cached(CONTEXTS, bmc.ca, () => createSecureContext({ ca: bmc.ca && readFileSync(bmc.ca) }));
   const plain = await reach(host, Number(origin.port || 443));
   const socket = connect({
     socket: plain,
     host,
     servername: isIP(host) ? undefined : host,
-    ca,
+    secureContext,
     rejectUnauthorized: false,
   });
   socket.on("error", () => {}).on("close", () => plain.destroy());

@@ -31,7 +31,7 @@ export function amountLimit(spec: Spec, id: NumberLimitId, { unit, ofThePin = 1,
     judge(measurement, peers, node) {
       const [value, usual] = [Number(measurement.value), peers.quantile(measurement, USUAL_QUANTILE)];
       const isShort = value < usual * (1 - slack);
-      const lacking = isShort && listedBy ? peers.oddKinds(listedBy, node).lacking : [];
+      const lacking = isShort && listedBy ? peers.oddKinds(listedBy, node()).lacking : [];
       // Where the parts' places differ from node to node, they name nothing.
       const part = lacking.length === usual - value && isShort ? `lacks ${some(lacking, 8)}` : undefined;
       if (pin !== undefined && value < pin * ofThePin)

@@ -41,7 +41,7 @@ const sameParts: Limit = {
   origin: "the BMCs of the node's group",
   judge(measurement, peers, node) {
     const parts = Number(measurement.value);
-    const odd = peers.oddKinds("redfish.version", node);
+    const odd = peers.oddKinds("redfish.version", node());
     // Some BMCs list a drive or a supply by its model, and another make in its place is no missing part.
     const isAsMany = parts === peers.quantile(measurement, USUAL_QUANTILE);
     const counts = (part: string): boolean => !isAsMany || !MIXED_PARTS.test(part);
@@ -58,7 +58,7 @@ const ownSystem: Limit = {
   origin: "each node has its own BMC, or its own system behind one",
   judge(measurement, peers, node) {
     const nodes = peers.holders(measurement);
-    const others = nodes.filter((holder) => holder !== node).join(", ");
+    const others = nodes.filter((holder) => holder !== node()).join(", ");
     return nodes.length <= Number(measurement.due) || { met: false, text: `its own, but ${others} reach the same` };
   },
 };

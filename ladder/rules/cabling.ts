@@ -73,7 +73,7 @@ function planLimit(cables: Cable[], hasLinksGate: boolean): Limit {
               remedy: "Add `links: true` to the inventory. That gate checks such cables through LLDP.",
             };
       // A rail may be listed by its name and again by its address.
-      const rows = byNode.get(node)?.filter(({ rail }) => part.split(/[ ()]+/).includes(rail)) ?? [];
+      const rows = byNode.get(node())?.filter(({ rail }) => part.split(/[ ()]+/).includes(rail)) ?? [];
       if (!rows.length)
         return { met: "unjudged", text: "a row in the cable plan", remedy: "Add this rail to the cable plan." };
       const [, name = "", guid = "", port = ""] = /^(.*) \((\S+)\) port (.+)$/.exec(String(value)) ?? [];
@@ -92,7 +92,7 @@ function rowsLimit(cables: Cable[]): Limit {
     text: "each one a port of its node",
     origin: "the cable plan",
     judge({ value }, _, node) {
-      const unknown = without(byNode.get(node)?.map(({ rail }) => rail) ?? [], String(value).split(" "));
+      const unknown = without(byNode.get(node())?.map(({ rail }) => rail) ?? [], String(value).split(" "));
       const remedy = "The node has no such port. Correct this row of the cable plan, or find the adapter.";
       return !unknown.length || { met: "unjudged", part: unknown.join(", "), remedy };
     },

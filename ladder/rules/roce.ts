@@ -41,7 +41,11 @@ export function roceRules(spec: Spec): GateRule[] {
     },
     {
       id: "roce.priority",
-      limit: { text: "as on the other rails", origin: AGREEMENT, judge: byMajority },
+      limit: {
+        text: "as on the other rails",
+        origin: AGREEMENT,
+        judge: (measurement, peers) => byMajority(measurement, peers),
+      },
       remedy: "Give this rail the traffic class and the DSCP map of the others.",
     },
     {

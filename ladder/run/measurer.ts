@@ -14,7 +14,7 @@ import { scanFrom } from "../probes/fabric.ts";
 import { noFacts } from "../probes/facts.ts";
 import { idleGuard, wasIdle } from "../probes/idle.ts";
 import { loadImage } from "../probes/load-image.ts";
-import { ask, probesFor, readingOf } from "../probes/reading.ts";
+import { ask, probesFor, readingOf, turnsAtReading } from "../probes/reading.ts";
 import { type NodeAccess, runOn, wasInterrupted } from "../probes/run-on.ts";
 import { INSTALL_IT, NOT_INSTALLED, type Sheet } from "../probes/sheet.ts";
 import { query, type Target } from "../probes/target.ts";
@@ -103,6 +103,7 @@ export function measurerOver(
 ): Measurer {
   const { plan, stop, closing } = access;
   const jobs = new Map<Gate, number>();
+  const inTurn = turnsAtReading();
   let scans = 0;
 
   function taken(name: string, { measurements, evidence }: Sheet): Taken {
@@ -127,9 +128,8 @@ export function measurerOver(
 
     async readAgain(target, isKept = () => true) {
       const output: Evidence[] = [];
-      const answers = await ask(access, target, probesFor(target, CLOSING_PROBES), closing, (all) =>
-        output.push(...all),
-      );
+      const probes = probesFor(target, CLOSING_PROBES);
+      const answers = await inTurn(() => ask(access, target, probes, closing, (all) => output.push(...all)));
       if (closing.aborted) return undefined;
       const reading = readingOf(target, answers);
       const isWanted = isKept(reading) && output.length > 0;

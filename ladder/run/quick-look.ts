@@ -22,7 +22,7 @@ const SHARES = { command: 0.5, first: 0.65, last: 0.9 };
 type Ends = Record<"first" | "last", AbortSignal>;
 
 /** The GPU driver and the BMC each hang as a whole, and the kernel log is needed most when something does. */
-function sourceOf(probe: Probe): string {
+export function sourceOf(probe: Probe): string {
   if (probe.gpu || probe.area === "bmc") return probe.gpu ? "driver" : "bmc";
   return probe === host || probe === kernelLog ? "kernel" : "the rest";
 }

@@ -1,10 +1,11 @@
 import type { Measurement, Reading } from "../model/measurement.ts";
 import type { Facts } from "../probes/facts.ts";
-import { type Answers, ask, factsFrom, probesFor, readingOf, whyUnreached } from "../probes/reading.ts";
+import { type Answers, ask, factsFrom, probesFor, readingOf, turnsAtReading, whyUnreached } from "../probes/reading.ts";
 import { forEach, type NodeAccess, unreachedSheet } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import { type Known, targetsOf } from "../probes/targets.ts";
 import type { Evidence } from "../remote/batch.ts";
+import type { Turns } from "../remote/turns.ts";
 import type { ToolsFolders } from "./tools-folder.ts";
 
 /** What a node gave at the start of a run: a reading, or why it could not be addressed. */
@@ -26,6 +27,7 @@ async function firstAnswers(
   access: NodeAccess,
   node: Target,
   { folders, keep }: ReadingWork,
+  inTurn: Turns,
 ): Promise<{ answers: Answers; facts?: Facts }> {
   const { cluster, stop } = access;
   const { name, spec } = node;
@@ -34,7 +36,7 @@ async function firstAnswers(
     const toolsFolder = spec.tools.folder && (await folders.stage(cluster, name, spec.tools.folder, stop));
     const staged = { ...node, facts: { ...node.facts, toolsFolder } };
     const probes = probesFor(node).filter(({ needsFacts }) => !needsFacts);
-    const answers = await ask(access, staged, probes, stop, (evidence) => keep(name, evidence));
+    const answers = await inTurn(() => ask(access, staged, probes, stop, (evidence) => keep(name, evidence)));
     return { answers, facts: whyUnreached(answers).length ? undefined : factsFrom(staged, answers) };
   } catch (error) {
     return { answers: { probes: [], parsed: new Map(), troubles: unreachedSheet(error).measurements } };
@@ -49,9 +51,10 @@ export async function readNodes(
   done: (first: FirstReading) => void,
 ): Promise<void> {
   const { plan, stop } = access;
+  const inTurn = turnsAtReading();
   const unread = targetsOf(plan, new Map());
   const firsts = await forEach(access, nodes, async (node) => {
-    const first = await firstAnswers(access, unread.get(node) as Target, work);
+    const first = await firstAnswers(access, unread.get(node) as Target, work, inTurn);
     work.answered?.(node, !!first.facts);
     return { node, ...first };
   });
@@ -63,7 +66,7 @@ export async function readNodes(
     const target = targets.get(node) as Target;
     const probes = probesFor(target).filter(({ needsFacts }) => needsFacts);
     const rest = probes.length
-      ? [await ask(access, target, probes, stop, (evidence) => work.keep(node, evidence))]
+      ? [await inTurn(() => ask(access, target, probes, stop, (evidence) => work.keep(node, evidence)))]
       : [];
     const troubles = rest.flatMap(whyUnreached);
     if (!stop.aborted)

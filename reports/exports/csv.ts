@@ -1,8 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { stringify } from "csv-stringify/sync";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { statusOf } from "../../ladder/judge/check.ts";
 import { printable } from "../../ladder/wording.ts";
-import { checksOf } from "../view/checks.ts";
+import { checkTableOf } from "../view/check-table.ts";
 import { cableText } from "../work/cables.ts";
 import { assetOf } from "../work/parts.ts";
 import type { Item } from "../work/worklist.ts";
@@ -11,24 +11,24 @@ function csv(rows: unknown[][], first = false): string {
   return printable(stringify(rows, { escape_formulas: true, bom: first }));
 }
 
+/** Each row's text, for lines that have more fields beside it. */
+function pieces(rows: unknown[][]): string[] {
+  const end = randomUUID();
+  return printable(stringify(rows, { escape_formulas: true, record_delimiter: end, quoted_match: "\n" })).split(end);
+}
+
 /** Every current check. It comes in pieces, because a large cluster has hundreds of thousands. */
 export function* measurementsCsv({ gates }: Acceptance): Generator<string> {
   yield csv([["node", "gate", "check", "part", "value", "unit", "limit", "outcome", "attempt"]], true);
-  for (const { gate, cells } of gates) {
-    for (const [node, cell] of cells) {
-      yield csv(
-        checksOf(cell).map((check) => [
-          node,
-          gate.id,
-          check.check,
-          check.part,
-          check.observed,
-          check.unit,
-          check.limit,
-          statusOf(check),
-          cell.result?.attempt,
-        ]),
-      );
+  for (const standing of gates) {
+    const { gate, cells } = standing;
+    const { rows, byNode } = checkTableOf(standing);
+    const starts = pieces([...cells.keys()].map((node) => [node, gate.id]));
+    const middles = pieces(rows.map((row) => [row.check, row.part, row.observed, row.unit, row.limit, row.status]));
+    for (const [index, [node, { result }]] of [...cells].entries()) {
+      const [start, end] = [`${starts[index]},`, `,${result?.attempt ?? ""}\n`];
+      const own = Array.from(byNode.get(node) ?? [], (place) => middles[place]);
+      if (own.length) yield start + own.join(end + start) + end;
     }
   }
 }

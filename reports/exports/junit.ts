@@ -1,4 +1,4 @@
-import { XMLBuilder } from "fast-xml-parser";
+import XMLBuilder from "fast-xml-builder";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Cell } from "../../ladder/judge/cells.ts";
 import { isFault } from "../../ladder/judge/check.ts";

@@ -61,10 +61,13 @@ function findingsOn({ name, key }) {
 }
 
 async function showCell(nodeIndex, gateIndex) {
-  const [{ texts, nodes: cells }, histories] = await Promise.all([`checks-${gateIndex}`, "histories"].map(dataOf));
-  const [{ about, rows }, node] = [cells[nodeIndex], nodes[nodeIndex]];
-  const checks = Array.from({ length: rows.length / 5 }, (_, row) =>
-    rows.slice(row * 5, row * 5 + 5).map((at) => texts[at]),
+  const [{ texts, rows, nodes: cells }, histories] = await Promise.all(
+    [`checks-${gateIndex}`, "histories"].map(dataOf),
+  );
+  const [{ about, places }, node] = [cells[nodeIndex], nodes[nodeIndex]];
+  // A text that many rows have is given by its number.
+  const checks = JSON.parse(`[${places}]`).map((place) =>
+    rows[place].map((text) => (typeof text === "number" ? texts[text] : text)),
   );
   const isFinding = ([status]) => status !== "pass" && status !== "not-applicable";
   const lines = [...checks.filter(isFinding), ...checks.filter((check) => !isFinding(check))].map(([status, ...rest]) =>

@@ -8,8 +8,8 @@ import { NO_EVENT } from "../../ladder/model/measurement.ts";
 import { measuredId, type Rule } from "../../ladder/model/rule.ts";
 import { DECLARED } from "../../ladder/probes/catalogue.ts";
 import { count, withUnit } from "../../ladder/wording.ts";
-import { type Figures, type Range, widen } from "./checks.ts";
 import { capped, shortened } from "./marks.ts";
+import { type Range, rangesAt, widen } from "./ranges.ts";
 
 function rangeText({ low, high, texts }: Range, unit: string | undefined): string {
   const numbers =
@@ -28,12 +28,13 @@ function wasWatchedFor(rule: Rule, { cells }: Standing, { history }: Acceptance)
 }
 
 /** Each check that applied, with what was measured, its limit and where that comes from. Groups are named only where they differ. */
-export function criteriaView(acceptance: Acceptance, figures: Figures): object {
+export function criteriaView(acceptance: Acceptance): object {
   const { plan, gates } = acceptance;
   const specs = Object.entries(plan.specs);
   const origins = new Map<string, number>();
   const byGate = gates.map((standing) => {
     const { gate } = standing;
+    const measured = rangesAt(standing, acceptance);
     const all = specs.flatMap(([group, spec]) =>
       rulesOf(gate, spec, plan)
         .slice(EVENT_RULES.length)
@@ -42,9 +43,7 @@ export function criteriaView(acceptance: Acceptance, figures: Figures): object {
     const alike = groupBy(all, ({ rule, limit }) => `${rule.id} ${rule.title} ${limit.text} ${limit.origin}`);
     const rows = [...alike.values()].flatMap((same) => {
       const [{ rule, limit }] = same as [(typeof all)[number]];
-      const ranges = same.flatMap(
-        ({ group }) => figures.get(gate.id)?.get(rule.id)?.ranges.get(`${group} ${rule.title}`) ?? [],
-      );
+      const ranges = same.flatMap(({ group }) => measured.get(`${group} ${rule.id} ${rule.title}`) ?? []);
       if (!ranges.length && !wasWatchedFor(rule, standing, acceptance)) return [];
       const range: Range = { texts: new Set(ranges.length ? [] : [NO_EVENT]) };
       for (const value of ranges.flatMap(({ low, high, texts }) => [low, high, ...texts])) widen(range, value);

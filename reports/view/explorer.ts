@@ -2,13 +2,12 @@ import { gzipSync } from "node:zlib";
 import { cached, distinct } from "../../ladder/collections.ts";
 import { placeOf } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
-import { statusOf } from "../../ladder/judge/check.ts";
 import { isSerial } from "../../ladder/judge/parts.ts";
 import { ABSENT } from "../../ladder/probes/bmc.ts";
 import { observedText } from "../finding-groups.ts";
 import { historyOf } from "../history.ts";
 import { assetOf, placeText } from "../work/parts.ts";
-import { checksOf } from "./checks.ts";
+import { checkTableOf } from "./check-table.ts";
 import { MARKS } from "./marks.ts";
 
 function pack(data: unknown): string {
@@ -30,24 +29,22 @@ function wordsFor(node: string, acceptance: Acceptance): string[] {
 /** What the page's script needs: the grid, and each gate's checks, which it unpacks only when a cell is opened. */
 export function explorerData(acceptance: Acceptance): object {
   const { plan, gates } = acceptance;
-  const checks = gates.map(({ cells }) => {
+  const checks = gates.map((standing) => {
+    const table = checkTableOf(standing);
     const texts = new Map<string, number>();
-    const number = (text: string | null | undefined): number => cached(texts, text ?? "", () => texts.size);
-    const nodes = [...cells.values()].map((cell) => ({
-      about: [cell.result && `Attempt ${cell.result.attempt}`, cell.reason, cell.result?.evidence]
-        .filter(Boolean)
-        .join(" · "),
-      rows: checksOf(cell).flatMap((check) =>
-        [
-          statusOf(check),
-          check.title,
-          check.part ?? (check.hosts?.length === 2 ? check.hosts.join(" with ") : ""),
-          observedText(check),
-          check.limit,
-        ].map(number),
-      ),
+    const number = (text: string): number => cached(texts, text, () => texts.size);
+    const rows = table.rows.map((row) => [
+      number(row.status),
+      number(row.title),
+      number(row.part ?? row.pair ?? ""),
+      observedText(row),
+      number(row.limit),
+    ]);
+    const nodes = [...standing.cells].map(([node, { result, reason }]) => ({
+      about: [result && `Attempt ${result.attempt}`, reason, result?.evidence].filter(Boolean).join(" · "),
+      places: table.byNode.get(node)?.join(),
     }));
-    return pack({ texts: [...texts.keys()], nodes });
+    return pack({ texts: [...texts.keys()], rows, nodes });
   });
   const grid = {
     marks: MARKS,

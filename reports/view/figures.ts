@@ -4,13 +4,13 @@ import { specOf } from "../../ladder/inventory/plan.ts";
 import { SWEEP } from "../../ladder/jobs/nccl/read-run.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Standing } from "../../ladder/judge/cells.ts";
-import { type Check, isFinding, worstCheck } from "../../ladder/judge/check.ts";
+import { isFinding, worstCheck } from "../../ladder/judge/check.ts";
 import { endsOf } from "../../ladder/judge/findings.ts";
 import type { Rule } from "../../ladder/model/rule.ts";
 import { count } from "../../ladder/wording.ts";
 import { observedText } from "../finding-groups.ts";
 import { scale, ticks } from "./axes.ts";
-import { checksOf, type Figures, worstOf } from "./checks.ts";
+import { checksOf, worstByNode, worstOf } from "./checks.ts";
 import { spreadOf } from "./spread.ts";
 
 function ruleFor(
@@ -34,7 +34,7 @@ const SWEEPS = [
 ];
 
 /** Busbw against message size: the median and the slowest of the jobs that count, with the floor. */
-export function sweepFigures(acceptance: Acceptance, figures: Figures): object[] {
+export function sweepFigures(acceptance: Acceptance): object[] {
   return SWEEPS.flatMap(({ gate, check, title, tests }) => {
     const standing = acceptance.gates.find((one) => one.gate.id === gate) as Standing;
     const counts = (node: string, attempt: number): boolean =>
@@ -55,7 +55,7 @@ export function sweepFigures(acceptance: Acceptance, figures: Figures): object[]
           }
         : [];
     });
-    const [lowest] = worstOf(figures, gate, check)
+    const [lowest] = worstOf(acceptance, gate, check)
       .filter(({ observed }) => observed !== null)
       .sort((a, b) => Number(a.observed) - Number(b.observed));
     const slowest = jobs.find(({ evidence }) => evidence === lowest?.evidence);
@@ -88,19 +88,25 @@ export function sweepFigures(acceptance: Acceptance, figures: Figures): object[]
 }
 
 /** For each benchmark, how the nodes' worst values spread. */
-export function spreadFigures({ gates }: Acceptance, figures: Figures): object[] {
-  const isBenchmark = ([check]: Iterable<Check>): boolean => !!check?.rule.peers && check.rule.limit?.sense === "min";
-  return gates
-    .filter(({ gate }) => gate.load)
-    .flatMap(({ gate }) => [...(figures.get(gate.id)?.values() ?? [])])
-    .flatMap(({ worst }) => (isBenchmark(worst.values()) && spreadOf(worst)) || []);
+export function spreadFigures(acceptance: Acceptance): object[] {
+  const { gates } = acceptance;
+  return gates.flatMap(({ gate }) => {
+    const rules = gate.load
+      ? Object.values(acceptance.plan.specs).flatMap((spec) => rulesOf(gate, spec, acceptance.plan))
+      : [];
+    const benchmarks = rules.filter(({ peers, limit }) => peers && limit?.sense === "min");
+    return distinct(benchmarks.map(({ id }) => id)).flatMap(
+      (id) => spreadOf(worstByNode(acceptance, gate.id, id)) ?? [],
+    );
+  });
 }
 
 /** One-way copies between the GPUs of the node with the slowest pair. */
-export function heatMap({ gates }: Acceptance, figures: Figures): object | undefined {
+export function heatMap(acceptance: Acceptance): object | undefined {
+  const { gates } = acceptance;
   const node = worstCheck([
-    ...worstOf(figures, "p2p", "p2p.access").filter(isFinding),
-    ...worstOf(figures, "p2p", "p2p.one-way"),
+    ...worstOf(acceptance, "p2p", "p2p.access").filter(isFinding),
+    ...worstOf(acceptance, "p2p", "p2p.one-way"),
   ])?.node;
   const cell = gates.find(({ gate }) => gate.id === "p2p")?.cells.get(node ?? "");
   const pairs = (cell ? checksOf(cell) : []).filter(

@@ -17,7 +17,7 @@ import { groupFindings, observedText } from "../finding-groups.ts";
 import { repairsOf } from "../history.ts";
 import { notTested } from "../not-tested.ts";
 import { type Item, worklistOf } from "../work/worklist.ts";
-import { type Figures, worstOf } from "./checks.ts";
+import { worstOf } from "./checks.ts";
 import { exceptionsOf } from "./exceptions.ts";
 import { utc } from "./identity.ts";
 import { capped, MARKS, shortened } from "./marks.ts";
@@ -53,7 +53,7 @@ function meaning({ verdict, plan }: Acceptance, tally: Tally, exceptions: number
 }
 
 /** A gate's worst finding, or else the worst value of the check that stands for it. */
-function worstAt(acceptance: Acceptance, { gate }: Standing, figures: Figures): Check | undefined {
+function worstAt(acceptance: Acceptance, { gate }: Standing): Check | undefined {
   const { plan } = acceptance;
   const headlines = distinct(
     Object.values(plan.specs).flatMap((spec) =>
@@ -65,7 +65,7 @@ function worstAt(acceptance: Acceptance, { gate }: Standing, figures: Figures): 
   const [group] = groupFindings(
     causesOf(acceptance).filter((cause) => cause.gate === gate.id && statusOf(cause) !== "warn"),
   );
-  return worstCheck(group?.members ?? headlines.flatMap((id) => worstOf(figures, gate.id, id)));
+  return worstCheck(group?.members ?? headlines.flatMap((id) => worstOf(acceptance, gate.id, id)));
 }
 
 /** How long benchmarks ran on each node, in the attempts whose results count. */
@@ -86,13 +86,13 @@ function timeUnderLoad({ gates, history }: Acceptance): string {
   return `${distinct([times[0], times.at(-1)].map((ms) => elapsed(ms ?? 0))).join(" to ")} per node`;
 }
 
-function rungOf(standing: Standing, acceptance: Acceptance, figures: Figures, plain: (text: string) => string): object {
+function rungOf(standing: Standing, acceptance: Acceptance, plain: (text: string) => string): object {
   const { gate } = standing;
-  const check = worstAt(acceptance, standing, figures);
+  const check = worstAt(acceptance, standing);
   const cells = [...standing.cells.values()];
   // Where all nodes measure the same, none is the worst.
   const differs =
-    check && worstOf(figures, check.gate, check.check).some(({ observed }) => observed !== check.observed);
+    check && worstOf(acceptance, check.gate, check.check).some(({ observed }) => observed !== check.observed);
   const where = check && (isFinding(check) || differs) && !check.hosts?.[2] ? check.node : null;
   const isSoFar = hasPassedSoFar(standing);
   const status = isSoFar && cells.some((cell) => cell.status === "waived") ? "waived" : standing.status;
@@ -177,7 +177,7 @@ function byNumber(ids: string[], { gates }: Acceptance): string {
   return `${ids.length > 1 ? "gates" : "gate"} ${new Intl.ListFormat("en-GB").format(spans)}`;
 }
 
-export function firstPage(acceptance: Acceptance, figures: Figures): object {
+export function firstPage(acceptance: Acceptance): object {
   const { plan, record, verdict, gates } = acceptance;
   const plain = wordingFor(acceptance);
   const list = (lines: string[], longest: number): object =>
@@ -215,6 +215,6 @@ export function firstPage(acceptance: Acceptance, figures: Figures): object {
       notTested(acceptance, (ids) => byNumber(ids, acceptance)),
       300,
     ),
-    rungs: gates.map((standing) => rungOf(standing, acceptance, figures, plain)),
+    rungs: gates.map((standing) => rungOf(standing, acceptance, plain)),
   };
 }

@@ -1,4 +1,4 @@
-import { distinct, groupBy } from "../../ladder/collections.ts";
+import { distinct, groupBy, joined } from "../../ladder/collections.ts";
 import { rulesOf } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
@@ -9,7 +9,7 @@ import { railPart } from "../../ladder/probes/rails.ts";
 import { count } from "../../ladder/wording.ts";
 import { switchName } from "../../parsers/ibnetdiscover.ts";
 import { observedText } from "../finding-groups.ts";
-import { checksOf, type Figures, worstOf } from "./checks.ts";
+import { checksOf, worstOf } from "./checks.ts";
 import { capped, MARKS, shortened } from "./marks.ts";
 
 const MOST_NODES_ONE_BY_ONE = 32;
@@ -50,9 +50,7 @@ export function matrixView({ plan, gates }: Acceptance): object {
       const ids = new Set(
         rules.filter(({ id, limit }) => limit?.pins || (limit && ALSO_VERSIONS.includes(id))).map(({ id }) => id),
       );
-      const checks = ids.size
-        ? [...cells.values()].flatMap((cell) => checksOf(cell).filter(({ check }) => ids.has(check)))
-        : [];
+      const checks = ids.size ? joined([...cells.values()].map((cell) => checksOf(cell, ids))) : [];
       // The eight GPUs or six power supplies behind a BMC are one row.
       const item = ({ check, title, like }: (typeof checks)[number]): string =>
         check === "redfish.version" && like
@@ -126,12 +124,13 @@ export function railMapView({ gates, targets }: Acceptance): object | undefined 
 }
 
 /** For each multi-node gate: what the hosts' logs prove, with a line that proves it and those that break it. */
-export function rdmaView({ gates }: Acceptance, figures: Figures): object[] {
+export function rdmaView(acceptance: Acceptance): object[] {
+  const { gates } = acceptance;
   return gates
     .filter(({ gate }) => gate.kind === "group")
     .flatMap(({ gate }) => {
       const rows = ["nccl.transport", "nccl.gpudirect", "nccl.adapters", "nccl.nvlink-path"].flatMap((id) =>
-        [...groupBy(worstOf(figures, gate.id, id), (check) => `${statusOf(check)} ${observedText(check)}`).values()]
+        [...groupBy(worstOf(acceptance, gate.id, id), (check) => `${statusOf(check)} ${observedText(check)}`).values()]
           .slice(0, 6)
           .flatMap((same) => {
             const [first] = same;

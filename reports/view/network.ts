@@ -4,7 +4,7 @@ import { secondsBetween } from "../../ladder/judge/difference.ts";
 import { signal } from "../../ladder/probes/signal.ts";
 import { provenErrorRate } from "../../ladder/rules/rail-errors.ts";
 import { elapsed } from "../../ladder/wording.ts";
-import { type Figures, worstByNode } from "./checks.ts";
+import { worstByNode } from "./checks.ts";
 import { fabricPicture } from "./fabric-picture.ts";
 import { spreadOf } from "./spread.ts";
 
@@ -45,8 +45,8 @@ const SPREADS = [
   "module.temperature",
 ];
 
-export function networkView(acceptance: Acceptance, figures: Figures): object | undefined {
-  const spreads = SPREADS.flatMap((id) => spreadOf(worstByNode(figures, links.id, id)) ?? []);
+export function networkView(acceptance: Acceptance): object | undefined {
+  const spreads = SPREADS.flatMap((id) => spreadOf(worstByNode(acceptance, links.id, id)) ?? []);
   const picture = fabricPicture(acceptance);
   return picture || spreads.length ? { picture, spreads, proven: provenRate(acceptance) } : undefined;
 }

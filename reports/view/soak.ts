@@ -6,7 +6,7 @@ import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Measurement } from "../../ladder/model/measurement.ts";
 import type { Status } from "../../ladder/model/outcome.ts";
 import { elapsed } from "../../ladder/wording.ts";
-import { type Figures, worstByNode } from "./checks.ts";
+import { worstByNode } from "./checks.ts";
 import { capped } from "./marks.ts";
 import { soakPlots } from "./soak-plots.ts";
 import { spreadOf } from "./spread.ts";
@@ -38,7 +38,7 @@ export function soakedNodes({ gates, history }: Acceptance): Soaked[] {
   });
 }
 
-export function soakView(acceptance: Acceptance, figures: Figures): object | undefined {
+export function soakView(acceptance: Acceptance): object | undefined {
   const nodes = soakedNodes(acceptance);
   if (!nodes.length) return undefined;
   const most = (key: "seconds" | "segments"): number => Math.max(1, ...nodes.map((node) => node[key]));
@@ -54,7 +54,7 @@ export function soakView(acceptance: Acceptance, figures: Figures): object | und
   return {
     duration: acceptance.plan.soak?.duration,
     times: capped(rows, 40),
-    spreads: [SOAK.gemm, SOAK.temperature].flatMap((id) => spreadOf(worstByNode(figures, soak.id, id)) ?? []),
+    spreads: [SOAK.gemm, SOAK.temperature].flatMap((id) => spreadOf(worstByNode(acceptance, soak.id, id)) ?? []),
     ...soakPlots(
       acceptance.record,
       nodes.map(({ node }) => node),

@@ -1,0 +1,23 @@
+import pLimit from "p-limit";
+
+export type Turns = <T>(work: () => Promise<T>) => Promise<T>;
+
+/** Lets `most` pieces of work run at once. One that takes longer than its turn goes on, and no longer holds up the queue. */
+export function takingTurns(most: number, turnMs: number): Turns {
+  const limit = pLimit(most);
+  return (work) =>
+    new Promise((resolve, reject) => {
+      void limit(
+        () =>
+          new Promise<void>((next) => {
+            const turn = setTimeout(next, turnMs).unref();
+            void work()
+              .then(resolve, reject)
+              .finally(() => {
+                clearTimeout(turn);
+                next();
+              });
+          }),
+      );
+    });
+}
