@@ -13,7 +13,7 @@ export function compileAll<Schemas extends Record<string, TSchema>>(
   schemas: Schemas,
   options: Options,
 ): Validators<Schemas> {
-  const ajv = new Ajv(options);
-  const compiled = Object.entries(schemas).map(([name, schema]) => [name, ajv.compile(schema)]);
+  const ajv = new Ajv({ ...options, schemas });
+  const compiled = Object.keys(schemas).map((name) => [name, ajv.getSchema(name)]);
   return Object.fromEntries(compiled);
 }

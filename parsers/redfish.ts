@@ -60,3 +60,12 @@ export function firmwarePart({ id, name }: RedfishFirmware): string {
 export function isAbsent({ version, state }: RedfishFirmware): boolean {
   return state === "Absent" || version === null || /^(not (present|installed)|n\/?a)$/i.test(version);
 }
+
+/** Begins the line of evidence that says what the BMC manages. */
+export const MANAGES = "manages ";
+
+export interface Managed {
+  address: string;
+  systems: number;
+  serial: string | null;
+}

@@ -99,7 +99,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
       ...view,
       explorer,
       faults: faultsView(acceptance, "screen"),
-      assets: { rows, gpuSerials: true },
+      assets: { rows, gpuSerials: true, isLong: rows.length > MOST_NODES_WITH_GPU_SERIALS },
     }),
     print: () => ({
       body: render("report", {

@@ -1,8 +1,31 @@
+import type { TSchema } from "@sinclair/typebox";
 import type { Options } from "ajv";
+import { cached } from "../collections.ts";
 import { compileAll } from "../compile-schemas.ts";
 import { Inventory, Profile } from "./schema.ts";
 
-export const SCHEMAS = { inventory: Inventory, profile: Profile };
+const parts: Record<string, TSchema> = {};
+const names = new Map<string, string>();
+
+/** Hundreds of keys share a few shapes. Each shape becomes a schema of its own, so that its code is there only once. */
+function withShapesNamed(schema: TSchema): TSchema {
+  const refer = (inner: TSchema): object => {
+    const { default: preset, description: _, ...shape } = withShapesNamed(inner);
+    const name = cached(names, JSON.stringify(shape), () => `shape${names.size}`);
+    parts[name] = shape as TSchema;
+    return { $ref: name, ...(preset !== undefined && { default: preset }) };
+  };
+  const { properties, items, additionalProperties: others } = schema;
+  const named = Object.entries<TSchema>(properties ?? {}).map(([key, inner]) => [key, refer(inner)]);
+  return {
+    ...schema,
+    ...(properties && { properties: Object.fromEntries(named) }),
+    ...(items && { items: refer(items) }),
+    ...(typeof others === "object" && { additionalProperties: refer(others) }),
+  };
+}
+
+export const SCHEMAS = { inventory: withShapesNamed(Inventory), profile: withShapesNamed(Profile), ...parts };
 
 // Every scalar is read as text, so that 2.10 stays 2.10, and the schema turns it into a number where one is due.
 export const OPTIONS: Options = {
@@ -10,6 +33,7 @@ export const OPTIONS: Options = {
   coerceTypes: true,
   useDefaults: true,
   allowUnionTypes: true,
+  inlineRefs: false,
 };
 
 export default compileAll(SCHEMAS, OPTIONS);

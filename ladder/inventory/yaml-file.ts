@@ -38,7 +38,7 @@ function tidy(value: unknown, schema: TSchema | undefined, keys: KeyPath, onEmpt
     return value.flatMap((item, index) => (item === null ? [] : [tidy(item, schema.items, [...keys, index], onEmpty)]));
   const entries = Object.entries(value).flatMap(([key, inner]) => {
     const named = Object.hasOwn(schema.properties ?? {}, key);
-    const own: TSchema | undefined = named ? schema.properties[key] : schema.additionalProperties || undefined;
+    const own = schemaOfKey({ ...schema, items: undefined }, key);
     const isBlankNumber = ["number", "integer"].includes(own?.type) && !String(inner).trim();
     const isEmpty = inner === null || isBlankNumber;
     // A gate's key turns it on, also with all its settings commented out.
@@ -98,7 +98,7 @@ export function readYaml<S extends TSchema>(
     const above = keysIn(error.instancePath);
     const keys = [...above, ...(typeof key === "string" ? [key] : [])];
     if (error.keyword !== "additionalProperties") malformed.add(keys[0]);
-    const parentSchema = valueAt(schema, keysIn(decodeURIComponent(error.schemaPath)).slice(0, -1)) as TSchema;
+    const parentSchema = above.reduce<TSchema | undefined>(schemaOfKey, schema);
     complain(keys, explain({ ...error, parentSchema, data: error.propertyName ?? valueAt(data, above) }));
   }
   return {
@@ -123,6 +123,11 @@ export function readYaml<S extends TSchema>(
 function keysIn(pointer: string): string[] {
   const [, ...keys] = pointer.split("/");
   return keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+}
+
+function schemaOfKey(schema: TSchema | undefined, key: string): TSchema | undefined {
+  const { properties = {}, items, additionalProperties }: Partial<TSchema> = schema ?? {};
+  return Object.hasOwn(properties, key) ? properties[key] : (items ?? (additionalProperties || undefined));
 }
 
 function valueAt(root: unknown, keys: string[]): unknown {

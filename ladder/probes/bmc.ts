@@ -1,9 +1,15 @@
-import { firmwarePart, isAbsent, parseRedfishFirmware, type RedfishFirmware } from "../../parsers/redfish.ts";
+import {
+  firmwarePart,
+  isAbsent,
+  MANAGES,
+  type Managed,
+  parseRedfishFirmware,
+  type RedfishFirmware,
+} from "../../parsers/redfish.ts";
 import { Unreadable } from "../../parsers/text.ts";
 import { groupBy } from "../collections.ts";
 import type { Area } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
-import { MANAGES, type Managed } from "../remote/redfish.ts";
 import { isRealSerial } from "./host.ts";
 import { identity, type Probe, state } from "./probe.ts";
 

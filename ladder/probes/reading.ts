@@ -5,7 +5,6 @@ import type { Measurement, Reading } from "../model/measurement.ts";
 import { type Evidence, unsent } from "../remote/batch.ts";
 import type { Command } from "../remote/batch-script.ts";
 import type { ConnectError, Connection } from "../remote/connection.ts";
-import { readFirmwareInventory } from "../remote/redfish.ts";
 import { type Turns, takingTurns } from "../remote/turns.ts";
 import { bmc } from "./bmc.ts";
 import { PROBES } from "./catalogue.ts";
@@ -36,10 +35,11 @@ export function probeCommands(probes: Probe[], node: Target): Command[] {
 }
 
 /** Reads a node's BMC by the way that leads to the node. */
-function askBmc({ plan, cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
+async function askBmc({ plan, cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
   const reach: Connection["reach"] = async (address, port) =>
     (await cluster.connect(name, { signal })).reach(address, port);
   const access = cached(BMC_ACCESS, plan, () => new Map(plan.nodes.map((node) => [node.name, node.bmc]))).get(name);
+  const { readFirmwareInventory } = await import("../remote/redfish.ts");
   return readFirmwareInventory(access ?? {}, reach, durationSeconds(plan.deadlines.query), signal);
 }
 

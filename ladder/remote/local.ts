@@ -1,14 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { $, type Options, type Shell } from "zx/core";
+import type { Options, ProcessOutput } from "zx/core";
 import type { Plan } from "../inventory/plan.ts";
 import type { Channel, Transport } from "./connection.ts";
 import { quote } from "./shell.ts";
 
-/** zx on the POSIX shell, silent, with failures as values. */
-export function local(options: Partial<Options> = {}): Shell {
-  return $({ shell: "/bin/sh", prefix: "", quote, quiet: true, nothrow: true, ...options });
+/** zx on the POSIX shell, silent, with failures as values. It is loaded when first used, and many runs never do. */
+export function local(options: Partial<Options> = {}) {
+  return async (pieces: TemplateStringsArray, ...words: unknown[]): Promise<ProcessOutput> => {
+    const { $ } = await import("zx/core");
+    return $({ shell: "/bin/sh", prefix: "", quote, quiet: true, nothrow: true, ...options })(pieces, ...words);
+  };
 }
 
 /** This machine's environment, for a program that logs in to the nodes. It has no use for the BMCs' passwords. */
@@ -22,18 +25,9 @@ export function programEnv({ nodes }: Pick<Plan, "nodes">): NodeJS.ProcessEnv {
  * then ends it in order.
  */
 export async function openProcess(words: string[], env: NodeJS.ProcessEnv): Promise<Channel> {
-  const started = new Promise<ReturnType<typeof spawn>>((resolve) => {
-    // zx keeps all that a process prints, so the streams are taken from it: the batch reads them under a cap.
-    const spawnUnread = ((...args: Parameters<typeof spawn>) => {
-      const child = spawn(...args);
-      resolve(child);
-      return Object.create(child, { stdout: { value: null }, stderr: { value: null }, stdin: { value: null } });
-    }) as typeof spawn;
-    local({ env, detached: true, spawn: spawnUnread })`exec ${words}`;
-  });
-  const child = await started;
+  const child = spawn("/bin/sh", ["-c", 'exec "$@"', "sh", ...words], { env, detached: true });
+  await once(child, "spawn");
   const { stdin, stdout, stderr } = child;
-  if (!stdin || !stdout || !stderr) throw new Error(`could not start ${words[0]}`);
   stdin.on("error", () => {});
   return {
     stdin,

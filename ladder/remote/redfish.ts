@@ -5,7 +5,7 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
-import { isSpareImage, parseRedfishPage, parseRedfishSerial } from "../../parsers/redfish.ts";
+import { isSpareImage, MANAGES, type Managed, parseRedfishPage, parseRedfishSerial } from "../../parsers/redfish.ts";
 import { cached } from "../collections.ts";
 import type { PlanNode } from "../inventory/plan.ts";
 import { type Evidence, MOST_OUTPUT_BYTES } from "./batch.ts";
@@ -19,15 +19,6 @@ const SYSTEMS = "/redfish/v1/Systems";
 const MOST_ENTRIES = 2000;
 /** The pauses before a request that the BMC was too busy for is repeated, where it names none itself. */
 const BUSY_WAITS_SECONDS = [1, 2, 4, 8];
-
-/** Begins the line of evidence that says what the BMC manages. */
-export const MANAGES = "manages ";
-
-export interface Managed {
-  address: string;
-  systems: number;
-  serial: string | null;
-}
 
 /** A BMC that does not say is taken to manage one system. A GPU baseboard is listed as a system, and is no node. */
 async function readManaged(address: string, fetch: (link: string) => Promise<string>): Promise<Managed> {

@@ -2,7 +2,6 @@ import type { Duplex } from "node:stream";
 import type { Client, ExecOptions } from "ssh2";
 import { type Channel, ConnectError, type Endpoint, type Transport } from "./connection.ts";
 import { connectTcp } from "./local.ts";
-import { SshLogin } from "./ssh-login.ts";
 import { parseJump, type Route, resolveRoute, type SshSettings } from "./ssh-route.ts";
 
 /** SSH_OPEN_ADMINISTRATIVELY_PROHIBITED */
@@ -10,7 +9,8 @@ const PROHIBITED = 1;
 
 /** The default transport: node-ssh, with one connection for each node and one shared by all for each bastion. */
 export function sshTransport(settings: SshSettings, seconds: number): Transport {
-  const login = new SshLogin(settings, seconds);
+  // ssh2 is loaded only for this transport, since a check of one's own node must start quickly.
+  const login = import("./ssh-login.ts").then(({ SshLogin }) => new SshLogin(settings, seconds));
   const bastions = new Map<string, Promise<Client>>();
 
   async function dial(host: string, port: number, jumps: string[]): Promise<Duplex> {
@@ -31,8 +31,9 @@ export function sshTransport(settings: SshSettings, seconds: number): Transport 
 
   async function logIn(route: Route, jumps: string[]): Promise<{ client: Client; socket: Duplex }> {
     if (route.proxyCommand && !jumps.length) throw new ConnectError("setup", "ProxyCommand needs `transport: openssh`");
+    const loaded = await login;
     const socket = await dial(route.host, route.port, jumps);
-    return { client: await login.over(socket, route), socket };
+    return { client: await loaded.over(socket, route), socket };
   }
 
   function bastion(jumps: string[]): Promise<Client> {

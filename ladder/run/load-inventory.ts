@@ -48,7 +48,7 @@ function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
   if (file.wellFormed("versions") && file.wellFormed("groups")) checkSitePins(file);
   // Any run may be given --soak.
   const gates = ladderOf({ ...rungs, soak: rungs.soak ?? soakOf("1h"), siteChecks });
-  const checks = checkIds(gates);
+  const checks = skip?.length || waivers?.length ? checkIds(gates) : [];
   const known = (path: KeyPath, id: string, ids: string[]): void => {
     if (UNWAIVABLE.includes(id)) file.complain(path, `${id} cannot be waived or skipped`);
     else if (!ids.includes(id)) file.complain(path, `"${id}" is unknown; ${suggest(id, ids)}`);
