@@ -82,7 +82,7 @@ try {
     detail,
     ours / Math.min(pdsh, clush),
     "x",
-    0.5,
+    0.3,
   );
 } finally {
   stop();

@@ -24,7 +24,8 @@ function toolsAlone(target: Target): string {
     }),
     "wait",
   ]);
-  return [`export LC_ALL=C SUDO=${process.getuid?.() ? "'sudo -n'" : ""}`, ...lines].join("\n");
+  // The simulated login is not root.
+  return ["export LC_ALL=C SUDO='sudo -n'", ...lines].join("\n");
 }
 
 export async function startUp(folder: string): Promise<void> {

@@ -1,7 +1,7 @@
 // Builds the bundle, which is all the code that the package runs. It is plain JavaScript, since nothing is built yet.
 
 import { mkdirSync, readdirSync, readFileSync, renameSync, utimesSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { Ajv } from "ajv";
 import standalone from "ajv/dist/standalone/index.js";
 import { build } from "esbuild";
@@ -17,7 +17,8 @@ async function evaluate(path) {
     setup: ({ onResolve }) =>
       onResolve({ filter: /^[@\w]/ }, (given) => ({ path: import.meta.resolve(given.path), external: true })),
   };
-  const { outputFiles } = await build({ ...COMMON, entryPoints: [path], plugins: [installed] });
+  const define = { "import.meta.dirname": JSON.stringify(join(ROOT, "dist")) };
+  const { outputFiles } = await build({ ...COMMON, entryPoints: [path], plugins: [installed], define });
   return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
 }
 
@@ -33,6 +34,18 @@ const compiledSchemas = {
     });
   },
 };
+
+/** `read` is given the files that it has read. */
+const parsedProfiles = (read) => ({
+  name: "parsed profiles",
+  setup({ onLoad }) {
+    onLoad({ filter: /\/profiles\/shipped\.ts$/ }, async ({ path }) => {
+      const { FILES, default: profiles } = await evaluate(path);
+      read.push(...[dirname(path), ...FILES].map((file) => relative(ROOT, file)));
+      return { contents: JSON.stringify(profiles), loader: "json" };
+    });
+  },
+});
 
 /** ssh2 tries its native parts and does without them. The rest is how puppeteer downloads browsers and drives Firefox. */
 const LEFT_OUT =
@@ -66,6 +79,7 @@ function licences({ outputs }) {
 /** What an earlier build left in `folder` stays, since a run that began before may still load it. */
 export async function buildBundle(folder) {
   const began = new Date();
+  const read = ["package.json", "bin/build.js", "ladder/compile-schemas.ts"];
   const { outputFiles, metafile } = await build({
     ...COMMON,
     entryPoints: ["cli/process.ts"],
@@ -80,7 +94,7 @@ export async function buildBundle(folder) {
     banner: {
       js: 'import { createRequire as $requireFrom } from "node:module"; const require = $requireFrom(import.meta.url), __dirname = import.meta.dirname;',
     },
-    plugins: [compiledSchemas, leftOut],
+    plugins: [compiledSchemas, parsedProfiles(read), leftOut],
     metafile: true,
     logLevel: "silent",
   });
@@ -92,7 +106,7 @@ export async function buildBundle(folder) {
   for (const [name, text] of [
     ...pieces.sort(([a], [b]) => Number(a === ENTRY) - Number(b === ENTRY)),
     ["LICENSES.txt", licences(metafile)],
-    ["sources.txt", ["package.json", "bin/build.js", ...sources].join("\n")],
+    ["sources.txt", [...read, ...sources].join("\n")],
   ]) {
     const draft = join(folder, `.draft-${process.pid}`);
     writeFileSync(draft, text);

@@ -6,7 +6,7 @@ import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { selectNodes } from "../ladder/inventory/nodes.ts";
 import type { Plan } from "../ladder/inventory/plan.ts";
 import { type Check, isFault, isOpen, statusOf } from "../ladder/judge/check.ts";
-import { type Health, judgeHealth } from "../ladder/judge/health.ts";
+import type { Health } from "../ladder/judge/health.ts";
 import type { Verdict } from "../ladder/model/outcome.ts";
 import { checkOpenFiles } from "../ladder/remote/open-files.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
@@ -94,7 +94,12 @@ export async function check(io: Io, flags: CheckFlags): Promise<number> {
   const plan = flags.local ? fromWithin(whole, first) : whole;
   checkOpenFiles(plan, nodes.length);
 
-  const health = judgeHealth(plan, await quickLook(plan, nodes, io.interrupt, { began, seconds }), new Date());
+  // The judge is loaded while the tools run.
+  const [looks, { judgeHealth }] = await Promise.all([
+    quickLook(plan, nodes, io.interrupt, { began, seconds }),
+    import("../ladder/judge/health.ts"),
+  ]);
+  const health = judgeHealth(plan, looks, new Date());
   const { verdict, findings } = health;
   if (flags.json) {
     const listed = findings.map((cause) => ({

@@ -7,7 +7,7 @@ import { setFlagsFromString } from "node:v8";
 import { main } from "./main.ts";
 
 // By default garbage may grow to three times the memory in use, and a login node's memory is shared.
-setFlagsFromString("--heap-growing-percent=30");
+setFlagsFromString("--heap-growing-percent=15");
 
 const interrupt = new AbortController();
 setMaxListeners(0, interrupt.signal);

@@ -164,7 +164,7 @@ export function* bundleFiles(acceptance: Acceptance): Generator<File> {
       1,
     )}\n`,
   ];
-  yield ["parts.csv", assetsCsv(acceptance)];
+  yield ["parts.csv", [...assetsCsv(acceptance)].join("")];
   yield ["measurements.csv", [...measurementsCsv(acceptance)].join("")];
   for (const { name } of acceptance.plan.nodes) {
     yield [`${name}/history.txt`, text(historyLines(acceptance, name))];

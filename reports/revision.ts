@@ -37,7 +37,7 @@ export async function writeRevision(
   );
   writeFileSync(file("junit"), junitXml(acceptance));
   writeFileSync(file("markdown"), markdownSummary(acceptance, identity));
-  writeFileSync(file("assets"), assetsCsv(acceptance));
+  writeWhole(file("assets"), assetsCsv(acceptance));
   writeWhole(file("measurements"), measurementsCsv(acceptance));
   return {
     ...(await finishDraft(folder, stamp, file("pdf"), withPdf ? pages : undefined, plan.paper)),

@@ -93,12 +93,9 @@ const NO_EVENTS: Measurement[] = [...DECLARED.values()]
 /** What nodes share stays shared under its other id. */
 const AS_CHANGES = new WeakMap<Measurement, Measurement>();
 
-/** A soak holds hundreds of readings against one. */
-const OPENINGS = new WeakMap<LoadWindow, Values>();
-
 /** What `recheck` judges: how a window's closing reading differs from its opening one. */
 export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Measurement[] {
-  const opening = cached(OPENINGS, window, () => valuesOf(window.opening));
+  const opening = valuesOf(window.opening);
   const all = difference(opening, closing).filter(({ declared }) => isWatchedUnderLoad(declared));
   // A restart clears every counter, and starts every process anew.
   const restarted = changesIn(all).some(({ what }) => what === "restart");

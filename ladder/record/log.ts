@@ -3,6 +3,8 @@ import { cached } from "../collections.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Abridged, Attempt, Deviation, Entry, NewEntry } from "./entries.ts";
 
+const MOST_VARIANTS = 500;
+
 export type Line = NewEntry & { at: string };
 
 /**
@@ -15,6 +17,8 @@ export class Log {
   private readonly seqBefore: number;
   /** Line numbers, by the checks and parts that they hold. */
   private readonly models = new Map<string, number>();
+
+  private readonly variants = new Map<Measurement, Map<number, Measurement>>();
 
   constructor(earlier: Attempt[]) {
     this.attempt = earlier.length + 1;
@@ -41,7 +45,7 @@ export class Log {
     for (const [index, other] of except) {
       const model = measurements[index];
       if (!model) return undefined;
-      measurements[index] = typeof other === "object" && other ? other : { ...model, value: other };
+      measurements[index] = typeof other === "object" && other ? other : this.withValue(model, other);
     }
     return { ...rest, measurements } as Line;
   }
@@ -50,6 +54,15 @@ export class Log {
     const entry = Object.assign(line, { attempt: this.attempt, seq: this.seqBefore + this.entries.length + 1 });
     this.entries.push(entry);
     return entry;
+  }
+
+  /** Temperatures and speeds come in few values. */
+  private withValue(model: Measurement, value: Measurement["value"]): Measurement {
+    if (typeof value !== "number") return { ...model, value };
+    const known = cached(this.variants, model, () => new Map());
+    return known.size < MOST_VARIANTS
+      ? cached(known, value, () => ({ ...model, value }))
+      : (known.get(value) ?? { ...model, value });
   }
 
   private measurementsOn(line: number): Measurement[] | undefined {

@@ -180,6 +180,8 @@ export class Cluster {
         () => {},
       );
     await this.transport?.close();
+    // Sockets are let go of only in later turns of the event loop, and the report that follows needs their memory.
+    await sleep(1);
     await this.pods?.close().catch(({ message }: ConnectError) => {
       this.onlooker.notice?.(`The run's pods could not be deleted, and will end by themselves: ${message}`);
     });

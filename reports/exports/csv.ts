@@ -33,16 +33,18 @@ export function* measurementsCsv({ gates }: Acceptance): Generator<string> {
   }
 }
 
-export function assetsCsv(acceptance: Acceptance): string {
-  const rows = acceptance.plan.nodes.flatMap(({ name }) => {
-    const { rack, position, parts } = assetOf(acceptance, name);
-    return parts.map(({ kind, part, model, serial, id, firmware, slot, partNumber, isGone }) => [
-      ...[name, rack, kind, part, model, serial, id, firmware],
-      ...[position, slot, partNumber, isGone && "not in the latest reading"],
-    ]);
-  });
+export function* assetsCsv(acceptance: Acceptance): Generator<string> {
   const header = ["node", "rack", "kind", "part", "model", "serial", "id", "firmware"];
-  return csv([[...header, "position", "slot", "part number", "remark"], ...rows], true);
+  yield csv([[...header, "position", "slot", "part number", "remark"]], true);
+  for (const { name } of acceptance.plan.nodes) {
+    const { rack, position, parts } = assetOf(acceptance, name);
+    yield csv(
+      parts.map(({ kind, part, model, serial, id, firmware, slot, partNumber, isGone }) => [
+        ...[name, rack, kind, part, model, serial, id, firmware],
+        ...[position, slot, partNumber, isGone && "not in the latest reading"],
+      ]),
+    );
+  }
 }
 
 export function worklistCsv(items: Item[]): string {

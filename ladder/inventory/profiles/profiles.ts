@@ -1,30 +1,17 @@
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { without } from "../../collections.ts";
 import { InputError } from "../../input-error.ts";
-import { packageFile } from "../../package-files.ts";
 import type { Spec } from "../plan.ts";
-import { Profile, type Traits } from "../schema.ts";
-import validators from "../validators.ts";
-import { readYaml, suggest } from "../yaml-file.ts";
+import type { Profile, Traits } from "../schema.ts";
+import { suggest } from "../yaml-file.ts";
+import shipped from "./shipped.ts";
 
 export type ResolvedProfile = Pick<Spec, "profile" | "title" | "traits" | "limits" | "notApplicable">;
 
 /** Every profile builds on this one. */
 const BASE = "base";
-const FOLDER = packageFile("ladder/inventory/profiles");
 
 export function shippedProfiles(): string[] {
-  const files = readdirSync(FOLDER).filter((file) => file.endsWith(".yaml"));
-  return files
-    .map((file) => file.replace(/\.yaml$/, ""))
-    .filter((name) => name !== BASE)
-    .sort();
-}
-
-function readShipped(name: string): Profile {
-  const file = readYaml(join(FOLDER, `${name}.yaml`), Profile, validators.profile);
-  file.refuseIfWrong();
-  return file.data;
+  return without(Object.keys(shipped), [BASE]).sort();
 }
 
 /** A profile and those that it extends, base first. A site's profile may extend the shipped one of its own name. */
@@ -34,7 +21,7 @@ function lineage(name: string, site: Record<string, Profile>): Profile[] {
   if (!own && name !== BASE && !shippedProfiles().includes(name)) {
     throw new InputError(`"${name}" is no profile; ${suggest(name, [...shippedProfiles(), ...Object.keys(site)])}`);
   }
-  const profile = own ?? readShipped(name);
+  const profile = own ?? structuredClone(shipped[name] as Profile);
   return !own && name === BASE ? [profile] : [...lineage(profile.extends ?? BASE, own ? others : {}), profile];
 }
 
