@@ -33,10 +33,20 @@ test("the inventory's page names every key", () => {
 });
 
 test("links lead somewhere, and every page is in the README", () => {
-  const links = PAGES.flatMap((page) =>
-    [...read(page).matchAll(/\]\(([^)#:]+)[^):]*\)/g)].map((found) => join(dirname(page), found[1])),
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const broken = [...PAGES, "CHANGELOG.md"].flatMap((page) =>
+    [...read(page).matchAll(/\]\(([^)#:]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
+      const target = path ? join(dirname(page), path) : page;
+      return existsSync(join(ROOT, target)) && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page} ${link}`;
+    }),
   );
-  expect(links.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
+  expect(broken).toEqual([]);
   expect(PAGES.slice(1).filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);
 });
 
@@ -71,13 +81,10 @@ test("the architecture's examples are in the code", () => {
   expect(blocks("docs/architecture.md", "ts").map((block) => code.includes(block))).toEqual([true, true]);
 });
 
-/** The guides' cluster of 64 nodes, as the simulator's four. */
+/** The guides' batches and times, on the simulator's four nodes. */
 const SMALLER = {
-  "gpu[001-064]": "node[01-04]",
   "gpu[001-016]": "node[01-02]",
-  "gpu[017-064]": "node[03-04]",
   "gpu[016-017]": "node[02-03]",
-  gpu017: "node03",
   "30m": "1s",
   "ladder run": "ladder run --no-pdf",
 };
@@ -89,7 +96,9 @@ test("the commands of the guides work, in their order", { ...needs("ssh", "brows
   symlinkSync(BIN, join(folder, "bin/ladder"));
   for (const name of ["scontrol", "kubectl"]) writeFileSync(join(folder, "bin", name), "#!/bin/sh\n", { mode: 0o755 });
   const env = { ...process.env, HOME: folder, PATH: `${join(folder, "bin")}:${process.env.PATH}` };
-  const guides = ["handover", "repair", "report", "rollout-by-hand"].flatMap((page) => blocks(`docs/${page}.md`, "sh"));
+  const guides = ["handover", "exceptions", "repair", "report", "rollout-by-hand"].flatMap((page) =>
+    blocks(`docs/${page}.md`, "sh"),
+  );
   const script = Object.entries(SMALLER).reduce(
     (text, [large, small]) => text.replaceAll(large, small),
     guides.join(""),
