@@ -1,4 +1,4 @@
-// Run by main.ts, in network and mount namespaces of its own.
+// One measurement, for main.ts, in network and mount namespaces of its own. It prints each tool's seconds as JSON.
 
 import { join } from "node:path";
 import { stringify } from "yaml";
@@ -7,7 +7,7 @@ import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { Cluster } from "../ladder/remote/cluster.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { FANOUT, HOSTS, startEndpoints } from "./endpoints.ts";
-import { output, report, seconds } from "./timing.ts";
+import { output, seconds } from "./timing.ts";
 
 const ROUNDS = 10;
 
@@ -76,14 +76,7 @@ try {
     }),
   );
   const ours = whole - pdsh - clush;
-  const detail = `${ours.toFixed(1)} s, pdsh ${pdsh.toFixed(1)} s, clush ${clush.toFixed(1)} s`;
-  report(
-    `${ROUNDS} rounds on ${HOSTS.length} sshd endpoints, against the faster rival`,
-    detail,
-    ours / Math.min(pdsh, clush),
-    "x",
-    0.3,
-  );
+  console.log(JSON.stringify({ ours, pdsh, clush }));
 } finally {
   stop();
 }

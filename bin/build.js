@@ -1,12 +1,12 @@
 // Builds the bundle, which is all the code that the package runs. It is plain JavaScript, since nothing is built yet.
 
-import { mkdirSync, readdirSync, readFileSync, renameSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { Ajv } from "ajv";
 import standalone from "ajv/dist/standalone/index.js";
 import { build } from "esbuild";
+import { ROOT, stampOf } from "./stamps.js";
 
-const ROOT = join(import.meta.dirname, "..");
 const ENTRY = "process.js";
 const COMMON = { absWorkingDir: ROOT, bundle: true, format: "esm", platform: "node", target: "node20", write: false };
 
@@ -78,8 +78,8 @@ function licences({ outputs }) {
 
 /** What an earlier build left in `folder` stays, since a run that began before may still load it. */
 export async function buildBundle(folder) {
-  const began = new Date();
-  const read = ["package.json", "bin/build.js", "ladder/compile-schemas.ts"];
+  const began = Date.now();
+  const read = ["package.json", "package-lock.json", "bin/build.js", "ladder/compile-schemas.ts"];
   const { outputFiles, metafile } = await build({
     ...COMMON,
     entryPoints: ["cli/process.ts"],
@@ -106,12 +106,10 @@ export async function buildBundle(folder) {
   for (const [name, text] of [
     ...pieces.sort(([a], [b]) => Number(a === ENTRY) - Number(b === ENTRY)),
     ["LICENSES.txt", licences(metafile)],
-    ["sources.txt", [...read, ...sources].join("\n")],
+    ["sources.txt", [...read, ...sources].map((path) => stampOf(path, began)).join("\n")],
   ]) {
     const draft = join(folder, `.draft-${process.pid}`);
     writeFileSync(draft, text);
-    // A source that was saved during the build must count as newer.
-    utimesSync(draft, began, began);
     renameSync(draft, join(folder, name));
   }
 }

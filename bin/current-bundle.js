@@ -1,29 +1,17 @@
-// Finds a bundle that is newer than all its sources, or builds one.
-import {
-  accessSync,
-  constants,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-} from "node:fs";
+// Finds a bundle of the sources as they are, or builds one.
+
+import { accessSync, constants, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-
-const ROOT = join(import.meta.dirname, "..");
+import { ROOT, stampOf } from "./stamps.js";
 
 function isCurrent(folder) {
-  const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs;
-  const list = join(folder, "sources.txt");
-  const builtAt = changedAt(list);
-  return (
-    builtAt &&
-    readFileSync(list, "utf8")
-      .split("\n")
-      .every((path) => changedAt(`${ROOT}/${path}`) <= builtAt)
-  );
+  try {
+    const lines = readFileSync(join(folder, "sources.txt"), "utf8").split("\n");
+    return lines.every((line) => stampOf(line.split("\t")[0]) === line);
+  } catch {
+    return false;
+  }
 }
 
 /** For a package that someone else installed. The bundle finds its profiles and templates beside it, through links. */

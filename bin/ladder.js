@@ -10,7 +10,9 @@ let folder = join(root, "dist");
 try {
   if (existsSync(join(root, "cli"))) folder = await (await import("./current-bundle.js")).currentBundle();
 } catch ({ message }) {
-  console.error(`ladder could not be built: ${message}\nRun \`npm ci\` in a checkout, or install the offline archive.`);
+  console.error(
+    `ladder could not be built: ${message}\nIn a checkout, run \`npm ci\`. If there is nowhere to write, set XDG_CACHE_HOME, or install the offline archive.`,
+  );
   // Never 1, which would say that the cluster failed.
   process.exit(3);
 }

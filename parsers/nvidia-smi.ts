@@ -80,7 +80,7 @@ export function parseSmi(output: string): SmiReport {
   if (end < 0) throw new Unreadable("could not read nvidia-smi XML: it is cut off");
   let log: Json;
   try {
-    log = asObject(readXml(withoutClockTables(text.slice(start, end + closing.length))));
+    log = asObject(readXml(withNamesEscaped(withoutClockTables(text.slice(start, end + closing.length)))));
   } catch (error) {
     throw new Unreadable(`could not read nvidia-smi XML: ${(error as Error).message.split("\n")[0]}`);
   }
@@ -90,6 +90,13 @@ export function parseSmi(output: string): SmiReport {
     attachedGpus: leadingNumber(field(log, "attached_gpus")),
     gpus: each(log.gpu).map((gpu) => readGpu(asObject(gpu))),
   };
+}
+
+/** A process chooses its own name, such as `ray::<lambda>`, and that must not make its node unreadable. */
+function withNamesEscaped(text: string): string {
+  return text.replace(/(?<=<process_name>).{1,4096}?(?=<\/process_name>)/g, (name) =>
+    name.replace(/[<>]|&(?!(amp|lt|gt|quot|apos);)/g, (char) => `&#${char.charCodeAt(0)};`),
+  );
 }
 
 /** The supported clocks are most of a report's bytes, and nothing reads them. */

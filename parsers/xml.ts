@@ -22,7 +22,7 @@ function contentOf(element: XmlElement): Json | string {
  * if the XML is not well formed. A control character, as in the name of a process, does not count as that.
  */
 export function readXml(text: string): Json | string {
-  return contentOf(parseXml(text.replace(/[^\t\n -\uffff]/g, "\ufffd")).root as XmlElement);
+  return contentOf(parseXml(text.replace(/[^\t\n -\ufffd]/g, "\ufffd")).root as XmlElement);
 }
 
 /** An element that may come any number of times. */

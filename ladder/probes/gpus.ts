@@ -104,11 +104,15 @@ export const gpus: Probe<SmiReport> = {
   name: "nvidia-smi",
   area: "gpu",
   gpu: true,
-  // The supported clocks are more than half of the output, and nothing reads them.
+  // The supported clocks are more than half of the output, and nothing reads them. What comes before the XML is passed on
+  // at once, since it may name the GPU that the tool then hangs on.
   script: ({ spec }) => `${LOCATE}\n${locate("nvidia-smi", spec)} || exit 127
-said=$("$found" -q -x); code=$?
-printf %s "$said" | grep -av '^[[:space:]]*<supported_graphics_clock>[0-9]* MHz</supported_graphics_clock>$'
-exit $code`,
+trim() {
+  while IFS= read -r line || [ -n "$line" ]; do printf '%s\\n' "$line"; case $line in "<"*) break ;; esac; done
+  grep -av '^[[:space:]]*<supported_graphics_clock>[0-9]* MHz</supported_graphics_clock>$'
+}
+{ code=$({ { "$found" -q -x 3>&- 4>&-; echo $? >&3; } | trim >&4; } 3>&1); } 4>&1
+exit "\${code:-1}"`,
   parse(text, { sheet }) {
     if (addSmiFailures(sheet, text) && !text.includes("</nvidia_smi_log>")) return undefined;
     const report = parseSmi(text);

@@ -54,8 +54,8 @@ async function askScheduler({ cluster }: NodeAccess, name: string, signal: Abort
 }
 
 /** Each node's output waits in memory until its batch ends. So many nodes' keeps the controller busy for seconds anyway. */
-export function turnsAtReading(): Turns {
-  return takingTurns(128, 30_000);
+export function turnsAtReading({ stop }: NodeAccess): Turns {
+  return takingTurns(128, 30_000, stop);
 }
 
 /** Runs probes on a node in one round trip. `keep` is given their output, which is let go of afterwards. */
@@ -65,12 +65,13 @@ export async function ask(
   probes: Probe[],
   signal: AbortSignal,
   keep: (evidence: Evidence[]) => void,
+  inTurn: Turns = (work) => work(),
 ): Promise<Answers> {
   // The BMC goes first: it is slow, and every node's far longer output would have to wait for it in memory.
   const redfish = probes.includes(bmc) ? [await askBmc(access, node.name, signal)] : [];
   const offered = probes.includes(offer) ? [askScheduler(access, node.name, signal)] : [];
   const commands = probeCommands(probes, node);
-  const sheet = await runOn(access, node, commands, signal);
+  const sheet = await inTurn(() => runOn(access, node, commands, signal));
   const parsed = new Map<Probe, unknown>();
   if (!sheet.evidence.length) return { probes: [], parsed, troubles: sheet.measurements };
   // Without its load image, a node can still be read.

@@ -103,7 +103,7 @@ export function measurerOver(
 ): Measurer {
   const { plan, stop, closing } = access;
   const jobs = new Map<Gate, number>();
-  const inTurn = turnsAtReading();
+  const inTurn = turnsAtReading(access);
   let scans = 0;
 
   function taken(name: string, { measurements, evidence }: Sheet): Taken {
@@ -129,7 +129,7 @@ export function measurerOver(
     async readAgain(target, isKept = () => true) {
       const output: Evidence[] = [];
       const probes = probesFor(target, CLOSING_PROBES);
-      const answers = await inTurn(() => ask(access, target, probes, closing, (all) => output.push(...all)));
+      const answers = await ask(access, target, probes, closing, (all) => output.push(...all), inTurn);
       if (closing.aborted) return undefined;
       const reading = readingOf(target, answers);
       const isWanted = isKept(reading) && output.length > 0;

@@ -36,7 +36,7 @@ async function firstAnswers(
     const toolsFolder = spec.tools.folder && (await folders.stage(cluster, name, spec.tools.folder, stop));
     const staged = { ...node, facts: { ...node.facts, toolsFolder } };
     const probes = probesFor(node).filter(({ needsFacts }) => !needsFacts);
-    const answers = await inTurn(() => ask(access, staged, probes, stop, (evidence) => keep(name, evidence)));
+    const answers = await ask(access, staged, probes, stop, (evidence) => keep(name, evidence), inTurn);
     return { answers, facts: whyUnreached(answers).length ? undefined : factsFrom(staged, answers) };
   } catch (error) {
     return { answers: { probes: [], parsed: new Map(), troubles: unreachedSheet(error).measurements } };
@@ -51,7 +51,7 @@ export async function readNodes(
   done: (first: FirstReading) => void,
 ): Promise<void> {
   const { plan, stop } = access;
-  const inTurn = turnsAtReading();
+  const inTurn = turnsAtReading(access);
   const unread = targetsOf(plan, new Map());
   const firsts = await forEach(access, nodes, async (node) => {
     const first = await firstAnswers(access, unread.get(node) as Target, work, inTurn);
@@ -66,7 +66,7 @@ export async function readNodes(
     const target = targets.get(node) as Target;
     const probes = probesFor(target).filter(({ needsFacts }) => needsFacts);
     const rest = probes.length
-      ? [await inTurn(() => ask(access, target, probes, stop, (evidence) => work.keep(node, evidence)))]
+      ? [await ask(access, target, probes, stop, (evidence) => work.keep(node, evidence), inTurn)]
       : [];
     const troubles = rest.flatMap(whyUnreached);
     if (!stop.aborted)

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { firmware } from "../../../ladder/gates/firmware.ts";
 import { DEFAULT_POLICY, plainSpec } from "../../../ladder/inventory/specs.ts";
 import { NCCL_CAUSES } from "../../../ladder/jobs/nccl/causes.ts";
+import { readEvidence } from "../../../ladder/record/evidence-file.ts";
 import { cablingRules } from "../../../ladder/rules/cabling.ts";
 import { everyCheck, site, statuses } from "../../support/cli.ts";
 
@@ -60,7 +61,7 @@ test.concurrent.for([
     `a fabric with ${element}`,
     "topo",
     "tools/nvidia-smi",
-    swap("<health>", `<health>${element}`),
+    swap(element.replace(/>\w+</, ">N/A<"), element),
     ["fail fabric.state"],
   ]),
   [
@@ -497,4 +498,24 @@ test.concurrent("what one site check leaves running cannot answer for the next",
     code: 3,
     json: { findings: [{ gate: "gemm", outcome: "error" }] },
   });
+});
+
+test.each(["ray::<lambda>", "a&b;c]]>", "bell\x07"])(
+  "a job called %j is a job, and its node is still read",
+  async (name) => {
+    const { run, patch } = await site({ size: 1, faults: ["gpu-busy@node01"] });
+    patch("node01", "tools/nvidia-smi", (text) => text.replaceAll(">python3<", `>${name}<`));
+    expect(new Set(summary((await run("--gate", "nvidia-smi")).json))).toEqual(new Set(["error node.busy"]));
+  },
+);
+
+test.each([
+  ["hangs", "sleep 60", "deadline"],
+  ["fails", "exit 15", "exit 15"],
+])("what nvidia-smi says before it %s is kept, with its ending", async (_, then, ending) => {
+  const { run, patch, out } = await site({ size: 1, deadlines: { query: "3s" } });
+  patch("node01", "tools/nvidia-smi", `echo "no handle for GPU 3"; ${then}`);
+  await run("--gate", "nvidia-smi");
+  const commands = readEvidence(out, "attempts/0001/evidence/survey/node01.txt");
+  expect(commands.find(({ name }) => name === "nvidia-smi")).toMatchObject({ stdout: "no handle for GPU 3\n", ending });
 });

@@ -190,7 +190,7 @@ test.concurrent("what was taken out of the inventory after it was measured is li
 test.concurrent("a fabric that a later reading finds unhealthy fails topo", async () => {
   const { run, patch } = await site({ size: 1 });
   await run("--gate", "topo");
-  patch("node01", "tools/nvidia-smi", (text) => text.replace("<health>", "<health><summary>Unhealthy</summary>"));
+  patch("node01", "tools/nvidia-smi", (text) => text.replace("<summary>N/A", "<summary>Unhealthy"));
   expect((await run()).json.findings).toMatchObject([{ gate: "topo", check: "fabric.state", outcome: "fail" }]);
 });
 
