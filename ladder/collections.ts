@@ -10,7 +10,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
 }
 
 /** Several times faster than `flat` and `flatMap`, for what is done to each measurement of each node. */
-export function joined<T>(lists: T[][]): T[] {
+export function flattened<T>(lists: T[][]): T[] {
   const all: T[] = [];
   for (const list of lists) for (const item of list) all.push(item);
   return all;

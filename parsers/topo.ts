@@ -15,7 +15,7 @@ export interface Topo {
 }
 
 /** PCIe paths, nearest first. */
-export const PATHS = ["PIX", "PXB", "C2C", "PHB", "NODE", "SYS"];
+const PATHS = ["PIX", "PXB", "C2C", "PHB", "NODE", "SYS"];
 
 export function nearestPath(paths: string[]): string | null {
   return PATHS.find((path) => paths.includes(path)) ?? null;

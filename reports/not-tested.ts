@@ -5,7 +5,7 @@ import { host } from "../ladder/gates/host.ts";
 import { ncclUnit, REDUCED_UNIT } from "../ladder/gates/nccl-unit.ts";
 import { rdma } from "../ladder/gates/rdma.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { activeNodes, loadImageOf, NETWORK_RUNGS, type NetworkRung, type Plan } from "../ladder/inventory/plan.ts";
+import { activeNodes, loadImageOf, NETWORK_GATES, type NetworkGateId, type Plan } from "../ladder/inventory/plan.ts";
 import { canGpuDirect } from "../ladder/jobs/nccl/read-network.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { involvedIn, isFault } from "../ladder/judge/check.ts";
@@ -35,7 +35,7 @@ function betweenUnits(plan: Plan): string[] {
   return names.length > 1 ? [`Traffic between units of different platforms or link layers: ${some(names, 4)}.`] : [];
 }
 
-const WHEN_OFF: Record<NetworkRung | "soak", string> = {
+const WHEN_OFF: Record<NetworkGateId | "soak", string> = {
   links: "signal and optics",
   fabric: "links between switches",
   rdma: "each rail's speed without NCCL",
@@ -45,10 +45,10 @@ const WHEN_OFF: Record<NetworkRung | "soak", string> = {
 /** The gates that the inventory has not turned on, of those that apply. */
 function gatesOff({ plan, targets }: Acceptance): string | undefined {
   const nodes = [...targets.values()];
-  const applies = (rung: NetworkRung): boolean =>
-    nodes.some((node) => (rung === "fabric" ? !whyNoFabric(node) : hasRails(node)));
-  const off = [...NETWORK_RUNGS.filter(applies), "soak" as const].filter((rung) => !plan[rung]);
-  return off.length ? `Gates that are off: ${off.map((rung) => `${rung} (${WHEN_OFF[rung]})`).join(", ")}.` : undefined;
+  const applies = (id: NetworkGateId): boolean =>
+    nodes.some((node) => (id === "fabric" ? !whyNoFabric(node) : hasRails(node)));
+  const off = [...NETWORK_GATES.filter(applies), "soak" as const].filter((id) => !plan[id]);
+  return off.length ? `Gates that are off: ${off.map((id) => `${id} (${WHEN_OFF[id]})`).join(", ")}.` : undefined;
 }
 
 function untriedUplinks({ gates, targets, history }: Acceptance): string[] {

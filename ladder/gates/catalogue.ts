@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import { cached, distinct } from "../collections.ts";
 import {
-  EVERY_RUNG,
-  type NetworkRung,
+  EVERY_OPTIONAL_GATE,
+  type NetworkGateId,
   type Plan,
   type Policy,
   type Spec,
@@ -45,12 +45,12 @@ const READING_GATES = [firmware, host, nvidiaSmi, ibstat, links, topo];
 
 export const recheck = recheckAfter(READING_GATES);
 
-type Rungs = Pick<Plan, "dcgm" | "soak" | "siteChecks" | NetworkRung>;
+type OptionalGates = Pick<Plan, "dcgm" | "soak" | "siteChecks" | NetworkGateId>;
 
-const LADDERS = new WeakMap<Rungs, Gate[]>();
+const LADDERS = new WeakMap<OptionalGates, Gate[]>();
 
 /** The gates in the order in which they are climbed. */
-export function ladderOf(plan: Rungs): Gate[] {
+export function ladderOf(plan: OptionalGates): Gate[] {
   return cached(LADDERS, plan, () => {
     const gates = [
       // A stored acceptance may hold a site check from before a gate had its name.
@@ -69,7 +69,7 @@ export function ladderOf(plan: Rungs): Gate[] {
 
 /** Every gate of this release, the optional ones too. */
 export const SHIPPED_GATES: Gate[] = [
-  ...ladderOf({ ...EVERY_RUNG, dcgm: { level: 1, deadline: "1h" }, soak: soakOf("1h"), siteChecks: [] }),
+  ...ladderOf({ ...EVERY_OPTIONAL_GATE, dcgm: { level: 1, deadline: "1h" }, soak: soakOf("1h"), siteChecks: [] }),
   baseline,
 ];
 

@@ -101,7 +101,7 @@ export function resolveInventory(
     );
   const plan: Plan = {
     ...settings,
-    ...networkRungs(file.data),
+    ...networkGates(file.data),
     soak: soakOf(soak),
     launcher: { type: settings.transport === "kubernetes" ? "kubernetes" : "mpirun", ...settings.launcher },
     nodes,
@@ -141,7 +141,7 @@ function checkKubernetes(file: YamlFile<Inventory>, plan: Plan): void {
     if (launcher[key]) file.complain(["launcher", key], "it does not apply to the launcher kubernetes");
 }
 
-export function networkRungs({ links, fabric, rdma }: Inventory): Pick<Plan, "links" | "fabric" | "rdma"> {
+export function networkGates({ links, fabric, rdma }: Inventory): Pick<Plan, "links" | "fabric" | "rdma"> {
   const settingsOf = <T>(key: T | boolean | undefined): T | undefined => (key === true ? ({} as T) : key || undefined);
   return { links: links ? true : undefined, fabric: settingsOf(fabric), rdma: settingsOf(rdma) };
 }

@@ -97,10 +97,10 @@ export function soakOf(key: Inventory["soak"]): Soak | undefined {
 }
 
 /** The gates below NCCL that run only where the inventory has their key. */
-export const NETWORK_RUNGS = ["links", "fabric", "rdma"] as const;
-export type NetworkRung = (typeof NETWORK_RUNGS)[number];
+export const NETWORK_GATES = ["links", "fabric", "rdma"] as const;
+export type NetworkGateId = (typeof NETWORK_GATES)[number];
 
-export const EVERY_RUNG: Pick<Plan, NetworkRung> = { links: true, fabric: {}, rdma: {} };
+export const EVERY_OPTIONAL_GATE: Pick<Plan, NetworkGateId> = { links: true, fabric: {}, rdma: {} };
 
 export const DEFAULT_GROUP = "default";
 

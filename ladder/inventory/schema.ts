@@ -309,7 +309,7 @@ const Waiver = section({
 export type Waiver = Static<typeof Waiver>;
 
 /** A gate that has settings is turned on by `true` too. */
-function rung<P extends TProperties>(properties: P, description: string) {
+function optionalGate<P extends TProperties>(properties: P, description: string) {
   const schema = { ...section(properties), type: ["boolean", "object"], description };
   return Optional(Type.Unsafe<boolean | Static<TObject<P>>>(schema));
 }
@@ -525,9 +525,9 @@ export const Inventory = section(
       },
       { default: {} },
     ),
-    links: rung({}, "Adds the gate links: each rail's signal and optics, and on RoCE its settings"),
-    fabric: rung(Fabric, "Adds the gate fabric: the links between InfiniBand switches"),
-    rdma: rung(Rdma, "Adds the gate rdma: each rail's speed into GPU memory, with perftest"),
+    links: optionalGate({}, "Adds the gate links: each rail's signal and optics, and on RoCE its settings"),
+    fabric: optionalGate(Fabric, "Adds the gate fabric: the links between InfiniBand switches"),
+    rdma: optionalGate(Rdma, "Adds the gate rdma: each rail's speed into GPU memory, with perftest"),
     dcgm: Optional(
       section(
         { level: Type.Integer({ minimum: 1, maximum: 4 }), deadline: duration("How long it may take", "2h") },

@@ -1,6 +1,6 @@
 import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
-import { EVERY_RUNG, hasNvlink, type Policy, type Spec } from "./plan.ts";
+import { EVERY_OPTIONAL_GATE, hasNvlink, type Policy, type Spec } from "./plan.ts";
 import { resolveProfile } from "./profiles/profiles.ts";
 import type { Inventory, LimitId, Versions } from "./schema.ts";
 
@@ -48,7 +48,7 @@ export function resolveSpec(inventory: Ordered & Pick<Inventory, "profiles">, gr
 
 /** What an inventory would give that turns every gate on, and says nothing else. */
 export const DEFAULT_POLICY: Policy = {
-  ...EVERY_RUNG,
+  ...EVERY_OPTIONAL_GATE,
   xids: {},
   cabling: {},
   cables: null,

@@ -1,4 +1,4 @@
-import { cached, groupBy, joined } from "../collections.ts";
+import { cached, flattened, groupBy } from "../collections.ts";
 import { TOOL_ERROR, TOOL_FAULT } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { subjectKey } from "../model/subject.ts";
@@ -142,7 +142,7 @@ function growthOf(before: Measurement, after: Measurement, seconds: number): Mea
 /** How much each counter grew. */
 export function growthIn(differences: Difference[], later: Reading, seconds: number): Measurement[] {
   const counted = differences.filter((one) => one.how === "counted");
-  return joined(
+  return flattened(
     [...groupBy(counted, ({ declared }) => declared.probe)].map(([probe, own]) => {
       const grown = own.map(({ before, after }) => growthOf(before, after, seconds));
       return probe.explainGrowth?.(grown, later.measurements) ?? grown;
@@ -158,5 +158,5 @@ const UNIQUE = [...DECLARED.values()].filter(({ unique }) => unique);
 
 /** The serial numbers and the like among a node's values. */
 export function uniqueParts(known: Values): Measurement[] {
-  return joined(UNIQUE.map(({ id }) => known.get(id) ?? NOTHING)).filter(({ value }) => value !== null);
+  return flattened(UNIQUE.map(({ id }) => known.get(id) ?? NOTHING)).filter(({ value }) => value !== null);
 }

@@ -1,4 +1,4 @@
-import { cached, groupBy, joined, withFreshKeys } from "../collections.ts";
+import { cached, flattened, groupBy, withFreshKeys } from "../collections.ts";
 import { rulesOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
 import { type Plan, specOf } from "../inventory/plan.ts";
@@ -132,6 +132,6 @@ export function merged(results: Judged[]): Judged | undefined {
     held: results.find(({ held }) => held)?.held,
     status: worstStatus(results.map(({ status }) => status)),
     failures: results.flatMap(({ failures }) => failures),
-    checks: (only) => joined(results.map((one) => one.checks(only))),
+    checks: (only) => flattened(results.map((one) => one.checks(only))),
   };
 }

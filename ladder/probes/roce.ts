@@ -25,7 +25,7 @@ import { type Setup, type Target, tool } from "./target.ts";
 
 export const NO_GID = "none";
 
-export function isRoce({ rails }: Pick<Target, "rails">): boolean {
+function isRoce({ rails }: Pick<Target, "rails">): boolean {
   return portsOf(rails).some(({ linkLayer }) => linkLayer === "Ethernet");
 }
 

@@ -1,6 +1,6 @@
 import { lines } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
-import { NETWORK_RUNGS, type NetworkRung, runsAsTenant, type Spec } from "../inventory/plan.ts";
+import { NETWORK_GATES, type NetworkGateId, runsAsTenant, type Spec } from "../inventory/plan.ts";
 import type { ToolName } from "../inventory/schema.ts";
 import { quote } from "../remote/shell.ts";
 import type { Facts } from "./facts.ts";
@@ -100,7 +100,7 @@ const ALWAYS_SOUGHT: ToolName[] = [
   "srun",
 ];
 
-const NETWORK_TOOLS: Record<NetworkRung, ToolName[]> = {
+const NETWORK_TOOLS: Record<NetworkGateId, ToolName[]> = {
   links: ["mlxlink", "mstlink", "mlnx_qos", "ethtool"],
   fabric: ["ibnetdiscover", "ibqueryerrors", "sminfo"],
   rdma: ["ib_write_bw", "ib_write_lat"],
@@ -111,7 +111,7 @@ export const tools: Probe<Pick<Facts, "tools" | "mpiPrefix">> = {
   area: "software",
   script({ plan, spec }) {
     const optional = plan.nccl.collectives.map((name): ToolName => `${name}_perf`).concat(plan.dcgm ? ["dcgmi"] : []);
-    const network = NETWORK_RUNGS.flatMap((rung) => (plan[rung] ? NETWORK_TOOLS[rung] : []));
+    const network = NETWORK_GATES.flatMap((id) => (plan[id] ? NETWORK_TOOLS[id] : []));
     const loads: ToolName[] = plan.soak ? ["dcgmi", "gpu_burn", "gpu-burn"] : [];
     const logins: ToolName[] = runsAsTenant(plan) ? ["sshd"] : [];
     return toolsScript(distinct([...ALWAYS_SOUGHT, ...optional, ...network, ...loads, ...logins]), spec);

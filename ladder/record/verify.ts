@@ -1,7 +1,15 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { distinct } from "../collections.ts";
-import { EVIDENCE_MANIFEST, filesBelow, manifestText, REPORTS_MANIFEST, readManifest, sha256 } from "./manifest.ts";
+import {
+  EVIDENCE_MANIFEST,
+  filesBelow,
+  manifestText,
+  REPORTS_MANIFEST,
+  readManifest,
+  sha256,
+  sha256OfFile,
+} from "./manifest.ts";
 import { headerText, isAcceptance } from "./read.ts";
 import { REVISION_FILE, type Revision } from "./revisions.ts";
 
@@ -19,7 +27,7 @@ export function verifyFolder(folder: string): Verification {
   const altered: Verification["altered"] = [];
   for (const [path, hash] of hashes) {
     if (!existsSync(join(folder, path))) altered.push({ path, how: "removed" });
-    else if (sha256(readFileSync(join(folder, path))) !== hash) altered.push({ path, how: "changed" });
+    else if (sha256OfFile(join(folder, path)) !== hash) altered.push({ path, how: "changed" });
   }
   const attemptOf = (path: string): string => path.split("/").slice(0, 2).join("/");
   const reports = filesBelow(folder, "reports");

@@ -48,7 +48,7 @@ export function versionsOf({ reading, target, ofSiteChecks = {} }: Seen): Versio
   });
 }
 
-export function valuesText(version: Version | undefined): string {
+function valuesText(version: Version | undefined): string {
   return version ? version.values.map((value) => value ?? "not read").join(" and ") : "absent";
 }
 

@@ -5,9 +5,9 @@ import type { Gate } from "../gates/gate.ts";
 import { soak } from "../gates/soak.ts";
 import { InputError } from "../input-error.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import { type LoadedInventory, networkRungs, resolveInventory } from "../inventory/load.ts";
+import { type LoadedInventory, networkGates, resolveInventory } from "../inventory/load.ts";
 import { selectNodes } from "../inventory/nodes.ts";
-import { NETWORK_RUNGS, type PlanNode, soakOf } from "../inventory/plan.ts";
+import { NETWORK_GATES, type PlanNode, soakOf } from "../inventory/plan.ts";
 import type { Inventory, SiteCheck } from "../inventory/schema.ts";
 import { DEFAULT_POLICY, plainSpec } from "../inventory/specs.ts";
 import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts";
@@ -41,13 +41,18 @@ function checkIds(gates: Gate[]): string[] {
 function checkReferences(file: YamlFile<Inventory>, nodes: PlanNode[]): void {
   if (!file.wellFormed("siteChecks") || !file.wellFormed("dcgm") || !file.wellFormed("soak")) return;
   const { siteChecks, dcgm, skip, waivers } = file.data;
-  const rungs = { dcgm, soak: soakOf(file.data.soak), ...networkRungs(file.data) };
+  const optional = { dcgm, soak: soakOf(file.data.soak), ...networkGates(file.data) };
   for (const [index, check] of siteChecks.entries()) {
-    checkSiteCheck(file, ["siteChecks", index], check, ladderOf({ ...rungs, siteChecks: siteChecks.slice(0, index) }));
+    checkSiteCheck(
+      file,
+      ["siteChecks", index],
+      check,
+      ladderOf({ ...optional, siteChecks: siteChecks.slice(0, index) }),
+    );
   }
   if (file.wellFormed("versions") && file.wellFormed("groups")) checkSitePins(file);
   // Any run may be given --soak.
-  const gates = ladderOf({ ...rungs, soak: rungs.soak ?? soakOf("1h"), siteChecks });
+  const gates = ladderOf({ ...optional, soak: optional.soak ?? soakOf("1h"), siteChecks });
   const checks = skip?.length || waivers?.length ? checkIds(gates) : [];
   const known = (path: KeyPath, id: string, ids: string[]): void => {
     if (UNWAIVABLE.includes(id)) file.complain(path, `${id} cannot be waived or skipped`);
@@ -100,7 +105,7 @@ function checkSiteCheck(file: YamlFile<Inventory>, path: KeyPath, check: SiteChe
   // A site may have had a check of such a name for longer than the gate has existed.
   const reserved = without<string>(
     SHIPPED_GATES.map(({ id }) => id),
-    [...NETWORK_RUNGS, soak.id],
+    [...NETWORK_GATES, soak.id],
   );
   if ([...earlierGates, ...reserved].includes(check.id))
     file.complain([...path, "id"], `${check.id} is another gate's id`);

@@ -25,7 +25,7 @@ import type { Evidence } from "../remote/batch.ts";
 import type { Place } from "../remote/batch-script.ts";
 import type { Progress } from "./progress.ts";
 import { type FirstReading, readNodes } from "./read-nodes.ts";
-import { type Survey, scanFabrics } from "./scan-fabrics.ts";
+import { type FabricScans, scanFabrics } from "./scan-fabrics.ts";
 import type { ToolsFolders } from "./tools-folder.ts";
 
 /** What some commands measured, and where their output is kept. */
@@ -66,7 +66,7 @@ export interface Measurer {
   /** Ctrl-C ends it. */
   pause(seconds: number): Promise<void>;
   /** Scans the fabrics of these nodes' rails. After a load it is still done for a while after Ctrl-C. */
-  scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<Survey | undefined>;
+  scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<FabricScans | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
   launcherProblem(): Promise<string | undefined>;
 }
@@ -192,11 +192,11 @@ export function measurerOver(
 
     async scan(readers, known, isAfterLoad) {
       const signal = isAfterLoad ? closing : stop;
-      const survey = await scanFabrics(readers, known, (rail, unseen) => {
+      const found = await scanFabrics(readers, known, (rail, unseen) => {
         const name = `${fabric.id}/${String(++scans).padStart(4, "0")}-from-${rail.target.name}`;
         return scanFrom(access, rail, unseen, signal, (evidence) => writer.storeEvidence(name, evidence));
       });
-      return signal.aborted ? undefined : survey;
+      return signal.aborted ? undefined : found;
     },
 
     async launcherProblem() {

@@ -4,7 +4,7 @@ import { type FabricRail, fabricRailsOf, railKey } from "../probes/fabric.ts";
 import { portLabel } from "../probes/facts.ts";
 import type { Target } from "../probes/target.ts";
 
-export interface Survey {
+export interface FabricScans {
   fabrics: Fabric[];
   /** The nodes whose rails are all on those fabrics. */
   nodes: string[];
@@ -21,7 +21,7 @@ export type Scanner = (
 const MOST_FAILED_READERS = 3;
 
 /** One scan for each fabric that the readers' rails are on. It also covers every other known node on those. */
-export async function scanFabrics(readers: Target[], known: Target[], scan: Scanner): Promise<Survey> {
+export async function scanFabrics(readers: Target[], known: Target[], scan: Scanner): Promise<FabricScans> {
   const railsOf = new Map(known.map((target) => [target.name, fabricRailsOf(target)]));
   const keyOf = ({ guid, port }: FabricRail): string => railKey(guid, port.number);
   const unseen = new Map([...railsOf.values()].flat().map((rail) => [keyOf(rail), rail]));

@@ -81,9 +81,9 @@ export class Session {
     const { measurer, writer, judge, progress } = this.means;
     const mostSeconds = durationSeconds(judge.history.terms.plan.deadlines.benchmark);
     progress.begin("scanning the fabric", [[]], "scan", { mostSeconds });
-    const survey = await measurer.scan(readers, [...judge.targets.values()], afterLoad);
-    if (!survey) return;
-    const { fabrics, nodes, unseen } = survey;
+    const found = await measurer.scan(readers, [...judge.targets.values()], afterLoad);
+    if (!found) return;
+    const { fabrics, nodes, unseen } = found;
     if (nodes.length)
       writer.append({
         kind: "scan",

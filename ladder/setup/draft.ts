@@ -7,7 +7,15 @@ import { links } from "../gates/links.ts";
 import { rdma } from "../gates/rdma.ts";
 import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import { EVERY_RUNG, gpuCount, loadImageOf, type Plan, runsAsTenant, type Soak, type Spec } from "../inventory/plan.ts";
+import {
+  EVERY_OPTIONAL_GATE,
+  gpuCount,
+  loadImageOf,
+  type Plan,
+  runsAsTenant,
+  type Soak,
+  type Spec,
+} from "../inventory/plan.ts";
 import { shippedProfiles } from "../inventory/profiles/profiles.ts";
 import { plainSpec } from "../inventory/specs.ts";
 import { loadTools } from "../jobs/soak/loads.ts";
@@ -210,7 +218,7 @@ function nodeEntries(names: string[], racks: DraftRequest["racks"], remarks: str
 /** Drafts an inventory from live nodes. Counts come from the profile: a node that is read may be a broken one. */
 export async function draftInventory(request: DraftRequest, stop: AbortSignal): Promise<Draft> {
   const { nodes, cluster: name, profile: given, partition, access, racks } = request;
-  const plan = trialPlan(request, { ...EVERY_RUNG, soak: "1h" });
+  const plan = trialPlan(request, { ...EVERY_OPTIONAL_GATE, soak: "1h" });
   const examined = await withAccess(plan, stop, readAll);
   const seen = examined.flatMap((one): Seen | [] =>
     one.target ? { node: one.node, facts: one.target.facts, measurements: one.reading.measurements } : [],

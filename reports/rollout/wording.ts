@@ -25,7 +25,7 @@ export function percentText(percent: number): string {
   return `${figure === "0.0" ? "" : percent < 0 ? "-" : "+"}${figure}%`;
 }
 
-export function worstSpeed(speeds: SpeedChange[]): SpeedChange | undefined {
+function worstSpeed(speeds: SpeedChange[]): SpeedChange | undefined {
   return speeds.toSorted((a, b) => a.worstPercent - b.worstPercent)[0];
 }
 

@@ -1,4 +1,4 @@
-import { distinct, groupBy, joined } from "../../ladder/collections.ts";
+import { distinct, flattened, groupBy } from "../../ladder/collections.ts";
 import { rulesOf } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
@@ -50,7 +50,7 @@ export function matrixView({ plan, gates }: Acceptance): object {
       const ids = new Set(
         rules.filter(({ id, limit }) => limit?.pins || (limit && ALSO_VERSIONS.includes(id))).map(({ id }) => id),
       );
-      const checks = ids.size ? joined([...cells.values()].map((cell) => checksOf(cell, ids))) : [];
+      const checks = ids.size ? flattened([...cells.values()].map((cell) => checksOf(cell, ids))) : [];
       // The eight GPUs or six power supplies behind a BMC are one row.
       const item = ({ check, title, like }: (typeof checks)[number]): string =>
         check === "redfish.version" && like

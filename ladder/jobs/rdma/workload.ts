@@ -13,7 +13,7 @@ import { LATENCY_OPTIONS, sharedRails, WRITE_OPTIONS, type WriteTest, writeScrip
 export const RDMA_RATE = "rdma.rate";
 export const RDMA_LATENCY = "rdma.latency";
 /** What one rail of one pair carried across the spine. Only those of a whole leaf together are judged. */
-export const RDMA_FLOW = "rdma.flow";
+const RDMA_FLOW = "rdma.flow";
 
 interface Run {
   host: string;
