@@ -248,7 +248,7 @@ test("a full disk is named, and with space again the run carries on", needs("nam
   const disk = join(place.folder, "disk");
   mkdirSync(disk);
   const run = `${process.execPath} ${BIN} run -i ${place.inventory} --out ${disk}/a --no-pdf`;
-  const script = `mount -t tmpfs -o size=400k none ${disk}; ${run}; echo "first $?"; mount -o remount,size=50m ${disk}; ${run}; echo "second $?"`;
+  const script = `mount -t tmpfs -o size=640k none ${disk}; ${run}; echo "first $?"; mount -o remount,size=50m ${disk}; ${run}; echo "second $?"`;
   const { stdout, stderr } = await start(["unshare", "-m", "sh", "-c", script]).done;
   expect(stderr).toContain("The disk is full");
   expect(stdout).toMatch(/first 3\n.*not measured in this run.*second 0/s);
