@@ -14,7 +14,7 @@ function isCurrent(folder) {
   }
 }
 
-/** For a package that someone else installed. The bundle finds its profiles and templates beside it, through links. */
+/** For a package that someone else installed. The bundle finds its templates and stand-ins beside it, through links. */
 function inUsersCache() {
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "gpu-ladder", ROOT);
   mkdirSync(cache, { recursive: true, mode: 0o700 });

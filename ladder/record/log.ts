@@ -60,9 +60,9 @@ export class Log {
   private withValue(model: Measurement, value: Measurement["value"]): Measurement {
     if (typeof value !== "number") return { ...model, value };
     const known = cached(this.variants, model, () => new Map());
-    return known.size < MOST_VARIANTS
-      ? cached(known, value, () => ({ ...model, value }))
-      : (known.get(value) ?? { ...model, value });
+    const variant = known.get(value) ?? { ...model, value };
+    if (known.size < MOST_VARIANTS) known.set(value, variant);
+    return variant;
   }
 
   private measurementsOn(line: number): Measurement[] | undefined {

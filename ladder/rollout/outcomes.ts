@@ -1,6 +1,6 @@
 // What the journal says of a node and of the whole.
 
-import { distinct, groupBy, withFreshKeys } from "../collections.ts";
+import { distinct, groupBy } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { count } from "../wording.ts";
 import type { Journal } from "./journal.ts";
@@ -70,12 +70,9 @@ export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: t
     const slower = batch.filter(({ turn, failed, counts }) => turn?.isCanary && failed?.isOfSpeed && counts);
     if (slower.length) return { reason: `the canary, ${hostlist(slower)}, got slower` };
   }
-  const failed = withFreshKeys(
-    rounds.filter(({ counts }) => counts),
-    ({ name }) => [name],
-  );
+  const failed = distinct(rounds.flatMap(({ name, counts }) => (counts ? name : [])));
   if (failed.length <= budget) return undefined;
-  return { reason: `${hostlist(failed)} failed, and the budget is ${count(budget, "node")}`, isOfTheBudget: true };
+  return { reason: `${toHostlist(failed)} failed, and the budget is ${count(budget, "node")}`, isOfTheBudget: true };
 }
 
 /** The nodes that the rollout is about, in the inventory's order, by what became of them. */
