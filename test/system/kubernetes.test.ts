@@ -390,9 +390,10 @@ describe("two real kubelets", { ...needs(...KUBERNETES_NEEDS, "browser", "pdftot
     const deadline = () => Number(kube.admin("get jobs -o jsonpath={.items[0].spec.activeDeadlineSeconds}"));
     await until(() => deadline() > 37);
     expect(kube.objects()).toHaveLength(7);
+    expect(await kube.clients()).not.toEqual([]);
     run.child.kill("SIGKILL");
     await until(() => !kube.objects().length, 90);
-    expect((await start(["pgrep", "-f", "kubectl --context=benc[h]"]).done).stdout).toBe("");
+    await until(async () => !(await kube.clients()).length, 10);
   });
 
   test("a soak runs, and a bundle collects from the driver's container", async () => {

@@ -263,6 +263,11 @@ export async function startKubernetes() {
       await until(() => tried("get serviceaccount default"));
     },
     objects: () => admin("get pods,jobs,secrets -o name").split("\n").filter(Boolean),
+    /** The ids of the `kubectl` processes that talk to this control plane, and not to that of a test beside it. */
+    async clients() {
+      const { stdout } = await start(["pgrep", "--ns", String(controlPlane), "--nslist", "net", "-x", "kubectl"]).done;
+      return stdout.split("\n").filter(Boolean);
+    },
     podOn: (node, place) =>
       admin(`get pods -l gpu-ladder/pod=${place} --field-selector=spec.nodeName=${node} -o name`).trim().slice(4),
     /** The names of a node's processes, but for its own. */
