@@ -7,7 +7,7 @@ import { parse, stringify } from "yaml";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { DECLARED } from "../ladder/probes/catalogue.ts";
 import type { Attempt, Entry, NewEntry } from "../ladder/record/entries.ts";
-import { filesBelow } from "../ladder/record/manifest.ts";
+import { filesBelow } from "../ladder/record/files.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";

@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { latestReports } from "../ladder/record/revisions.ts";
+import { count, withCommas } from "../ladder/wording.ts";
 import { timePage } from "./page.ts";
 import { withCluster } from "./served.ts";
 import { BARE_NODE, ladderUsage, ladderWith, medianSeconds, report, type Usage } from "./timing.ts";
@@ -30,10 +31,15 @@ async function timed({ about }: Subject, title: string, args: string[], codes = 
 async function onTheRecord(subject: Subject): Promise<Usage> {
   const { out, code } = subject;
   await timed(subject, "status", ["status", out], [code]);
-  await timed(subject, "worklist", ["worklist", out], [0, code]);
-  await timed(subject, "compare", ["compare", out, out], [0, 3]);
+  await timed(subject, "worklist", ["worklist", out]);
   const usage = await timed(subject, "report", ["report", out]);
   await timed(subject, "verify", ["verify", out]);
+  // A later state of the same acceptance can be compared with it. No file of a folder is ever changed in place.
+  const later = `${out}-noted`;
+  execFileSync("cp", ["-al", out, later]);
+  await timed(subject, "note", ["note", later, "A note"]);
+  await timed(subject, "compare", ["compare", out, later], [0, 1, 3]);
+  rmSync(later, { recursive: true });
   return usage;
 }
 
@@ -58,7 +64,7 @@ async function simulated(
   size: number,
   faultyShare: number,
 ): Promise<Subject & Record<"run" | "reporting" | "gate", Usage>> {
-  const about = `${size} nodes${faultyShare ? ", 5% faulty" : ""}`;
+  const about = `${count(size, "node")}${faultyShare ? ", 5% faulty" : ""}`;
   const subject = { out: join(folder, `${size}-${faultyShare}`), about, code: faultyShare ? 1 : 0 };
   const { out, code } = subject;
   const inventory = ["-i", `${out}.yaml`];
@@ -66,6 +72,10 @@ async function simulated(
     const run = await timed(subject, "run", ["run", ...inventory, "--out", out, "--keep-going"], [code]);
     if (size < LARGE) await timed(subject, "check", ["check", ...inventory, "--deadline", "30m"], [code]);
     const reporting = await onTheRecord(subject);
+    if (size === LARGE) {
+      const [status = 0, bare = 0] = medianSeconds([{ words: ladderWith("status", out), code }, BARE_NODE], 9);
+      ratio(`ladder status against node -e 0, ${about}`, [status, bare], "s", 30);
+    }
     await oneGate(subject, "--no-pdf");
     return { ...subject, run, reporting, gate: await oneGate(subject) };
   });
@@ -97,8 +107,6 @@ export async function everySize(folder: string): Promise<void> {
       400,
     );
     ratio(`One gate on one node, ${about} against 4`, [large.gate.wallSeconds, few.gate.wallSeconds], "s", 5);
-    const [status = 0, bare = 0] = medianSeconds([{ words: ladderWith("status", out), code }, BARE_NODE], 9);
-    ratio(`ladder status against node -e 0, ${about}`, [status, bare], "s", 30);
 
     const { html, pdf } = latestReports(out);
     await timePage(html ?? "", about);
@@ -106,16 +114,21 @@ export async function everySize(folder: string): Promise<void> {
     report(`Pages of the PDF, ${about}`, "A4", pages, "", 79);
     report(`Size of the PDF, ${about}`, "tagged, with bookmarks", statSync(pdf ?? "").size / 1000, " kB", 10_000);
 
-    const built = { out: `${out}-built`, about: about.replace(String(LARGE), String(4 * LARGE)), code };
+    const built = { out: `${out}-built`, about: about.replace(withCommas(LARGE), withCommas(4 * LARGE)), code };
     execFileSync(process.execPath, ["--import=tsx", join(import.meta.dirname, "enlarge.ts"), out, built.out, "4"]);
     const { cpuSeconds, peakMB } = await onTheRecord(built);
     ratio(
-      `Judging and reporting, CPU, ${built.about} against ${LARGE}`,
+      `Judging and reporting, CPU, ${built.about} against ${withCommas(LARGE)}`,
       [cpuSeconds, large.reporting.cpuSeconds],
       "s",
       4.4,
     );
-    ratio(`Judging and reporting, memory, ${built.about} against ${LARGE}`, [peakMB, large.reporting.peakMB], "MB", 3);
+    ratio(
+      `Judging and reporting, memory, ${built.about} against ${withCommas(LARGE)}`,
+      [peakMB, large.reporting.peakMB],
+      "MB",
+      3,
+    );
     if (!process.env.KEEP) for (const path of [out, built.out]) rmSync(path, { recursive: true });
   }
 }

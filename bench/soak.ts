@@ -2,7 +2,7 @@ import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { orderOf, startCluster } from "../fixtures/cluster.ts";
-import { filesBelow } from "../ladder/record/manifest.ts";
+import { filesBelow } from "../ladder/record/files.ts";
 import { output, report } from "./timing.ts";
 
 const NODES = Number(process.env.NODES ?? 1024);

@@ -7,8 +7,9 @@ import { groupBy } from "../ladder/collections.ts";
 import { probeCommands, probesFor } from "../ladder/probes/reading.ts";
 import type { Target } from "../ladder/probes/target.ts";
 import { quote } from "../ladder/remote/shell.ts";
+import { fromWithin, withoutLoad } from "../ladder/run/check-plans.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
-import { fromWithin, lookAt, withoutLoad } from "../ladder/run/look.ts";
+import { lookAt } from "../ladder/run/look.ts";
 import { sourceOf } from "../ladder/run/quick-look.ts";
 import { BARE_NODE, ladderWith, medianSeconds, report } from "./timing.ts";
 

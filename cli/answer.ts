@@ -4,10 +4,11 @@ import { type Acceptance, narrowed } from "../ladder/judge/acceptance.ts";
 import { standingOn } from "../ladder/judge/cells.ts";
 import { type Check, isFault } from "../ladder/judge/check.ts";
 import { comparisonOf } from "../ladder/judge/compare.ts";
+import { isAccepted } from "../ladder/model/outcome.ts";
 import type { Attempted } from "../ladder/run/attempt.ts";
 import type { Request } from "../ladder/run/request.ts";
+import { shortened } from "../ladder/wording.ts";
 import { isNew, repairsOf } from "../reports/history.ts";
-import { shortened } from "../reports/view/marks.ts";
 import { printRepairs, printStanding, printTheRest, printVerdict, verdictWord } from "./summary.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -36,7 +37,7 @@ function printPart(terminal: Terminal, request: Request, { acceptance, asked, me
     : `every gate${unasked.length ? ` but ${unasked.join(", ")}, which needs the whole unit` : ""}`;
   const nodes = shortened(toHostlist(request.nodes), 200);
   terminal.line();
-  if (asked.startsWith("pass"))
+  if (isAccepted(asked))
     terminal.line([asked, `${nodes} passed ${what}${asked === "pass" ? "" : ", with exceptions"}.`]);
   else {
     const failed = toHostlist(findings.flatMap((check) => (isFault(check) && check.node) || []));

@@ -9,8 +9,8 @@ import { type Check, isFault, isOpen, statusOf } from "../ladder/judge/check.ts"
 import type { Health } from "../ladder/judge/health.ts";
 import type { Verdict } from "../ladder/model/outcome.ts";
 import { checkOpenFiles } from "../ladder/remote/open-files.ts";
+import { fromWithin, ownName, withoutLoad } from "../ladder/run/check-plans.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
-import { fromWithin, ownName, withoutLoad } from "../ladder/run/look.ts";
 import { quickLook } from "../ladder/run/quick-look.ts";
 import { count } from "../ladder/wording.ts";
 import { findingJson } from "../reports/exports/finding.ts";
@@ -50,7 +50,10 @@ function weightOf(check: Check): number {
   return isFault(check) ? 3 : check.mishap ? 2 : Number(check.outcome === "error");
 }
 
-/** The gravest first. A fault leaves much unread that says nothing new, and one value on many parts is one fault. */
+/**
+ * The gravest first. On a failed node, values that could not be read are left out. The same value on many parts is one
+ * line.
+ */
 function faultsIn({ findings, nodes }: Health): Check[] {
   const open = findings.filter(
     (one) => isOpen(one) && !(one.observed === null && nodes.get(one.node ?? "")?.verdict === "fail"),
@@ -64,7 +67,10 @@ function faultsIn({ findings, nodes }: Health): Check[] {
     .sort((a, b) => weightOf(b) - weightOf(a));
 }
 
-/** Cron mails whatever is printed, and a script takes the first line as its reason. So only a terminal gets the sum. */
+/**
+ * Only a terminal gets the summary line: cron mails whatever is printed, and a script takes the first line as its
+ * reason.
+ */
 function printHealth(io: Io, health: Health, { siteChecks }: Plan): void {
   const isOfSite = ({ gate }: Check): boolean => siteChecks.some(({ id }) => id === gate);
   const terminal = new Terminal(io.stdout);

@@ -1,5 +1,5 @@
 import { InputError } from "../ladder/input-error.ts";
-import { selectNodes } from "../ladder/inventory/nodes.ts";
+import { selectedNames } from "../ladder/inventory/nodes.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { causesOf } from "../ladder/judge/causes.ts";
 import { compare as compareSnapshots, faultsBesideSpeeds, snapshotOf } from "../ladder/judge/compare.ts";
@@ -35,7 +35,7 @@ export function compare(
       : Number(/^\d+(\.\d+)?(?=%?$)/.exec(flags.tolerance)?.[0]);
   if (!(tolerance <= 100))
     throw new InputError(`--tolerance: expected a percentage such as 5, found "${flags.tolerance}"`);
-  const only = flags.nodes === undefined ? undefined : selectNodes(flags.nodes, now.plan.nodes).map(({ name }) => name);
+  const only = selectedNames(flags.nodes, now.plan.nodes);
   const comparison = compareSnapshots(then, snapshotOf(now), tolerance, only);
   const [own, style, words] = ENDINGS[comparison.verdict];
   const faults = faultsBesideSpeeds(now, only);

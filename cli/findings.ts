@@ -1,7 +1,7 @@
 import { type Cause, toCauses } from "../ladder/judge/causes.ts";
 import type { Check } from "../ladder/judge/check.ts";
+import { shortened } from "../ladder/wording.ts";
 import { alsoLines, findingLine, groupFindings, waiverOrRemedy } from "../reports/finding-groups.ts";
-import { shortened } from "../reports/view/marks.ts";
 import type { Span, Terminal } from "./terminal.ts";
 
 export const MOST_GROUPS = 20;

@@ -1,10 +1,9 @@
 import { InputError } from "../ladder/input-error.ts";
 import { readText } from "../ladder/inventory/read-text.ts";
 import { plainSpec } from "../ladder/inventory/specs.ts";
-import { suggest } from "../ladder/inventory/yaml-file.ts";
 import { judgeSaved } from "../ladder/judge/saved/judge-saved.ts";
 import { SAVED_TOOLS } from "../ladder/judge/saved/tools.ts";
-import { count } from "../ladder/wording.ts";
+import { count, suggest } from "../ladder/wording.ts";
 import { findingJson } from "../reports/exports/finding.ts";
 import { printFindings } from "./findings.ts";
 import { verdictWord } from "./summary.ts";

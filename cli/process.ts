@@ -8,6 +8,8 @@ import { main } from "./main.ts";
 
 // By default garbage may grow to three times the memory in use, and a login node's memory is shared.
 setFlagsFromString("--heap-growing-percent=15");
+// Most commands end within seconds, before the compiler's deep inlining has paid for itself.
+setFlagsFromString("--max-inlined-bytecode-size-cumulative=200");
 
 const interrupt = new AbortController();
 setMaxListeners(0, interrupt.signal);

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { InputError } from "../ladder/input-error.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { isRollout } from "../ladder/record/read.ts";
@@ -14,6 +15,10 @@ export async function report(
   folder: string,
   flags: { inventory?: string; note?: string; pdf: boolean; json?: boolean },
 ): Promise<number> {
+  if (flags.note !== undefined && flags.inventory === undefined)
+    throw new InputError(
+      "--note says why the inventory was edited, so it needs -i. `ladder note` records any other note.",
+    );
   if (isRollout(folder)) return (await import("./rollout.ts")).reportAgain(io, folder, flags);
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   return withRecord(folder, undefined, async (record) => {
@@ -22,6 +27,7 @@ export async function report(
     // A report rests on the folder alone, so an edit goes into the record first.
     if (inventory && !isDeepStrictEqual(inventory.plan, plan))
       new AttemptWriter(record, inventory, { kind: "review", note: flags.note, request: "" }).end(false);
+    else if (flags.note) terminal.line(["warn", "The inventory holds no new edit, so the note was not recorded."]);
     if (!inventory && wasEdited(record))
       terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to record the edit.`]);
     const acceptance = judgeRecord(record);

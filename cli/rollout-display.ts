@@ -1,23 +1,22 @@
 import { groupBy } from "../ladder/collections.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import type { Line } from "../ladder/rollout/steps.ts";
-import { elapsed } from "../ladder/wording.ts";
+import type { JournalLine } from "../ladder/rollout/steps.ts";
+import { elapsed, shortened } from "../ladder/wording.ts";
 import { stepText } from "../reports/rollout/wording.ts";
-import { shortened } from "../reports/view/marks.ts";
 import { LiveDisplay } from "./live-display.ts";
 import type { Span } from "./terminal.ts";
 
 /** A line for each step, with the nodes that take it at about the same time, and below them what each batch is doing. */
 export class RolloutDisplay extends LiveDisplay {
   private readonly doing = new Map<number, { text: string; since: number }>();
-  private unshown: Line[] = [];
+  private unshown: JournalLine[] = [];
 
   started(heading: string, invocation: number): void {
     this.live.attempt = invocation;
     this.line(["heading", heading]);
   }
 
-  step(line: Line): void {
+  step(line: JournalLine): void {
     this.unshown.push(line);
   }
 

@@ -5,7 +5,7 @@ import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { pinsIn, type RolloutSettings } from "../ladder/inventory/rollout.ts";
 import type { Forecast, PlannedBatch } from "../ladder/rollout/forecast.ts";
 import type { Scheduler } from "../ladder/rollout/schedulers/scheduler.ts";
-import type { Terms } from "../ladder/rollout/steps.ts";
+import type { RolloutRequest } from "../ladder/rollout/steps.ts";
 import { pinName } from "../ladder/rollout/versions.ts";
 import { count, elapsed } from "../ladder/wording.ts";
 import type { Io, Terminal } from "./terminal.ts";
@@ -16,12 +16,12 @@ export function targetText({ versions }: Pick<RolloutSettings, "versions">): str
     .join(", ");
 }
 
-export interface PlannedStep {
+export interface BatchStep {
   what: string;
   commands: string[];
 }
 
-function siteStep(which: "upgrade" | "rollback" | "reboot", settings: RolloutSettings, lead = ""): PlannedStep {
+function siteStep(which: "upgrade" | "rollback" | "reboot", settings: RolloutSettings, lead = ""): BatchStep {
   const where = settings.onController.includes(which) ? "on this machine, once for each node" : "on each node";
   return {
     what: `${lead}${which}, ${where}`,
@@ -32,9 +32,9 @@ function siteStep(which: "upgrade" | "rollback" | "reboot", settings: RolloutSet
 export function stepsOf(
   batch: PlannedBatch,
   settings: RolloutSettings,
-  terms: Terms,
+  terms: RolloutRequest,
   scheduler: Scheduler,
-): PlannedStep[] {
+): BatchStep[] {
   const { drain, reserve, unreserve, release } = scheduler.describe(batch.number, [
     ...batch.nodes,
     ...(batch.partner ? [batch.partner] : []),

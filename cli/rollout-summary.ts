@@ -6,9 +6,10 @@ import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import { runUnderWay } from "../ladder/record/live.ts";
 import { latestReports } from "../ladder/record/revisions.ts";
 import { RolloutFolder } from "../ladder/rollout/folder.ts";
-import { type ChangeRecord, changeRecordOf, type NodeEntry } from "../reports/rollout/change-record.ts";
+import { type ChangeRecord, changeRecordOf, type NodeRecord } from "../reports/rollout/change-record.ts";
 import { OUTCOME_WORDS, tallyText } from "../reports/rollout/wording.ts";
 import { MOST_GROUPS } from "./findings.ts";
+import type { StatusFlags } from "./status-flags.ts";
 import { EXIT, type Io, printJson, Terminal } from "./terminal.ts";
 
 const STYLE_OF = { done: "pass", failed: "fail", rolledBack: "fail", waiting: "warn", skipped: "warn" } as const;
@@ -23,7 +24,7 @@ export function exitCodeOfRollout({ journal }: RolloutFolder, { verdict, nodes }
 function printNodes(terminal: Terminal, { changes }: ChangeRecord): void {
   const groups = [...groupBy(changes, ({ outcome, reason }) => `${outcome} ${reason}`).values()];
   for (const same of groups.slice(0, MOST_GROUPS)) {
-    const [{ outcome, reason, rollback }] = same as [NodeEntry];
+    const [{ outcome, reason, rollback }] = same as [NodeRecord];
     const nodes = toHostlist(same.map(({ node }) => node));
     terminal.line("  ", [STYLE_OF[outcome], OUTCOME_WORDS[outcome].padEnd(13)], nodes, reason ? `: ${reason}` : "");
     if (rollback?.finding) terminal.line(`${" ".repeat(15)}Its rollback failed too: ${rollback.finding}`);
@@ -42,15 +43,6 @@ export function printEnding(terminal: Terminal, record: ChangeRecord, code: numb
   terminal.line([style, verdict.toUpperCase()], `: ${tallyText(nodes)}.${halt ? ` It halted because ${halt}.` : ""}`);
   if (owed.length) terminal.line(["heading", "\nStill owed"]);
   for (const { what, command } of owed) terminal.line(`  ${what}`, command ? `\n    ${command}` : "");
-}
-
-interface StatusFlags {
-  inventory?: string;
-  nodes?: string;
-  failed?: boolean;
-  passed?: boolean;
-  expand?: boolean;
-  json?: boolean;
 }
 
 export function rolloutStatus(io: Io, path: string, flags: StatusFlags): number {

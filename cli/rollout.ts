@@ -12,11 +12,11 @@ import { forecast } from "../ladder/rollout/forecast.ts";
 import { batchPlan } from "../ladder/rollout/gates.ts";
 import { Hosts } from "../ladder/rollout/hosts.ts";
 import { Journal } from "../ladder/rollout/journal.ts";
+import { checkAgainst, rolloutRequestOf } from "../ladder/rollout/request.ts";
 import { runRollout } from "../ladder/rollout/rollout.ts";
 import { withScheduler } from "../ladder/rollout/schedulers/kubernetes.ts";
 import { realSite, schedulerOf } from "../ladder/rollout/site.ts";
-import type { Terms } from "../ladder/rollout/steps.ts";
-import { checkAgainst, termsOf } from "../ladder/rollout/terms.ts";
+import type { RolloutRequest } from "../ladder/rollout/steps.ts";
 import { loadInventory } from "../ladder/run/load-inventory.ts";
 import { ToolsFolders } from "../ladder/run/tools-folder.ts";
 import { nearby } from "../reports/commands.ts";
@@ -47,7 +47,7 @@ export interface RolloutFlags {
 interface Asked {
   inventory: LoadedInventory;
   settings: RolloutSettings;
-  terms: Terms;
+  terms: RolloutRequest;
   baseline?: Acceptance;
 }
 
@@ -61,7 +61,7 @@ function readFlags(flags: RolloutFlags): Asked {
     ...named.flatMap(([option, path]) => (path ? [option, nearby(path)] : [])),
   ];
   const command = [...words, ...(flags.nodes === undefined ? [] : ["--nodes", flags.nodes])];
-  const terms = termsOf(inventory, settings, {
+  const terms = rolloutRequestOf(inventory, settings, {
     nodes: flags.nodes,
     baseline: flags.baseline && resolve(flags.baseline),
     command,

@@ -1,6 +1,6 @@
 import { systemClock } from "../ladder/clock.ts";
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { selectNodes } from "../ladder/inventory/nodes.ts";
+import { selectedNames } from "../ladder/inventory/nodes.ts";
 import { type Acceptance, Judge, narrowed } from "../ladder/judge/acceptance.ts";
 import { causesOf } from "../ladder/judge/causes.ts";
 import { describeTally, tallyNodes } from "../ladder/judge/outlook.ts";
@@ -17,18 +17,9 @@ import { assetOf, placeText } from "../reports/work/parts.ts";
 import { inventoryFor, wasEdited } from "./edited-inventory.ts";
 import { printCauses } from "./findings.ts";
 import { nextCommand, printNext } from "./next.ts";
+import type { StatusFlags } from "./status-flags.ts";
 import { gateLine, printRepairs, printStanding, printTheRest, printVerdict, verdictWord } from "./summary.ts";
 import { exitCodeOf, type Io, printJson, Terminal } from "./terminal.ts";
-
-interface StatusFlags {
-  inventory?: string;
-  nodes?: string;
-  failed?: boolean;
-  passed?: boolean;
-  expand?: boolean;
-  follow?: boolean;
-  json?: boolean;
-}
 
 const MOST_HISTORIES = 16;
 
@@ -59,8 +50,7 @@ export async function status(io: Io, folder: string, flags: StatusFlags): Promis
   const underWay = run?.attempt === number && entries.at(-1)?.kind !== "end" ? run : undefined;
   const given = flags.inventory === undefined ? undefined : await inventoryFor(record, flags.inventory);
   const whole = new Judge(record, given?.plan ?? plan, systemClock).judge(underWay?.attempt);
-  const nodes =
-    flags.nodes === undefined ? undefined : selectNodes(flags.nodes, whole.plan.nodes).map(({ name }) => name);
+  const nodes = selectedNames(flags.nodes, whole.plan.nodes);
   const asked = nodes ? narrowed(whole, nodes) : whole;
   const verdict = underWay && asked.verdict !== "fail" ? "incomplete" : asked.verdict;
   const reports = latestReports(folder);

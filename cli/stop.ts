@@ -24,7 +24,7 @@ export async function stop(io: Io, folder: string): Promise<number> {
   withdraw();
   if (io.interrupt.aborted) return EXIT.incomplete;
   terminal.line("It has ended. What had finished is kept.");
-  const { html, pdf } = latestReports(folder) ?? {};
+  const { html, pdf } = latestReports(folder);
   for (const path of [html, pdf]) if (path) terminal.line(`Report: ${nearby(path)}`);
   return EXIT.passed;
 }

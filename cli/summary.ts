@@ -8,13 +8,13 @@ import { comparisonOf } from "../ladder/judge/compare.ts";
 import { describeTally, hasPassedSoFar, outstanding, VERDICT_WORDS, waiverStandings } from "../ladder/judge/outlook.ts";
 import { suggestedLines } from "../ladder/judge/suggestions.ts";
 import type { Verdict } from "../ladder/model/outcome.ts";
+import { isAccepted } from "../ladder/model/outcome.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import type { Problem } from "../ladder/setup/problem.ts";
-import { some } from "../ladder/wording.ts";
+import { shortened, some } from "../ladder/wording.ts";
 import { nearby } from "../reports/commands.ts";
 import type { Repair } from "../reports/history.ts";
 import { isNew } from "../reports/history.ts";
-import { shortened } from "../reports/view/marks.ts";
 import { waiverLines } from "../reports/work/waivers.ts";
 import { MOST_GROUPS, printCauses } from "./findings.ts";
 import type { Span, Terminal } from "./terminal.ts";
@@ -124,7 +124,7 @@ export function printVerdict(terminal: Terminal, acceptance: Acceptance): void {
 /** One line, below the answer to a narrower question. */
 export function printTheRest(terminal: Terminal, acceptance: Acceptance): void {
   const { verdict, record } = acceptance;
-  const word = verdict.startsWith("pass") ? `has ${VERDICT_WORDS[verdict].toLowerCase()}` : "is still open";
+  const word = isAccepted(verdict) ? `has ${VERDICT_WORDS[verdict].toLowerCase()}` : "is still open";
   terminal.line([
     "quiet",
     `The whole acceptance ${word}: ${describeTally(acceptance)}. See: ${quoteAll(["ladder", "status", nearby(record.folder)])}`,

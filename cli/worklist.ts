@@ -1,5 +1,5 @@
 import { toHostlist } from "../ladder/inventory/hostlist.ts";
-import { selectNodes } from "../ladder/inventory/nodes.ts";
+import { selectedNames } from "../ladder/inventory/nodes.ts";
 import { judgeRecord, narrowed } from "../ladder/judge/acceptance.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { count } from "../ladder/wording.ts";
@@ -31,8 +31,7 @@ export async function worklist(
   flags: { nodes?: string; json?: boolean; csv?: boolean; html?: boolean },
 ): Promise<number> {
   const whole = judgeRecord(readRecord(folder));
-  const nodes =
-    flags.nodes === undefined ? undefined : selectNodes(flags.nodes, whole.plan.nodes).map(({ name }) => name);
+  const nodes = selectedNames(flags.nodes, whole.plan.nodes);
   const items = worklistOf(whole, nodes);
   if (flags.json) printJson(io, { items });
   else if (flags.csv) io.stdout.write((await import("../reports/exports/csv.ts")).worklistCsv(items));

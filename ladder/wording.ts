@@ -38,3 +38,29 @@ export function printable(text: string): string {
 export function utcSecond(time: string | number | Date): string {
   return `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 }
+
+/** A long hostlist gives way first, so that its sentence keeps its end. No cut leaves part of a number, which would read as another. */
+export function shortened(text: string, most: number): string {
+  if (text.length <= most) return text;
+  const brief = text.replace(/\[[\d,-]{30,}\]/, (list) => {
+    const room = Math.max(24, list.length - (text.length - most));
+    return `${list.slice(0, list.lastIndexOf(",", room - 3) + 1) || "["}…]`;
+  });
+  return brief.length <= most ? brief : `${brief.slice(0, most - 1).replace(/\b\d[\d.,]*$/, "")}…`;
+}
+
+/** `2026-03-01 14:05` */
+export function utcMinute(time: string | Date): string {
+  return utcSecond(time).slice(0, 16);
+}
+
+/** Names the one choice that differs only in case, punctuation or its ending, or else lists them. */
+export function suggest(given: string, choices: string[]): string {
+  const bare = (name: string): string =>
+    name
+      .toLowerCase()
+      .replace(/[^a-z0-9]|s$/g, "")
+      .replace("z", "s");
+  const near = choices.find((choice) => bare(choice) === bare(given));
+  return near ? `did you mean ${near}?` : `expected one of ${some(choices, 40)}`;
+}

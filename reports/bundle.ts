@@ -9,15 +9,15 @@ import { causesOf } from "../ladder/judge/causes.ts";
 import { DECLARED } from "../ladder/probes/catalogue.ts";
 import type { Entry } from "../ladder/record/entries.ts";
 import { readEvidence } from "../ladder/record/evidence-file.ts";
-import { filesBelow } from "../ladder/record/manifest.ts";
+import { filesBelow } from "../ladder/record/files.ts";
 import { segmentsPath } from "../ladder/record/segments.ts";
-import { printable } from "../ladder/wording.ts";
+import { printable, utcMinute } from "../ladder/wording.ts";
 import { jobLines } from "./evidence/jobs.ts";
 import { assetsCsv, measurementsCsv } from "./exports/csv.ts";
 import { causeJson } from "./exports/json.ts";
 import { alsoLines, partLine } from "./finding-groups.ts";
 import { historyOf } from "./history.ts";
-import { utc, watermarkOf } from "./view/identity.ts";
+import { watermarkOf } from "./view/identity.ts";
 import { cableText } from "./work/cables.ts";
 import { assetOf, placeText } from "./work/parts.ts";
 import { labelsOf, worklistOf } from "./work/worklist.ts";
@@ -101,7 +101,7 @@ export function bundleSummary(acceptance: Acceptance, whole: Acceptance, remarks
   const nodes = plan.nodes.map(({ name }) => name);
   const lines = [
     `Acceptance test of ${plan.cluster}${plan.ticket ? `, ticket ${plan.ticket}` : ""}: ${toHostlist(nodes)}`,
-    `Acceptance ${record.header.id} after attempt ${record.attempts.length}, as of ${utc(judgedAt)} UTC`,
+    `Acceptance ${record.header.id} after attempt ${record.attempts.length}, as of ${utcMinute(judgedAt)} UTC`,
     ...[watermarkOf(record) ?? []].flat().map((mark) => `Marked as: ${mark}`),
     ...nodes.flatMap((node) => summaryOfNode(acceptance, whole, node)),
     ...(remarks.length ? ["", ...remarks] : []),

@@ -4,8 +4,7 @@ import { toHostlist } from "../ladder/inventory/hostlist.ts";
 import type { Cause } from "../ladder/judge/causes.ts";
 import { type Check, statusOf } from "../ladder/judge/check.ts";
 import { STATUSES, type Status } from "../ladder/model/outcome.ts";
-import { withUnit } from "../ladder/wording.ts";
-import { shortened } from "./view/marks.ts";
+import { shortened, withUnit } from "../ladder/wording.ts";
 
 /** Findings with one cause and one next step. */
 export interface FindingGroup<Member extends Check = Check> {

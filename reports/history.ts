@@ -8,15 +8,15 @@ import { describeChange } from "../ladder/judge/changes.ts";
 import {
   type Check,
   involvedIn,
-  isSameMatter,
+  isSameTopic,
   type Judged,
   needsRepair,
   stops,
   worstCheck,
 } from "../ladder/judge/check.ts";
 import type { Attempt } from "../ladder/record/entries.ts";
+import { utcMinute } from "../ladder/wording.ts";
 import { observedText, partLine } from "./finding-groups.ts";
-import { utc } from "./view/identity.ts";
 
 export interface Repair {
   node: string;
@@ -59,7 +59,7 @@ function whatBecameOf(cell: Cell, failed: Judged[]): Pick<Repair, "now" | "passe
 }
 
 function valueIn(result: Judged, failure: Check): string | undefined {
-  const same = result.find?.(failure) ?? worstCheck(result.checks().filter((check) => isSameMatter(check, failure)));
+  const same = result.find?.(failure) ?? worstCheck(result.checks().filter((check) => isSameTopic(check, failure)));
   return same && observedText(same);
 }
 
@@ -140,7 +140,7 @@ export function historyOf(acceptance: Acceptance, node: string): Event[] {
             ),
       ),
     ];
-    return lines.length ? { attempt: number, at: utc(startedAt), lines } : [];
+    return lines.length ? { attempt: number, at: utcMinute(startedAt), lines } : [];
   });
 }
 
@@ -150,7 +150,7 @@ export function isNew(check: Check, { record, history, gates }: Acceptance): boo
   const [latest, standing] = [runs.at(-1)?.number ?? 0, gates.find(({ gate }) => gate.id === check.gate)];
   if (runs.length < 2 || !standing) return false;
   const shows = ({ findings }: Judged): boolean =>
-    findings.some((one) => one.outcome === check.outcome && isSameMatter(one, check));
+    findings.some((one) => one.outcome === check.outcome && isSameTopic(one, check));
   return involvedIn(check).some((node) => {
     const own = history.past(standing.gate).get(node) ?? [];
     const [before, since] = [own.findLast(({ attempt }) => attempt < latest), own.at(-1)];

@@ -9,20 +9,27 @@ import type { Comparison } from "../ladder/judge/compare.ts";
 import { comparisonOf } from "../ladder/judge/compare.ts";
 import type { Status } from "../ladder/model/outcome.ts";
 import { packageFile, VERSION } from "../ladder/package-files.ts";
-import { count, printable } from "../ladder/wording.ts";
+import { count, printable, shortened, utcMinute } from "../ladder/wording.ts";
 import { assetRows } from "./view/assets.ts";
 import { attemptsView } from "./view/attempts.ts";
-import { criteriaView, methodView } from "./view/criteria.ts";
+import { capped } from "./view/capped.ts";
+import { criteriaView } from "./view/criteria.ts";
 import { exceptionsView } from "./view/exceptions.ts";
 import { explorerData } from "./view/explorer.ts";
 import { faultsView } from "./view/faults.ts";
-import { heatMap, spreadFigures, sweepFigures } from "./view/figures.ts";
 import { firstPage } from "./view/first-page.ts";
-import { gridView, matrixView, railMapView, rdmaView } from "./view/fleet-tables.ts";
-import { type Identity, utc, watermarkOf } from "./view/identity.ts";
-import { capped, MARKS, shortened } from "./view/marks.ts";
+import { gridView } from "./view/grid.ts";
+import { heatMap } from "./view/heat-map.ts";
+import { type Identity, watermarkOf } from "./view/identity.ts";
+import { MARKS } from "./view/marks.ts";
+import { methodView } from "./view/method.ts";
 import { networkView } from "./view/network.ts";
+import { railMapView } from "./view/rail-map.ts";
+import { rdmaView } from "./view/rdma-proof.ts";
 import { soakView } from "./view/soak.ts";
+import { spreadFigures } from "./view/spread.ts";
+import { sweepFigures } from "./view/sweeps.ts";
+import { matrixView } from "./view/version-matrix.ts";
 import { cableText } from "./work/cables.ts";
 import { type Item, labelsOf } from "./work/worklist.ts";
 
@@ -70,7 +77,7 @@ export function renderPages(acceptance: Acceptance, identity: Identity): Pages {
     ...identity,
     plan,
     version: VERSION,
-    issued: utc(judgedAt),
+    issued: utcMinute(judgedAt),
     css: template("report.css"),
     first: firstPage(acceptance),
     exceptions: exceptionsView(acceptance),
@@ -129,7 +136,7 @@ export function worklistPage({ plan, record, judgedAt }: Acceptance, items: Item
     plan,
     css: template("report.css"),
     watermark: watermarkOf(record),
-    issued: utc(judgedAt),
+    issued: utcMinute(judgedAt),
     attempt: record.attempts.length,
     size: count(items.length, "open repair"),
     racks: [...racks].map(([name, own]) => ({ name, items: own })),

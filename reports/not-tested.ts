@@ -17,9 +17,8 @@ import { PROBES } from "../ladder/probes/catalogue.ts";
 import { hasRails } from "../ladder/probes/probe.ts";
 import { SLOWDOWN_TIME } from "../ladder/probes/slowdown.ts";
 import { entriesOf } from "../ladder/record/entries.ts";
-import { some } from "../ladder/wording.ts";
+import { shortened, some } from "../ladder/wording.ts";
 import { latestScans } from "./view/fabric-picture.ts";
-import { shortened } from "./view/marks.ts";
 import { provenRate } from "./view/network.ts";
 import { soakedNodes } from "./view/soak.ts";
 

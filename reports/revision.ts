@@ -1,7 +1,8 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256, writeWhole } from "../ladder/record/manifest.ts";
+import { writeWhole } from "../ladder/record/files.ts";
+import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "../ladder/record/manifest.ts";
 import { lastRevision, type ReportPaths, type Revision } from "../ladder/record/revisions.ts";
 import { finishDraft, newDraft } from "./draft.ts";
 import { assetsCsv, measurementsCsv } from "./exports/csv.ts";

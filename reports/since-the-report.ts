@@ -34,8 +34,8 @@ export function sinceTheReport(acceptance: Acceptance, { json, html }: ReportPat
   const reasons = [
     ...groupFindings(findings.filter((check) => !reported.has(keyOf(check)))).map(({ heading }) => heading),
     ...distinct(outstanding(acceptance).map(({ reason }) => `a result does not count: ${reason}`)),
-    ...waiverStandings(acceptance).flatMap(({ state, check, node }) =>
-      state === "expired" ? `the waiver of ${check} on ${node} has expired` : [],
+    ...waiverStandings(acceptance).flatMap(({ state, check, node, part }) =>
+      state === "expired" ? `the waiver of ${check} on ${node ?? part} has expired` : [],
     ),
     ...acceptance.plan.nodes.flatMap(({ name, excluded }) =>
       excluded === TAKEN_OUT ? `${name} was ${TAKEN_OUT}` : [],

@@ -3,7 +3,7 @@ import { rulesOf, SHIPPED_GATES } from "../ladder/gates/catalogue.ts";
 import type { Gate } from "../ladder/gates/gate.ts";
 import { COLLECTIVES } from "../ladder/inventory/collectives.ts";
 import { shippedProfiles } from "../ladder/inventory/profiles/profiles.ts";
-import { Inventory } from "../ladder/inventory/schema.ts";
+import { Inventory } from "../ladder/inventory/schemas/inventory.ts";
 import { DEFAULT_POLICY, plainSpec } from "../ladder/inventory/specs.ts";
 import { EVENT_RULES } from "../ladder/model/events.ts";
 import type { Rule } from "../ladder/model/rule.ts";

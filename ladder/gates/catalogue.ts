@@ -9,7 +9,7 @@ import {
   soakOf,
   tenancyOf,
 } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { SOAK } from "../jobs/soak/checks.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { BUSY, CORRUPTION, EVENT_RULES, TOOL_ERROR } from "../model/events.ts";
@@ -116,6 +116,11 @@ export function rulesOf(gate: Gate, spec: Spec, policy: Policy): Rule[] {
       absentParts,
     }));
   });
+}
+
+/** A gate's rules for each group of the plan, one after the other. */
+export function rulesOfAllGroups(gate: Gate, plan: Plan): Rule[] {
+  return Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
 }
 
 const WORKLOADS = new WeakMap<Spec, WeakMap<Gate, Workload[]>>();

@@ -1,5 +1,5 @@
 import type { Plan, Policy, Spec } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import type { Workload } from "../jobs/workload.ts";
 import type { Area } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";

@@ -1,5 +1,5 @@
 import type { Spec } from "../inventory/plan.ts";
-import type { NumberLimitId } from "../inventory/schema.ts";
+import type { NumberLimitId } from "../inventory/schemas/profile.ts";
 import { NO_EVENT } from "../model/measurement.ts";
 import { atMost, type Limit, oneOf, readable } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";

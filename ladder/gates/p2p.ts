@@ -40,7 +40,7 @@ function measurePairs(sheet: Sheet, copies: PeerCopies, gpus: Gpu[], paths: Meas
     if (!access.includes(null)) sheet.add("p2p.access", access.includes(false) ? "no" : "yes", { part });
     // Without peer access the cells are filled all the same, by copies through the host.
     if (access.includes(false)) {
-      sheet.moot(["p2p.one-way", "p2p.two-way", "p2p.latency"], part);
+      sheet.addFailingElsewhere(["p2p.one-way", "p2p.two-way", "p2p.latency"], part);
       continue;
     }
     const add = (id: string, matrix: Matrix | undefined, worse: typeof Math.min): void => {

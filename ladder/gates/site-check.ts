@@ -1,6 +1,6 @@
 import { leadingNumber, plain } from "../../parsers/text.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import type { SiteCheck } from "../inventory/schema.ts";
+import type { SiteCheck } from "../inventory/schemas/gates.ts";
 import { atLeast, atMost, oneOf, type Rule } from "../model/rule.ts";
 import { agreed } from "../model/version-limit.ts";
 import { asManyAsLikeNodes } from "../rules/like-nodes.ts";

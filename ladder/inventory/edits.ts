@@ -17,7 +17,7 @@ function privateTerms({ nccl, siteChecks, soak }: Plan): [string, string][] {
 }
 
 /** Skips, waivers and exclusions. */
-export function exceptionsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
+export function exceptionTermsOf({ skip, waivers, nodes: all }: Plan): [string, string][] {
   return [
     ...skip.map(({ gate, check, nodes, reason }): [string, string] => [
       `skip of ${check ?? gate}${nodes ? ` on ${toHostlist(nodes)}` : ""}`,
@@ -100,7 +100,7 @@ function fromTo(then: string | string[], now: string | string[]): string {
 export function editsBetween(before: Plan, after: Plan, { leaveOutExceptions = false } = {}): string[] {
   if (before === after) return [];
   const all = (plan: Plan): ReturnType<typeof termsOf> =>
-    new Map([...termsOf(plan), ...(leaveOutExceptions ? [] : exceptionsOf(plan))]);
+    new Map([...termsOf(plan), ...(leaveOutExceptions ? [] : exceptionTermsOf(plan))]);
   const [then, now] = [all(before), all(after)];
   const hidden = new Map([before, after].flatMap(privateTerms));
   return distinct([...then.keys(), ...now.keys()]).flatMap((name) => {

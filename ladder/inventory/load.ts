@@ -3,21 +3,12 @@ import { dirname, resolve } from "node:path";
 import { distinct, groupBy } from "../collections.ts";
 import { readCablePlan } from "./cable-plan.ts";
 import { durationSeconds } from "./duration.ts";
+import { checkKubernetes } from "./kubernetes.ts";
 import { listNodes, placeNodes, seatSpares, selectNodes } from "./nodes.ts";
-import {
-  DEFAULT_GROUP,
-  gpuCount,
-  type Plan,
-  type PlanNode,
-  railCount,
-  runsAsTenant,
-  type Spec,
-  soakOf,
-  specOf,
-} from "./plan.ts";
+import { DEFAULT_GROUP, gpuCount, type Plan, type PlanNode, railCount, type Spec, soakOf, specOf } from "./plan.ts";
 import { placeInRacks } from "./racks.ts";
 import { type RolloutSettings, resolveRollout } from "./rollout.ts";
-import { Inventory } from "./schema.ts";
+import { Inventory } from "./schemas/inventory.ts";
 import { railName, resolveSpec } from "./specs.ts";
 import validators from "./validators.ts";
 import { readYaml, type YamlFile } from "./yaml-file.ts";
@@ -121,24 +112,6 @@ export function resolveInventory(
   file.refuseIfWrong();
   // As it will read back from the record, so that the two compare equal.
   return { path: resolve(path), text: file.text, plan: JSON.parse(JSON.stringify(plan)), rollout };
-}
-
-function checkKubernetes(file: YamlFile<Inventory>, plan: Plan): void {
-  const { transport, kubernetes, launcher } = plan;
-  if (transport === "kubernetes" && !kubernetes?.hostImage)
-    file.complain(["kubernetes", "hostImage"], "missing; expected any image with a shell, such as busybox");
-  else if (transport !== "kubernetes" && runsAsTenant(plan) && !kubernetes?.loadImage)
-    file.complain(["kubernetes", "loadImage"], "missing; expected the image that jobs run in");
-  else if (kubernetes && transport !== "kubernetes" && !runsAsTenant(plan))
-    file.complain(["kubernetes"], "nothing uses it. Set `transport: kubernetes`, or `launcher: { type: kubernetes }`");
-  else if (kubernetes?.loadImage && !runsAsTenant(plan))
-    file.complain(
-      ["kubernetes", "loadImage"],
-      `with ${launcher.type}, load runs on the hosts. Remove this, or launcher.type`,
-    );
-  if (kubernetes) file.at(["kubernetes", "startDeadline"], () => durationSeconds(kubernetes.startDeadline));
-  for (const key of runsAsTenant(plan) ? (["host", "container", "partition", "reservation"] as const) : [])
-    if (launcher[key]) file.complain(["launcher", key], "it does not apply to the launcher kubernetes");
 }
 
 export function networkGates({ links, fabric, rdma }: Inventory): Pick<Plan, "links" | "fabric" | "rdma"> {

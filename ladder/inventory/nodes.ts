@@ -3,7 +3,7 @@ import { InputError } from "../input-error.ts";
 import { some } from "../wording.ts";
 import { expandHostlist, MOST_NODES, toHostlist } from "./hostlist.ts";
 import { DEFAULT_GROUP, type PlanNode } from "./plan.ts";
-import type { Inventory, NodeEntry } from "./schema.ts";
+import type { Inventory, NodeEntry } from "./schemas/inventory.ts";
 import type { YamlFile } from "./yaml-file.ts";
 
 /** The nodes that a hostlist names, each of which must be in the inventory. */
@@ -12,6 +12,11 @@ export function selectNodes(hostlist: string, nodes: PlanNode[]): PlanNode[] {
   const selected = nodes.filter(({ name }) => wanted.delete(name));
   if (wanted.size) throw new InputError(`${toHostlist(wanted)} is not among the inventory's nodes`);
   return selected;
+}
+
+/** The names that an option such as `--nodes` selects. Undefined if it was not given. */
+export function selectedNames(hostlist: string | undefined, nodes: PlanNode[]): string[] | undefined {
+  return hostlist === undefined ? undefined : selectNodes(hostlist, nodes).map(({ name }) => name);
 }
 
 export function listNodes(file: YamlFile<Inventory>): PlanNode[] {

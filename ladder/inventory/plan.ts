@@ -1,15 +1,9 @@
-import type {
-  FabricSettings,
-  Inventory,
-  KubernetesSettings,
-  LimitId,
-  NodeEntry,
-  RdmaSettings,
-  SoakSettings,
-  SourcedLimit,
-  Traits,
-  Versions,
-} from "./schema.ts";
+import { cached } from "../collections.ts";
+import type { FabricSettings, RdmaSettings, SoakSettings } from "./schemas/gates.ts";
+import type { Inventory, NodeEntry } from "./schemas/inventory.ts";
+import type { KubernetesSettings } from "./schemas/kubernetes.ts";
+import type { LimitId, SourcedLimit, Traits } from "./schemas/profile.ts";
+import type { Versions } from "./schemas/versions.ts";
 
 /** What one group of nodes was ordered as: its profile with the inventory's changes. */
 export interface Spec {
@@ -114,6 +108,18 @@ export function specOf(plan: Plan, node: { group: string }): Spec {
 export function placeOf({ rack, position }: Pick<PlanNode, "rack" | "position">): { rack?: string; position?: string } {
   const [, own = rack, within] = /^(.+?)[\s,/-]+(R?U ?\d+(?:-U?\d+)?)$/i.exec(rack ?? "") ?? [];
   return position ? { rack, position: position.replace(/^(?=\d+$)/, "U") } : { rack: own, position: within };
+}
+
+const BY_NAME = new WeakMap<Plan, Map<string, PlanNode>>();
+
+export function nodeNamed(plan: Plan, name: string): PlanNode | undefined {
+  return cached(BY_NAME, plan, () => new Map(plan.nodes.map((node) => [node.name, node]))).get(name);
+}
+
+/** Undefined for a node that the plan lacks or excludes. */
+export function activeNode(plan: Plan, name: string): PlanNode | undefined {
+  const node = nodeNamed(plan, name);
+  return node?.excluded ? undefined : node;
 }
 
 export function activeNodes(plan: Plan): PlanNode[] {

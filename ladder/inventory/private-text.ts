@@ -1,7 +1,8 @@
 import { distinct, groupBy } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import type { Plan } from "./plan.ts";
-import type { SiteCheck, Variable } from "./schema.ts";
+import type { SiteCheck } from "./schemas/gates.ts";
+import type { Variable } from "./schemas/keys.ts";
 
 export const HIDDEN = "[hidden]";
 

@@ -1,6 +1,8 @@
 import { without } from "../collections.ts";
 import { durationSeconds } from "./duration.ts";
-import type { Inventory, RolloutKey, Versions } from "./schema.ts";
+import type { Inventory } from "./schemas/inventory.ts";
+import type { RolloutKey } from "./schemas/rollout.ts";
+import type { Versions } from "./schemas/versions.ts";
 import type { YamlFile } from "./yaml-file.ts";
 
 export interface RolloutSettings extends RolloutKey {

@@ -2,7 +2,9 @@ import { pciAddress } from "../../parsers/pci.ts";
 import { InputError } from "../input-error.ts";
 import { EVERY_OPTIONAL_GATE, hasNvlink, type Policy, type Spec } from "./plan.ts";
 import { resolveProfile } from "./profiles/profiles.ts";
-import type { Inventory, LimitId, Versions } from "./schema.ts";
+import type { Inventory } from "./schemas/inventory.ts";
+import type { LimitId } from "./schemas/profile.ts";
+import type { Versions } from "./schemas/versions.ts";
 
 type Ordered = Omit<Inventory["groups"][string], "nodes">;
 

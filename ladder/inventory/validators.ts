@@ -2,7 +2,8 @@ import type { TSchema } from "@sinclair/typebox";
 import type { Options } from "ajv";
 import { cached } from "../collections.ts";
 import { compileAll } from "../compile-schemas.ts";
-import { Inventory, Profile } from "./schema.ts";
+import { Inventory } from "./schemas/inventory.ts";
+import { Profile } from "./schemas/profile.ts";
 
 const parts: Record<string, TSchema> = {};
 const names = new Map<string, string>();
@@ -27,7 +28,7 @@ function withShapesNamed(schema: TSchema): TSchema {
 
 export const SCHEMAS = { inventory: withShapesNamed(Inventory), profile: withShapesNamed(Profile), ...parts };
 
-// Every scalar is read as text, so that 2.10 stays 2.10, and the schema turns it into a number where one is due.
+// Every scalar is read as text, so that 2.10 stays 2.10. The schema turns it into a number where it expects one.
 export const OPTIONS: Options = {
   allErrors: true,
   coerceTypes: true,

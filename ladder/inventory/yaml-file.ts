@@ -1,11 +1,10 @@
 import type { Static, TSchema } from "@sinclair/typebox";
-import type { ErrorObject, ValidateFunction } from "ajv";
+import type { ValidateFunction } from "ajv";
 import { isMap, isNode, isScalar, isSeq, LineCounter } from "yaml";
 import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
-import { some } from "../wording.ts";
-import { DURATION } from "./duration.ts";
 import { readExactText } from "./read-text.ts";
+import { explain } from "./schema-errors.ts";
 import { parseYaml, type Slip } from "./yaml-syntax.ts";
 
 export type KeyPath = (string | number)[];
@@ -146,56 +145,4 @@ function offsetOf(root: unknown, keys: KeyPath): number {
     node = pair ? pair.value : marked;
   }
   return offset;
-}
-
-const TYPES: Record<string, string> = {
-  string: "text",
-  number: "a number",
-  integer: "a whole number",
-  boolean: "true or false",
-  array: "a list",
-  object: "keys and values",
-};
-
-function explain({ keyword, params, data, parentSchema, message, propertyName }: ErrorObject): string {
-  const found = `, found ${JSON.stringify(data)?.slice(0, 60)}`;
-  const properties: Record<string, TSchema> = parentSchema?.properties ?? {};
-  switch (keyword) {
-    case "additionalProperties":
-      return `unknown key; ${suggest(params.additionalProperty, Object.keys(properties))}`;
-    case "required":
-      return `missing; expected ${lowerFirst(properties[params.missingProperty]?.description ?? "a value")}`;
-    case "type":
-      return `expected ${[params.type]
-        .flat()
-        .map((type) => TYPES[type])
-        .join(" or ")}${found}`;
-    case "enum":
-      return `expected one of ${params.allowedValues.join(", ")}${found}`;
-    case "pattern":
-      if (params.pattern === DURATION) return `expected a duration such as 90s, 30m or 14d${found}`;
-      return propertyName
-        ? `expected a key that matches ${params.pattern}`
-        : `expected ${lowerFirst(parentSchema?.description ?? params.pattern)}${found}`;
-    case "minLength":
-    case "minItems":
-      return "expected a value, found nothing";
-    default:
-      return `${message}${found}`;
-  }
-}
-
-function lowerFirst(text: string): string {
-  return text.charAt(0).toLowerCase() + text.slice(1);
-}
-
-/** Names the one choice that differs only in case, punctuation or its ending, or else lists them. */
-export function suggest(given: string, choices: string[]): string {
-  const bare = (name: string): string =>
-    name
-      .toLowerCase()
-      .replace(/[^a-z0-9]|s$/g, "")
-      .replace("z", "s");
-  const near = choices.find((choice) => bare(choice) === bare(given));
-  return near ? `did you mean ${near}?` : `expected one of ${some(choices, 40)}`;
 }

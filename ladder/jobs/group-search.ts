@@ -1,8 +1,9 @@
-// Jobs on different nodes run at once. So a unit that failed is cut into many groups, and the nodes of those that fail
-// are dealt out crosswise among nodes that passed, until each is alone in a job of good ones, on its own leaves if it can be.
+// Finds the faulty nodes of a failed unit in few rounds, by running many small jobs at once. The nodes of a job that
+// fails are then spread over jobs with nodes that passed, until each suspect has run alone among good ones, on its own
+// leaves if possible.
 
 import { cached, distinct, groupBy, without } from "../collections.ts";
-import type { Layout, Search, Trial } from "./search.ts";
+import type { Placement, Search, Trial } from "./search.ts";
 
 /** Healthy jobs differ by a few percent, and a fault costs a fifth or more. */
 const SLOWER = 0.9;
@@ -23,7 +24,7 @@ interface Run extends Trial {
   round: number;
 }
 
-/** A node that failed among good ones. Unless they were on its own leaves, the fabric between them is not yet ruled out. */
+/** A node that failed among good ones. `isConfirmed` if they were all on its own leaves, which rules out the fabric. */
 export interface Suspect {
   job: string[];
   isConfirmed: boolean;
@@ -42,7 +43,7 @@ export class GroupSearch {
   private round = 0;
 
   constructor(
-    private readonly layout: Layout,
+    private readonly layout: Placement,
     private readonly launch: (jobs: string[][]) => Search<string[], Trial[]>,
     /** The job of all that failed first. */
     readonly whole: Trial & { hosts: string[] },
@@ -52,7 +53,7 @@ export class GroupSearch {
     this.mostSharers = Math.ceil(Math.max(...leafSizes) / NODES_PER_UPLINK);
   }
 
-  /** Slow, and perhaps only because of the others. */
+  /** The jobs that were slow, perhaps only because other jobs shared the spine with them. */
   get crowded(): string[][] {
     return this.runs.flatMap((run) => (this.isCrowded(run) ? [run.hosts] : []));
   }
@@ -65,7 +66,7 @@ export class GroupSearch {
     return this.failures.some(({ hosts }) => hosts.length === 2);
   }
 
-  /** Jobs of one round share no host. */
+  /** Two jobs of one round share no host, so two failures in a round mean two faults. */
   private get hasSeveralFaults(): boolean {
     const rounds = this.runs.flatMap(({ ok, round }) => (ok ? [] : round));
     return distinct(rounds).length < rounds.length;
@@ -81,7 +82,8 @@ export class GroupSearch {
       // Where the faults show in pairs, a pair that passed is proof enough.
       if (this.showsInPairs && open().every((node) => this.proven.has(node)) && this.suspects.size > known) return;
       const hasLead = this.failures.some(({ hosts }) => !hosts.some((node) => this.suspects.has(node)));
-      // Mostly there is one fault. The rest of the unit has to run anyway, and tries whoever was only beside it.
+      // Usually there is only one fault. The rest of the unit must run anyway, and that job also tests the nodes that
+      // only ran beside the suspect.
       if (
         this.suspects.size === 1 &&
         !known &&
@@ -138,7 +140,10 @@ export class GroupSearch {
     });
   }
 
-  /** Each open node alone among good ones while those last, and the others crosswise, with nodes that they have not met. */
+  /**
+   * The next round's jobs. Each unproven node runs alone among good ones, as long as there are enough. The rest are
+   * grouped with unproven nodes that they have not run with.
+   */
   private deal(open: string[], nodes: string[], size: number): string[][] {
     const { zones } = this.layout;
     const free = new Set(nodes.filter((node) => !this.suspects.has(node) && (this.proven.get(node) ?? 0) >= size));
@@ -198,7 +203,9 @@ export class GroupSearch {
     return jobs;
   }
 
-  /** The open nodes of the failure with the fewest, among those that this node was in and that nothing explains yet. */
+  /**
+   * Of the unexplained failures that this node was in, takes the one with the fewest unproven nodes, and returns those.
+   */
   private doubtedWith(node: string, runsOf: Map<string, Run[]>): string[] {
     const leads = (runsOf.get(node) ?? []).filter(
       (run) => this.failures.includes(run) && !run.hosts.some((one) => this.suspects.has(one)),
@@ -236,8 +243,9 @@ export class GroupSearch {
   }
 
   /**
-   * A job proves its hosts if it passed, at the speed of the best of its size and clearly above the unit that failed. One
-   * that shared the spine is held only against those that ran with it and shared as much.
+   * Works out which nodes are proven and which are suspects. A job proves its hosts if it passed, about as fast as the
+   * best job of its size and clearly faster than the failed unit. A job that shared the spine is compared only with
+   * jobs of its round that shared as much.
    */
   private weigh(): void {
     const bests = new Map<string, number>();

@@ -1,5 +1,5 @@
 import { groupBy } from "../collections.ts";
-import type { Blame, Layout, Search } from "./search.ts";
+import type { Blame, Placement, Search } from "./search.ts";
 
 function neighbours(nodes: string[], offset = 0): string[][] {
   return Array.from({ length: Math.floor((nodes.length - offset) / 2) }, (_, index) =>
@@ -15,7 +15,7 @@ function neighbours(nodes: string[], offset = 0): string[][] {
 export function* searchPairs(
   subjects: string[],
   good: Set<string>,
-  { order, zones }: Layout,
+  { order, zones }: Placement,
   { culprits }: Blame,
 ): Search {
   const place = new Map(order.map((node, index) => [node, index]));
@@ -36,7 +36,10 @@ export function* searchPairs(
     for (const node of culprits.keys()) good.delete(node);
   }
 
-  /** On its own leaves first, and then away from those that it failed with, so that a bad spine does not frame it. */
+  /**
+   * Prefers a partner on the node's own leaves, and then one far from those that it failed with, so that it is not
+   * blamed for a bad spine.
+   */
   function partnerFor(node: string, borrowed: Map<string, number>): string | undefined {
     const at = place.get(node) ?? 0;
     const failed = failedWith.get(node) ?? [];

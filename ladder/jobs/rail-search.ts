@@ -14,10 +14,10 @@ export interface RailTrial {
   lacking?: Map<string, number[]>;
 }
 
-export type Pair = [string, string];
+export type SearchPair = [string, string];
 
 /** Like a `Search`, it yields the pairs that it wants next, none of which share a member. */
-export type PairSearch = Generator<Pair[], void, RailTrial[]>;
+export type PairSearch = Generator<SearchPair[], void, RailTrial[]>;
 
 /** Who was paired with whom, and what came of it. Its members are nodes, or whole sets of leaves. */
 export class Pairings {
@@ -28,13 +28,13 @@ export class Pairings {
 
   constructor(readonly rails: number[]) {}
 
-  *run(pairs: Pair[]): PairSearch {
+  *run(pairs: SearchPair[]): PairSearch {
     for (const [index, trial] of (pairs.length ? yield pairs : []).entries()) {
-      const [a, b] = pairs[index] as Pair;
+      const [a, b] = pairs[index] as SearchPair;
       for (const [one, other] of [
         [a, b],
         [b, a],
-      ] as Pair[]) {
+      ] as SearchPair[]) {
         cached(this.trials, one, () => new Map()).set(other, trial);
         if (trial.accused.includes(one)) this.accused.set(one, other);
         if (trial.lacking?.has(one)) this.lacking.set(one, trial.lacking.get(one) ?? []);
@@ -86,9 +86,9 @@ function match(
   needy: string[],
   candidatesOf: (member: string) => string[],
   costOf: (member: string, partner: string) => number | undefined,
-): Pair[] {
+): SearchPair[] {
   const taken = new Set<string>();
-  return needy.flatMap((member): Pair[] => {
+  return needy.flatMap((member): SearchPair[] => {
     if (taken.has(member)) return [];
     let best: { partner: string; cost: number } | undefined;
     for (const partner of candidatesOf(member)) {
@@ -111,9 +111,9 @@ function nearest(all: string[], at: number): string[] {
 
 /** After so many rounds of changing partners, a rail that no port of a leaf passes is the leaf's fault. */
 const BLIND_ROUNDS = 3;
-/** In a leaf of more, four bad ports cannot spoil two pairings of all. */
+/** On a leaf with more ports than this, four bad ones cannot make every pair fail twice. */
 const FEW_PORTS = 8;
-/** In a leaf of no more, two bad ports leave no good pair. */
+/** On a leaf with this many ports or fewer, two bad ones leave no good pair. */
 const TOO_FEW_PORTS = 3;
 
 /**
@@ -171,7 +171,9 @@ export function* searchPorts(
   }
 }
 
-/** Among more, every pair holding a slow set takes three slow ones in just the right places. */
+/**
+ * Up to this many sets of leaves are tried with every other. With more, it is unlikely that each pair holds a slow set.
+ */
 const FEW_SETS = 4;
 
 /** Whether so many flows at once load a leaf's uplinks about as hard as the other number would. */

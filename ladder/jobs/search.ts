@@ -25,7 +25,7 @@ export interface Blame {
 }
 
 /** The nodes of one search in the order of their places in the fabric, and the leaves that each is cabled to if known. */
-export interface Layout {
+export interface Placement {
   order: string[];
   zones: Record<string, string>;
 }

@@ -1,6 +1,6 @@
 import { distinct, groupBy, sameMembers, without } from "../collections.ts";
 import { GroupSearch, SMALL } from "./group-search.ts";
-import type { Blame, Layout, Search, Trial } from "./search.ts";
+import type { Blame, Placement, Search, Trial } from "./search.ts";
 
 /** Three groups of three. */
 const FEWEST_FOR_GROUPS = 9;
@@ -23,7 +23,7 @@ export class UnitSearch {
   private members = new Set<string>();
 
   constructor(
-    private readonly layout: Layout,
+    private readonly layout: Placement,
     private readonly blame: Blame,
   ) {
     this.place = new Map(layout.order.map((node, index) => [node, index]));
@@ -50,8 +50,8 @@ export class UnitSearch {
   }
 
   /**
-   * The rest has passed, and with it the fabric around each suspect. But suspects that are a whole leaf, or an end of the
-   * order where leaves are not known, may have only that in common. If they pass together, the fabric is at fault.
+   * Blames the suspects, once the rest of the unit has passed. Suspects that make up a whole leaf, or one end of the
+   * order if leaves are unknown, are first run together. If they pass, the fabric is at fault.
    */
   private *blameSuspects(groups: GroupSearch | undefined, rest: string[], nodes: string[]): Search {
     const { culprits, fabric } = this.blame;

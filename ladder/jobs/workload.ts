@@ -1,5 +1,5 @@
 import type { Plan, Policy } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import type { Sheet } from "../probes/sheet.ts";
 import type { Target } from "../probes/target.ts";
 import type { Evidence } from "../remote/batch.ts";
@@ -70,8 +70,8 @@ export interface Described {
   recipe: unknown;
   /** Its command, as a report shows it. */
   method(policy: Policy): string;
-  /** How many measurements each check is due from a job on this many hosts. */
-  due(hosts: number): Record<string, number>;
+  /** How many measurements of each check a job on this many hosts must give. */
+  expectedCounts(hosts: number): Record<string, number>;
   reader(hosts: Target[]): JobReader;
 }
 

@@ -9,7 +9,7 @@ import { type Status, type Verdict, verdictOf } from "../model/outcome.ts";
 import type { Setup, Target } from "../probes/target.ts";
 import { setupsOf, targetsOf } from "../probes/targets.ts";
 import { type AcceptanceRecord, type Entry, latestAttempt } from "../record/entries.ts";
-import { type Grounds, type Standing, standingAt, standingOn } from "./cells.ts";
+import { type CellInputs, type Standing, standingAt, standingOn } from "./cells.ts";
 import { type Check, type Judged, statusOf } from "./check.ts";
 import { suspicions } from "./corruption.ts";
 import { History } from "./history.ts";
@@ -62,7 +62,7 @@ export function narrowed(acceptance: Acceptance, nodes: string[]): Acceptance {
 export class Judge {
   readonly history: History;
   private nodes?: { readings: number; targets: Map<string, Target>; setups: Map<string, Setup> };
-  private readonly climbed: { entries: number; grounds?: Grounds } = { entries: 0 };
+  private readonly climbed: { entries: number; grounds?: CellInputs } = { entries: 0 };
   private inQuestion?: { owed: Gate[]; retired: Gate[] };
 
   constructor(
@@ -84,7 +84,7 @@ export class Judge {
     const { plan } = history.terms;
     history.catchUp();
     const { owed, retired } = this.gatesInQuestion();
-    const grounds = { ...this.groundsFor([], underWay), underWay };
+    const grounds = { ...this.inputsFor([], underWay), underWay };
     const { before: gates, targets, now } = grounds;
     for (const gate of owed) gates.push(standingAt(gate, grounds));
     gates.push(...retired.map((gate) => standingAt(gate, grounds)).filter(({ findings }) => findings.length));
@@ -95,7 +95,7 @@ export class Judge {
     return { record, plan, history, verdict, gates, findings, targets, judgedAt: now };
   }
 
-  /** While the record's last attempt is under way: the gates as far as this one. A result changes no gate before its own. */
+  /** During a run: the gates up to this one. Only those from the first gate with a new result are judged again. */
   climbedTo(last: Gate): Standing[] {
     const { number, entries } = latestAttempt(this.record);
     const { owed } = this.gatesInQuestion();
@@ -109,7 +109,7 @@ export class Judge {
         .reduce((least, entry) => Math.min(least, firstChanged(entry)), gates.length);
       this.history.catchUp();
       climbed.entries = entries.length;
-      climbed.grounds = this.groundsFor(gates.slice(0, unchanged), number);
+      climbed.grounds = this.inputsFor(gates.slice(0, unchanged), number);
     }
     const { grounds } = climbed;
     const count = owed.findIndex(({ id }) => id === last.id) + 1;
@@ -123,7 +123,7 @@ export class Judge {
     return this.climbed.grounds?.validity.soakToResume(gate, node);
   }
 
-  private groundsFor(before: Standing[], running?: number): Grounds {
+  private inputsFor(before: Standing[], running?: number): CellInputs {
     const { history } = this;
     const { targets, setups } = this.currentNodes();
     const circumstances = { history, targets, setups, now: this.clock(), running };
@@ -138,7 +138,10 @@ export class Judge {
     };
   }
 
-  /** A stored acceptance owes the gates of the release that last ran in it. A gate that was taken out keeps its failures. */
+  /**
+   * An acceptance must pass the gates of the release that last ran in it. A gate that was removed from the inventory
+   * still shows its failures.
+   */
   private gatesInQuestion(): { owed: Gate[]; retired: Gate[] } {
     if (this.inQuestion) return this.inQuestion;
     const { attempts } = this.record;

@@ -93,8 +93,8 @@ function unread(rule: Rule, context: Context, measurement: Measurement, why: str
 }
 
 /**
- * Every check that the rules make of these measurements, or with `findingsOnly` those that do not pass.
- * A rule that is due more measurements than it gets yields a check that cannot pass.
+ * Every check that the rules make of these measurements, or with `findingsOnly` those that do not pass. A rule that
+ * gets fewer measurements than it expects yields a check that cannot pass.
  */
 export function applyRules(
   measurements: Measurement[],
@@ -110,17 +110,17 @@ export function applyRules(
     return measurement.node ?? context.node ?? "";
   };
   const checks: Check[] = [];
-  const moot: Check[] = [];
+  const failingElsewhere: Check[] = [];
   for (const rule of rules) {
     const { id, limit, parts = 1 } = rule;
     if (!limit || context.isSkipped(id, context.node)) continue;
     const own = values.get(judgedId(rule)) ?? NOTHING;
     if (passed?.get(rule) === own) continue;
-    const [before, asked] = [checks.length + moot.length, timesAsked];
+    const [before, asked] = [checks.length + failingElsewhere.length, timesAsked];
     for (const measurement of own) {
       if (measurement.node && context.isSkipped(id, measurement.node)) continue;
       if (measurement.value === null) {
-        (measurement.moot ? moot : checks).push(
+        (measurement.failsElsewhere ? failingElsewhere : checks).push(
           unread(rule, context, measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
         );
         continue;
@@ -130,14 +130,17 @@ export function applyRules(
       checks.push(toCheck(rule, context, measurement, ruled, ruled.remedy ?? measurement.note ?? rule.remedy));
     }
     if (own.length < parts || limit.pins) checks.push(...shortfalls(rule, limit, own, context));
-    if (checks.length + moot.length === before && timesAsked === asked) passed?.set(rule, own);
+    if (checks.length + failingElsewhere.length === before && timesAsked === asked) passed?.set(rule, own);
   }
-  if (!moot.length) return checks;
+  if (!failingElsewhere.length) return checks;
   const failing = new Set(checks.filter(({ outcome }) => outcome === "fail").map(({ part }) => part));
-  return [...checks, ...moot.flatMap((check) => (failing.has(check.part) ? [] : { ...check, absent: true as const }))];
+  return [
+    ...checks,
+    ...failingElsewhere.flatMap((check) => (failing.has(check.part) ? [] : { ...check, absent: true as const })),
+  ];
 }
 
-/** What a rule was due and did not get: too few parts, or none that a pin is for. */
+/** Checks for what is missing: fewer parts than expected, or no part that a pin names. */
 function shortfalls(rule: Rule, { pins = {}, origin }: Limit, own: Measurement[], context: Context): Check[] {
   const { id, parts = 1 } = rule;
   if (own.some(({ value, part }) => value === null && !part)) return [];
@@ -163,7 +166,7 @@ function holdAgainst(rule: Rule, limit: Limit, measurement: Measurement, peers: 
   if (rule.peers && median) {
     const { percent } = rule.peers;
     const worseBy = ((limit.sense === "max" ? 100 : -100) * (Number(measurement.value) - median)) / median;
-    // A mere warning must not stand in for the word that no limit is known.
+    // Where no limit is known the check stays unjudged. A warning from the median would turn that into a pass.
     if (worseBy > percent && (outcome === "pass" || rule.peers.outcome === "fail")) {
       return {
         outcome: rule.peers.outcome,

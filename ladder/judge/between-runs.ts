@@ -17,7 +17,10 @@ export interface Growth {
   since: number;
   reading: Entry<"reading">;
   counted: Measurement[];
-  /** The rails that were in trouble, on a node that a note says was worked on. Until its repair a bad link goes on counting. */
+  /**
+   * The rails that had errors, on a node that has a repair note since. A bad link counts errors until it is repaired,
+   * so those are forgiven.
+   */
   repaired: Set<string>;
   /** Its links went down with the node, which makes no result stale. */
   restarted: boolean;
@@ -31,7 +34,10 @@ function isLinkLoss({ id }: Measurement): boolean {
   return DECLARED.get(id)?.recabling === "link losses";
 }
 
-/** A restart clears the counters, or on some adapters leaves them. Either way a link has been lost at least this often. */
+/**
+ * A restart clears the counters on most adapters, but not on all. This is the least number of link losses that fits
+ * both cases.
+ */
 export function lossesSinceRestart(differences: Difference[]): Measurement[] {
   return differences.flatMap((one) => {
     if (one.how !== "counted" || !isLinkLoss(one.after)) return [];

@@ -10,10 +10,10 @@ import type { JudgedLaunch } from "./launches.ts";
 import { replayLast, seriesOf } from "./series.ts";
 import { gateOf } from "./terms.ts";
 
-export type Job = JudgedLaunch & { workload: Workload };
+export type JudgedJob = JudgedLaunch & { workload: Workload };
 
 /** The jobs of one series, by host. */
-type Searched = Map<string, Job[]>;
+type Searched = Map<string, JudgedJob[]>;
 
 const SEARCHES = new WeakMap<History, Map<string, Map<string | undefined, () => Searched>>>();
 
@@ -29,7 +29,7 @@ function searchesOf(gate: GroupGate, history: History): Map<string | undefined, 
       let searched: Searched | undefined;
       const judge = (): Searched => {
         const replay = replayLast(gate, all.slice(0, index + 1), terms);
-        const byHost = new Map<string, Job[]>();
+        const byHost = new Map<string, JudgedJob[]>();
         for (const { test, hosts } of launches) {
           const workload = workloads.find(({ id }) => id === test);
           const judged = workload && replay.launches.find(workload, hosts);
@@ -43,8 +43,11 @@ function searchesOf(gate: GroupGate, history: History): Map<string | undefined, 
   );
 }
 
-/** Those that failed with the accused, and those that cleared their other hosts. Empty for a finding that no job gave. */
-export function jobsBehind(check: Check, history: History): Job[] {
+/**
+ * The failed jobs of the blamed node, and the passing jobs that cleared its partners. Empty if the finding came from no
+ * job.
+ */
+export function jobsBehind(check: Check, history: History): JudgedJob[] {
   const gate = gateOf(history.terms, check.gate);
   if (gate?.kind !== "group" || !check.evidence) return [];
   const byGate = cached(SEARCHES, history, () => new Map());
@@ -52,7 +55,7 @@ export function jobsBehind(check: Check, history: History): Job[] {
     searchesOf(gate, history),
   );
   const byHost = searches.get(check.evidence)?.();
-  const jobsOf = (host: string): Job[] => byHost?.get(host) ?? [];
+  const jobsOf = (host: string): JudgedJob[] => byHost?.get(host) ?? [];
   const failed = distinct(involvedIn(check).flatMap(jobsOf)).filter(({ ok }) => !ok);
   const clearing = failed.flatMap(({ launch: { hosts, test } }) =>
     hosts

@@ -8,18 +8,18 @@ import type { Measurement, Reading } from "../model/measurement.ts";
 export type Values = Map<string, Measurement[]>;
 
 /** Where each id's measurements stand in lists of one shape, and what the last such list had there. */
-type Layout = { id: string; places: number[]; last: Measurement[] }[];
+type Arrangement = { id: string; places: number[]; last: Measurement[] }[];
 
-const LAYOUTS = new Map<string, Layout>();
-const MOST_LAYOUTS = 1000;
+const ARRANGEMENTS = new Map<string, Arrangement>();
+const MOST_ARRANGEMENTS = 1000;
 
-function layoutOf(measurements: Measurement[]): Layout {
+function arrangementOf(measurements: Measurement[]): Arrangement {
   const places = groupBy(measurements.keys(), (place) => (measurements[place] as Measurement).id);
   return [...places].map(([id, own]) => ({ id, places: own, last: [] }));
 }
 
 /** Undefined if the measurements are laid out otherwise. */
-function sortedInto(layout: Layout, measurements: Measurement[]): Values | undefined {
+function sortedInto(layout: Arrangement, measurements: Measurement[]): Values | undefined {
   const values: Values = new Map();
   for (const group of layout) {
     const { id, places, last } = group;
@@ -37,12 +37,12 @@ function sortedInto(layout: Layout, measurements: Measurement[]): Values | undef
 
 export function byId(measurements: Measurement[]): Values {
   const shape = `${measurements.length} ${measurements[0]?.id}`;
-  const known = LAYOUTS.get(shape);
+  const known = ARRANGEMENTS.get(shape);
   const values = known && sortedInto(known, measurements);
   if (values) return values;
-  if (LAYOUTS.size > MOST_LAYOUTS) LAYOUTS.clear();
-  const layout = layoutOf(measurements);
-  LAYOUTS.set(shape, layout);
+  if (ARRANGEMENTS.size > MOST_ARRANGEMENTS) ARRANGEMENTS.clear();
+  const layout = arrangementOf(measurements);
+  ARRANGEMENTS.set(shape, layout);
   return sortedInto(layout, measurements) as Values;
 }
 

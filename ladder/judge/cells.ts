@@ -7,13 +7,13 @@ import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
 import { UNFINISHED_WATCH } from "../gates/recheck.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { PlanNode } from "../inventory/plan.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
-import { STATUSES, type Status, verdictOf, worstStatus } from "../model/outcome.ts";
+import { isAccepted, STATUSES, type Status, verdictOf, worstStatus } from "../model/outcome.ts";
 import type { Target } from "../probes/target.ts";
 import { type Attempt, optionsOf } from "../record/entries.ts";
 import { earlierOf } from "../record/snapshot.ts";
 import { elapsed, some } from "../wording.ts";
-import { Aftermath } from "./aftermath.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, involvedIn, isComplete, isFault, isUnread, type Judged, statusOf, stops } from "./check.ts";
 import type { Suspicion } from "./corruption.ts";
@@ -21,9 +21,10 @@ import { lacksLimit } from "./findings.ts";
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
 import type { Parts } from "./parts.ts";
+import { PastFailures } from "./past-failures.ts";
 import { SoakFindings, timeOwed } from "./soak-findings.ts";
 import { isComparedIfBothHaveIt } from "./speeds.ts";
-import { activeNode, gateOf, type Terms } from "./terms.ts";
+import { gateOf, type Terms } from "./terms.ts";
 import { type Unit, unitsOf } from "./units.ts";
 import type { Circumstances, Lapse, Validity } from "./validity.ts";
 import { watchOwed } from "./windows.ts";
@@ -35,7 +36,7 @@ export interface Cell {
   reason?: string;
   findings: Check[];
   /** A plain `ladder run` would measure it. */
-  due: boolean;
+  needsRun: boolean;
   /** It has passed since a repair of corruption, and must do so again. */
   repeats?: boolean;
   /** It is blocked by a fault of its own. */
@@ -75,7 +76,7 @@ export function isCurrent({ status, result, isLeftOut }: Cell): boolean {
 }
 
 /** What one gate's cells are made from. */
-export interface Grounds extends Circumstances {
+export interface CellInputs extends Circumstances {
   validity: Validity;
   parts: Parts;
   suspicions: Map<string, Suspicion[]>;
@@ -85,7 +86,7 @@ export interface Grounds extends Circumstances {
   underWay?: number;
 }
 
-/** A cell before the record's past has its say. */
+/** A cell as its current result shows it, before earlier failures are added. */
 interface Present extends Omit<Cell, "result"> {
   /** The result, if the cell shows it. */
   shown?: Judged;
@@ -94,17 +95,17 @@ interface Present extends Omit<Cell, "result"> {
 }
 
 function waiting(status: Status, reason: string): Present {
-  return { status, reason, findings: [], due: true };
+  return { status, reason, findings: [], needsRun: true };
 }
 
 function leftOut(status: Status, reason: string): Present {
-  return { status, reason, findings: [], due: false, isLeftOut: true };
+  return { status, reason, findings: [], needsRun: false, isLeftOut: true };
 }
 
 /** One gate's cells. Whether a result counts is `Validity`'s to say. */
 class Cells {
   private readonly current: ByNode;
-  private readonly aftermath: Aftermath;
+  private readonly pastFailures: PastFailures;
   private readonly unitOf: Map<string, Unit>;
   private readonly stopping: Standing[];
   private readonly stoppedIn = new Map<Attempt, Present | undefined>();
@@ -113,11 +114,11 @@ class Cells {
 
   constructor(
     private readonly gate: Gate,
-    private readonly grounds: Grounds,
+    private readonly grounds: CellInputs,
   ) {
     const { history, parts, before } = grounds;
     this.current = history.current(gate);
-    this.aftermath = new Aftermath(gate, history, parts);
+    this.pastFailures = new PastFailures(gate, history, parts);
     const units = gate.kind === "group" ? unitsOf(gate, history.terms) : [];
     this.unitOf = new Map(units.flatMap((unit) => unit.members.map((node) => [node, unit])));
     this.soak = gate.kind === "soak" ? new SoakFindings(history.terms.plan, this.current) : undefined;
@@ -126,7 +127,7 @@ class Cells {
 
   cellOf({ name, excluded }: PlanNode): Cell {
     const target = this.grounds.targets.get(name);
-    if (!target) return { status: "excluded", reason: excluded, findings: [], due: false };
+    if (!target) return { status: "excluded", reason: excluded, findings: [], needsRun: false };
     const result = this.current(name);
     const { shown, windows = [], ...present } = this.seenFromOutside(this.presentOf(target, result));
     const resultUnder = (terms: Terms): Judged | undefined => this.resultWith(windows, name, terms);
@@ -135,14 +136,14 @@ class Cells {
       .sort((a, b) => STATUSES.indexOf(statusOf(a.finding)) - STATUSES.indexOf(statusOf(b.finding)));
     const fromThePast = [
       ...(suspicion ? [suspicion.finding] : []),
-      ...this.aftermath.findingsOn(
+      ...this.pastFailures.findingsOn(
         name,
         shown && { current: shown, resultUnder },
         present.status === "not-applicable" && !shown,
       ),
     ];
     if (!fromThePast.length) return { ...present, result };
-    // The suspicion stands for the corruption that the result itself may show.
+    // The finding about earlier corruption replaces any corruption that the current result shows.
     const findings = [...present.findings.filter(({ check }) => !suspicion || check !== CORRUPTION), ...fromThePast];
     return {
       ...present,
@@ -152,8 +153,8 @@ class Cells {
         present.status,
         ...fromThePast.filter((check) => check.node || !isFault(check)).map(statusOf),
       ]),
-      due:
-        present.due ||
+      needsRun:
+        present.needsRun ||
         fromThePast.some(({ isUntried, outcome }) => isUntried && outcome === "unjudged") ||
         (!present.isLeftOut && !!suspicion && (suspicion.passesDue > 0 || isFault(suspicion.finding))),
       // A soak closes its windows, and so cannot begin again in the same run.
@@ -204,7 +205,7 @@ class Cells {
       status: worstStatus([result.status, ...more.map(statusOf)]),
       reason: result.held ?? lapse?.reason,
       findings: [...result.findings, ...more],
-      due: isDue || !!lapse || failing || !!result.held,
+      needsRun: isDue || !!lapse || failing || !!result.held,
     };
   }
 
@@ -223,7 +224,8 @@ class Cells {
     const { timeline, record } = grounds.history;
     const own = stopping.find(({ cells }) => cells.get(node)?.findings.some(stops));
     if (own) return this.blockedAt(own, own.cells.get(node)?.findings.filter(stops) ?? [], node);
-    // Others' faults stop a node only in a run that it shared with them, and with --keep-going only at their joint jobs.
+    // Another node's fault blocks this one only if both were in the same run. With --keep-going it blocks only their
+    // joint jobs.
     const attempt = record.attempts[(timeline.of(node).readings.at(-1)?.attempt ?? 0) - 1];
     const blocked =
       attempt &&
@@ -246,7 +248,9 @@ class Cells {
     return { ...waiting("blocked", `${isOwn ? "it" : who} has not passed ${gate.id}`), ...(isOwn && { isOwn }) };
   }
 
-  /** It shows the node's last windows, and what could not be judged in any other that a counting result rests on. */
+  /**
+   * `recheck` shows the node's latest load windows, and also each earlier window that a current result was measured in.
+   */
   private atRecheck(target: Target, last: Judged | undefined): Present {
     const { history, validity, before, running } = this.grounds;
     const { name } = target;
@@ -259,7 +263,7 @@ class Cells {
       if (isLoaded || open) return this.notRun(name);
       return cutShort
         ? waiting("pending", cutShort)
-        : { status: "not-applicable", reason: "no gate applies load", findings: [], due: false };
+        : { status: "not-applicable", reason: "no gate applies load", findings: [], needsRun: false };
     }
     const others = distinct(loads.flatMap((cell) => (isCurrent(cell) && cell.result?.window) || []));
     const result = this.resultWith(others, name, history.terms) as Judged;
@@ -267,11 +271,14 @@ class Cells {
     const watch = owed ? this.remark(target, UNFINISHED_WATCH, `${elapsed(owed * 1000)} asked for`, name) : [];
     const lapse = validity.lapseOf(this.gate, name, last);
     const present = { ...this.showing({ ...result, checks: last.checks }, lapse, watch, false), windows: others };
-    const cutShort = verdictOf([present.status]).startsWith("pass") && validity.unfinishedRun();
-    return cutShort ? { ...present, status: "pending", reason: cutShort, due: true } : present;
+    const cutShort = isAccepted(verdictOf([present.status])) && validity.unfinishedRun();
+    return cutShort ? { ...present, status: "pending", reason: cutShort, needsRun: true } : present;
   }
 
-  /** A drop counts while the result that it was read from does. Where a gate has none yet, the comparison cannot pass. */
+  /**
+   * A drop from the baseline counts as long as the result that showed it. The comparison is pending until each gate has
+   * a result.
+   */
   private againstBaseline(target: Target, result: Judged | undefined): Present {
     const node = target.name;
     const { before, history } = this.grounds;
@@ -284,7 +291,7 @@ class Cells {
     const dropped = compared.filter((id) => (sourceOf(id)?.status ?? "not-applicable") === "not-applicable");
     const findings = [
       ...(result?.findings ?? []).filter(({ like }) =>
-        isCurrent(sourceOf(like) ?? { status: "stale", findings: [], due: true }),
+        isCurrent(sourceOf(like) ?? { status: "stale", findings: [], needsRun: true }),
       ),
       ...(dropped.length
         ? this.remark(target, NOT_COMPARABLE, `the inventory no longer asks for ${dropped.join(", ")}`, node)
@@ -292,7 +299,7 @@ class Cells {
     ];
     const isWaitingFor = (id: string): boolean => {
       const cell = sourceOf(id);
-      return !!cell?.due && !(isCurrent(cell) && cell.result && isComplete(cell.result));
+      return !!cell?.needsRun && !(isCurrent(cell) && cell.result && isComplete(cell.result));
     };
     const isWaiting = compared.some(isWaitingFor) || (!compared.length && !result);
     return {
@@ -300,11 +307,11 @@ class Cells {
       status: worstStatus([...findings.map(statusOf), isWaiting ? "pending" : "pass"]),
       reason: isWaiting ? "not every speed has been measured" : undefined,
       findings,
-      due: false,
+      needsRun: false,
     };
   }
 
-  /** A unit that ran without some of its nodes is not the unit. */
+  /** The finding that a unit's job ran without some of its nodes, which does not prove the whole unit. */
   private leftOutOfUnit(target: Target, { unit }: Judged): Check[] {
     const members = this.unitOf.get(target.name)?.members;
     if (!unit || !members) return [];
@@ -327,7 +334,7 @@ class Cells {
   }
 }
 
-export function standingAt(gate: Gate, grounds: Grounds): Standing {
+export function standingAt(gate: Gate, grounds: CellInputs): Standing {
   const cells = new Cells(gate, grounds);
   return standingOf(gate, new Map(grounds.history.terms.plan.nodes.map((node) => [node.name, cells.cellOf(node)])));
 }

@@ -1,7 +1,7 @@
-import type { Waiver } from "../inventory/schema.ts";
+import type { Waiver } from "../inventory/schemas/inventory.ts";
 import { PARTNER, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
-import { type Outcome, STATUSES, type Status, verdictOf } from "../model/outcome.ts";
+import { isAccepted, type Outcome, STATUSES, type Status, verdictOf } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
 import { isFabricPart, type Subject, subjectKey } from "../model/subject.ts";
 import type { Entry } from "../record/entries.ts";
@@ -60,7 +60,7 @@ export function stops({ outcome, waiver }: Check): boolean {
   return outcome === "error" || (outcome === "fail" && !waiver);
 }
 
-/** Running again would not do. A node that only lacked a partner needs nothing but a wider run. */
+/** Whether it needs more than another run. A node that only lacked a partner does not. */
 export function needsRepair(check: Check): boolean {
   return stops(check) && !(check.check === TOOL_ERROR && check.part === PARTNER);
 }
@@ -89,7 +89,7 @@ export function statusOf(check: Check): Status {
 
 /** Whether it stands in the way of a pass. */
 export function isOpen(check: Check): boolean {
-  return !verdictOf([statusOf(check)]).startsWith("pass");
+  return !isAccepted(verdictOf([statusOf(check)]));
 }
 
 /** Of checks of one rule, the one with the worst outcome, and among those the worst value. */
@@ -124,14 +124,14 @@ export function failuresAmong(checks: Check[], { attempt, seq }: Moment, window?
     .map((check) => ({ check, attempt, seq, window }));
 }
 
-/** What a check is about. Empty where it names no part, or only the nodes of a job that failed. */
-export function matterOf(check: Check): string {
+/** The part that a check is about. Empty if it names no part, or only the nodes of a failed job. */
+export function topicOf(check: Check): string {
   return check.node || isFabricPart(check.subject) ? subjectKey(check) : "";
 }
 
-/** Whether two checks are about the same thing. One with no matter of its own is about all. */
-export function isSameMatter(a: Check, b: Check): boolean {
-  const [one, other] = [a, b].map(matterOf);
+/** Whether two findings are of the same check and part. One that names no part matches every part. */
+export function isSameTopic(a: Check, b: Check): boolean {
+  const [one, other] = [a, b].map(topicOf);
   return a.check === b.check && (!one || !other || one === other);
 }
 
@@ -148,9 +148,9 @@ export interface Judged extends Moment {
   checks(only?: Set<string>): Check[];
   /** The same check of the same subject, where `checks` gives only a few of very many. */
   find?(check: Check): Check | undefined;
-  /** A check that it did not try, and that an earlier result still speaks for. */
+  /** The id of a check that this run left out. An earlier result still decides that check. */
   untried?: string;
-  /** Too few of its unit ran with it to try that. */
+  /** The check was left out because too few nodes of the unit ran. */
   amongFew?: boolean;
   /** The recipe of each node that the result rests on: the node itself, and in a job the other hosts. */
   recipes: Record<string, string>;

@@ -1,6 +1,7 @@
 import { cached, distinct, groupBy, median, withFreshKeys, without } from "../collections.ts";
 import { measuresSpeeds } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
@@ -13,7 +14,6 @@ import { changesIn } from "./changes.ts";
 import { type Check, isFault } from "./check.ts";
 import { difference } from "./difference.ts";
 import { isComparedIfBothHaveIt, isRegression, type Move, movesOf, speedsOf } from "./speeds.ts";
-import { activeNode } from "./terms.ts";
 
 /** Nodes that went through the same changes, and what became of their speeds. */
 export interface Cohort {

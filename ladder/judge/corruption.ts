@@ -3,6 +3,7 @@
 import { distinct, groupBy, sameMembers, withFreshKeys, without } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { subjectKey } from "../model/subject.ts";
@@ -18,7 +19,7 @@ import type { History } from "./history.ts";
 import { loosened } from "./loosening.ts";
 import type { Parts } from "./parts.ts";
 import { stillTries } from "./scope.ts";
-import { activeNode, type Terms } from "./terms.ts";
+import type { Terms } from "./terms.ts";
 
 export const PASSES_DUE = 3;
 
@@ -66,7 +67,7 @@ function gpusIn(host: string, seq: number, { timeline }: History): string[] {
   return serials.map(({ value }) => String(value));
 }
 
-/** Oldest first. A later one at the same gate, among the same suspects, or among fewer of them, stands for an earlier one. */
+/** Oldest first. An incident is dropped if a later one at the same gate has the same suspects, or only some of them. */
 function incidentsIn(gates: Gate[], history: History): Incident[] {
   const all = gates.flatMap((gate) => {
     const failures = [...history.past(gate).values()].flat().flatMap(({ result }) => result.failures);
@@ -135,13 +136,13 @@ function versionsOf(
   return own && new Map(versions);
 }
 
-/** The moment from which a suspect has had other firmware or software than whenever it was suspected, wherever it is now. */
+/** Since when a suspect GPU has run other firmware or software than at each incident, in whichever node it is now. */
 function updatedAt(suspect: string, { occasions, suspects, seq }: Incident, history: History, parts: Parts): number[] {
   const readingsOf = (node: string): Entry<"reading">[] => history.timeline.of(node).readings;
   const suspected = occasions.map((occasion) => {
     const readings = occasion.hosts.flatMap((host) => readingsOf(host).findLast((one) => one.seq < occasion.seq) ?? []);
     const versionsThen = (gpu: string) => readings.map((reading) => versionsOf(gpu, reading)).find(Boolean);
-    // A GPU that came later answers for the versions of one that was there.
+    // A GPU that was fitted later is compared with the versions of a GPU that was there at the time.
     return versionsThen(suspect) ?? suspects.map(versionsThen).find(Boolean);
   });
   const isUpdated = (reading: Entry<"reading">): boolean | undefined => {

@@ -104,7 +104,10 @@ export function difference(earlier: Values, later: Reading): Difference[] {
   return differences;
 }
 
-/** Brings `known` up to date, where an id stands once it has been read, if only to find nothing. What cannot be read keeps its last value, so an outage neither looks like a change nor hides one. */
+/**
+ * Updates `known` with a reading. An id that was read and found empty gets an empty list. A value that cannot be read
+ * keeps its last one, so an outage neither looks like a change nor hides one.
+ */
 export function remember(known: Values, reading: Reading): Values {
   visitContents(reading, (declared, now, problem) => {
     const { id, kind, listsParts, occasional } = declared;

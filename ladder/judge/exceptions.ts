@@ -3,7 +3,7 @@ import { cached } from "../collections.ts";
 import { UNWAIVABLE } from "../gates/catalogue.ts";
 import { expandHostlist } from "../inventory/hostlist.ts";
 import type { Plan, Skip } from "../inventory/plan.ts";
-import type { Waiver } from "../inventory/schema.ts";
+import type { Waiver } from "../inventory/schemas/inventory.ts";
 import { changedId } from "../model/measurement.ts";
 import { isFabricPart } from "../model/subject.ts";
 import { DECLARED } from "../probes/catalogue.ts";

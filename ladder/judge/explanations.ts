@@ -50,7 +50,9 @@ export function noteOn(
 
 type Changed = Pick<Change, "declared" | "area" | "subject" | "before">;
 
-/** What became another between two moments, and is so still: a repair that was undone after the pass is none. */
+/**
+ * What changed between two moments and has not changed back. A repair that was undone after the pass does not count.
+ */
 function changesOn(node: string, from: number, to: number, { timeline }: History): Changed[] {
   const since = timeline
     .of(node)
@@ -59,7 +61,10 @@ function changesOn(node: string, from: number, to: number, { timeline }: History
   return lasting(since.filter(({ seq }) => seq <= to)).flatMap(({ first }) => (standing.has(first) ? first : []));
 }
 
-/** The same for a machine with a new name, whose own readings are compared: either name may have been another machine's. */
+/**
+ * The same for a machine that was renamed. Its two readings are compared directly, since either name may once have been
+ * another machine's.
+ */
 function changesAcrossNames(then: string, today: string, from: number, to: number, { timeline }: History): Changed[] {
   const readingAt = (node: string, most: number) => timeline.of(node).readings.findLast(({ seq }) => seq <= most);
   const failed = readingAt(then, from);
@@ -73,7 +78,7 @@ function changesAcrossNames(then: string, today: string, from: number, to: numbe
   );
 }
 
-/** Whether a part, a version or a setting that the gate depends on became another between a failure and `passedAt`. */
+/** Whether a part, a version or a setting that the gate depends on changed between a failure and `passedAt`. */
 function isRepaired(
   { check, seq, attempt }: Failure,
   gate: Gate,
@@ -104,7 +109,7 @@ function isRepaired(
   });
 }
 
-/** A state that a later reading still shows has failed again, though that reading is no result of the gate. */
+/** The last time that a reading showed the failed state, even if the gate was not run then. */
 function lastSeen(failure: Failure, names: string[], before: number, { timeline }: History): Failure {
   const { check } = failure;
   const isSame = (one: Measurement): boolean =>
@@ -116,8 +121,8 @@ function lastSeen(failure: Failure, names: string[], before: number, { timeline 
 }
 
 /**
- * `names` are the node's, today's first. `passes` are the results since the failure that lack it. Going back to what
- * failed on one of the `earlier` occasions is no repair.
+ * `names` are the node's, today's first. `passes` are the results since the failure that do not show it. A return to a
+ * part or version that failed `earlier` is no repair.
  */
 export function isExplained(
   first: Failure,
@@ -131,7 +136,7 @@ export function isExplained(
   const { rule, node, hosts = [], subject } = first.check;
   if (isDeliberate(rule.kind ?? "state")) return true;
   const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
-  // A failure under load may have changed a setting itself, so what the node had before the load has failed too.
+  // The failure may itself have changed a setting, so the node's state before the load counts as failed too.
   const occasions = [failure, ...earlier].flatMap((one) => (one.window ? [one, { ...one, seq: one.seq - 1 }] : one));
   // No work on a node repairs the fabric.
   const isOfTheFabric = !node && (gate.kind === "scan" || isFabricPart(subject));
@@ -151,7 +156,7 @@ export function untried({ check, attempt }: Failure, node: string, { terms }: Hi
   return { ...waived, outcome: waived.waiver ? "fail" : "unjudged", remedy, isUntried: true };
 }
 
-/** It stands until a note is given. Where a waiver covers the failure, that does as well. */
+/** The finding for a failure that went away unexplained. A note or a waiver ends it. */
 export function unexplained({ check, attempt }: Failure, node: string, passedOn: number, history: History): Check {
   const { exceptions } = history.terms;
   const about = { ...check, node: check.node && node, waiver: undefined };

@@ -3,7 +3,7 @@ import type { Part } from "../model/subject.ts";
 import { type Check, isFinding, isUnread, statusOf, stops, worstCheck } from "./check.ts";
 
 /** What follows from another failure says nothing new, and would bury the cause. */
-export function withoutEchoes(checks: Check[]): Check[] {
+export function withoutSideEffects(checks: Check[]): Check[] {
   const hasCause = checks.some((check) => stops(check) && check.observed !== null);
   const isEcho = ({ absent, transient, outcome, observed }: Check): boolean =>
     !!absent || !!transient || (outcome === "error" && observed === null);
@@ -12,7 +12,7 @@ export function withoutEchoes(checks: Check[]): Check[] {
 
 /** One node's checks as the findings that a person should read: each cause once. */
 export function toFindings(checks: Check[]): Check[] {
-  const findings = withoutEchoes(checks.filter(isFinding));
+  const findings = withoutSideEffects(checks.filter(isFinding));
   if (!findings.length) return findings;
   const reported = new Set<string | null>();
   return [...groupBy(findings, (check) => `${check.check} ${statusOf(check)}`).values()].flatMap((same) => {

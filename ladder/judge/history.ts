@@ -3,7 +3,7 @@ import { ladderOf, recheck, rulesOf } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
 import { type Gate, type GroupGate, measuresSpeeds } from "../gates/gate.ts";
 import type { Plan } from "../inventory/plan.ts";
-import { specOf } from "../inventory/plan.ts";
+import { activeNode, specOf } from "../inventory/plan.ts";
 import { reportMask } from "../inventory/private-text.ts";
 import { isDeliberate } from "../model/kind.ts";
 import { worstStatus } from "../model/outcome.ts";
@@ -18,7 +18,7 @@ import { againstBaseline } from "./regression.ts";
 import { type Result, resultsOf } from "./results.ts";
 import { type Roster, rosterOf } from "./roster.ts";
 import { judgeSeries, type StoredSeries, seriesOf } from "./series.ts";
-import { activeNode, existedIn, forTodaysNodes, gateOf, type Terms, termsKey } from "./terms.ts";
+import { existedIn, forTodaysNodes, gateOf, type Terms, termsKey } from "./terms.ts";
 import { Timeline } from "./timeline.ts";
 
 /** A result as it was judged at some time, and the terms of that time. */
@@ -191,7 +191,7 @@ export class History {
     return (node) =>
       cached(judged, node, () => {
         const [own, ofTheFabric] = [parts.flatMap((part) => part(node) ?? []), scanned(node)];
-        // A clean scan is no window of a node's.
+        // A clean scan of the fabric cannot stand in for the node's own load window.
         return merged(ofTheFabric && (own.length || ofTheFabric.findings.length) ? [ofTheFabric, ...own] : own);
       });
   }
@@ -224,7 +224,7 @@ export class History {
       const isEdited = seq > 0 && termsKey(this.termsOf(number)) !== termsKey(this.termsOf(number - 1));
       const replaced = seq ? own.flatMap(({ nodes }) => [...nodes]) : [];
       if (replaced.length) look(number - 1, seq, replaced);
-      // That an old version misses its new pin is no failure of the run that finds the new one.
+      // Skip versions and settings: the old value misses a newly edited pin, and that is no failure of the node.
       if (replaced.length && isEdited)
         look(number, seq, replaced, ({ failures }) =>
           failures.some(({ check }) => !isDeliberate(check.rule.kind ?? "state")),

@@ -1,7 +1,7 @@
 import { cached, flattened, groupBy, withFreshKeys } from "../collections.ts";
-import { rulesOf } from "../gates/catalogue.ts";
+import { rulesOf, rulesOfAllGroups } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
-import { type Plan, specOf } from "../inventory/plan.ts";
+import { activeNode, type Plan, specOf } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { worstStatus } from "../model/outcome.ts";
 import type { Rule } from "../model/rule.ts";
@@ -9,10 +9,10 @@ import { meetsPin, pinFor } from "../model/version-limit.ts";
 import { applyRules } from "./apply-rules.ts";
 import { byId } from "./by-id.ts";
 import { type Check, failuresAmong, type Judged, statusOf } from "./check.ts";
-import { toFindings, withoutEchoes } from "./findings.ts";
+import { toFindings, withoutSideEffects } from "./findings.ts";
 import { Fleet } from "./fleet.ts";
 import type { Result } from "./results.ts";
-import { activeNode, type Terms, waived } from "./terms.ts";
+import { type Terms, waived } from "./terms.ts";
 
 /** Gives a node's result, judged. Each is worked out when it is first asked for. */
 export type ByNode = (node: string) => Judged | undefined;
@@ -37,9 +37,12 @@ function peersWithin(group: Result[], rules: Rule[], everyone: Fleet): (result: 
   return (result) => (onTarget.has(result) ? cohort : fleet);
 }
 
-/** Units are the inventory's, so a measurement is told its unit only when it is judged. */
+/**
+ * Marks the measurements that are compared only within a unit. This is done here, because an edit of the inventory can
+ * change a node's unit.
+ */
 function withUnits(gate: Gate, results: Map<string, Result>, plan: Plan): Map<string, Result> {
-  const rules = Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan));
+  const rules = rulesOfAllGroups(gate, plan);
   const ids = new Set(rules.flatMap(({ id, limit, withinUnit }) => (limit && withinUnit ? id : [])));
   if (!ids.size) return results;
   return new Map(
@@ -88,9 +91,9 @@ export function judgeResults(gate: Gate, stored: Map<string, Result>, terms: Ter
       isSkipped: (check: string): boolean => exceptions.skipsCheck(gate.id, check, [node]),
     };
     const judgedBy = (some: Rule[], findingsOnly = false): Check[] =>
-      withoutEchoes(waived(applyRules(measurements, some, context, findingsOnly), terms, seq));
+      withoutSideEffects(waived(applyRules(measurements, some, context, findingsOnly), terms, seq));
     const found = judgedBy(rules, true);
-    // One check bears on another only where one of them does not pass.
+    // Checks affect each other only through findings. With none, the rules that `only` leaves out need not be applied.
     const checks = (only?: Set<string>): Check[] =>
       judgedBy(only && !found.length ? rules.filter(({ id }) => only.has(id)) : rules);
     const findings = toFindings(found);

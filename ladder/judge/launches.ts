@@ -1,7 +1,7 @@
 import { cached, distinct } from "../collections.ts";
 import { rulesOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
-import { type Spec, specOf } from "../inventory/plan.ts";
+import { nodeNamed, type Spec, specOf } from "../inventory/plan.ts";
 import type { Trial } from "../jobs/search.ts";
 import type { Workload } from "../jobs/workload.ts";
 import type { Measurement } from "../model/measurement.ts";
@@ -9,7 +9,7 @@ import type { Rule } from "../model/rule.ts";
 import type { Entry } from "../record/entries.ts";
 import { applyRules } from "./apply-rules.ts";
 import { type Check, stops } from "./check.ts";
-import { withoutEchoes } from "./findings.ts";
+import { withoutSideEffects } from "./findings.ts";
 import { Fleet, NO_PEERS } from "./fleet.ts";
 import type { Terms } from "./terms.ts";
 
@@ -36,7 +36,6 @@ function jobKey(test: string, hosts: string[]): string {
 export class LaunchJudge {
   private readonly byKey: Map<string, Entry<"launch">>;
   private readonly judged = new Map<Entry<"launch">, JudgedLaunch>();
-  private readonly groupOf: Map<string, string>;
   private readonly rules = new Map<string, Rule[]>();
   private readonly fleets = new Map<string, Fleet>();
 
@@ -48,11 +47,10 @@ export class LaunchJudge {
     private readonly reference: Entry<"launch">[],
   ) {
     this.byKey = new Map(launches.map((launch) => [jobKey(launch.test, launch.hosts), launch]));
-    this.groupOf = new Map(terms.plan.nodes.map(({ name, group }) => [name, group]));
   }
 
   private groupsOf(hosts: string[]): string[] {
-    return distinct(hosts.flatMap((host) => this.groupOf.get(host) ?? []));
+    return distinct(hosts.flatMap((host) => nodeNamed(this.terms.plan, host)?.group ?? []));
   }
 
   /** Undefined if none of the hosts is in the inventory any more. */
@@ -86,7 +84,7 @@ export class LaunchJudge {
   private judge(launch: Entry<"launch">, workload: Workload): JudgedLaunch {
     const { plan, exceptions, mask, existed } = this.terms;
     const { hosts, measurements, evidence, attempt } = launch;
-    const due = workload.due(hosts.length);
+    const due = workload.expectedCounts(hosts.length);
     const isSkipped = (check: string, node: string | null): boolean =>
       exceptions.skipsCheck(this.gate.id, check, node ? [node] : hosts);
     // A job of several groups must meet the limits of each.
@@ -99,7 +97,7 @@ export class LaunchJudge {
         })),
       );
       const context = { gate: this.gate.id, node: null, evidence, mask, peers: this.fleetOf(spec), isSkipped };
-      return withoutEchoes(applyRules(measurements, rules, context));
+      return withoutSideEffects(applyRules(measurements, rules, context));
     });
     const checks = byGroup.find((some) => some.some(stops)) ?? byGroup[0] ?? [];
     const stoppers = checks.filter(stops);

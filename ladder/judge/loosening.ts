@@ -2,13 +2,14 @@
 
 import { baseline } from "../gates/baseline.ts";
 import { editsBetween } from "../inventory/edits.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { subjectKey } from "../model/subject.ts";
 import { findRails } from "../probes/rails.ts";
 import { some } from "../wording.ts";
-import { type Check, type Failure, isSameMatter, type Judged } from "./check.ts";
+import { type Check, type Failure, isSameTopic, type Judged } from "./check.ts";
 import type { History, Judgement } from "./history.ts";
 import { railsUnder } from "./scope.ts";
-import { activeNode, type Terms, termsKey } from "./terms.ts";
+import { type Terms, termsKey } from "./terms.ts";
 
 const LOOSENED = "history.loosened";
 
@@ -69,8 +70,8 @@ export interface Shown {
 }
 
 /**
- * The failures that a node's current result has under the gate's earlier inventories and not under today's. Each
- * inventory is asked in turn, so no list of keys decides what loosens. `own` are its past judgements, under any name.
+ * The checks that the node's current result would fail under an earlier inventory, and passes under today's. The result
+ * is judged under each inventory, so any kind of edit is caught. `own` are the node's past judgements, under any name.
  */
 export function failuresOnlyUnder(
   earlier: Terms[],
@@ -83,7 +84,7 @@ export function failuresOnlyUnder(
   const asked = current.failures.map(({ check }) => check);
   return earlier.flatMap((terms) => {
     const failures = resultUnder(history.forToday(terms))?.failures ?? [];
-    const fresh = failures.filter(({ check }) => !asked.some((one) => isSameMatter(one, check)));
+    const fresh = failures.filter(({ check }) => !asked.some((one) => isSameTopic(one, check)));
     asked.push(...fresh.map(({ check }) => check));
     const lastSeen = (check: Check): Check | undefined =>
       own

@@ -33,7 +33,7 @@ function forAll({ gates, findings, history, record }: Acceptance): NextStep | un
     check === UNFINISHED_WATCH && node ? watchOwed(history.timeline.of(node), record.attempts, undefined) : [],
   );
   if (watches.length) return { command: "run", options: { watch: `${Math.max(...distinct(watches))}s` }, after };
-  if (cells.some(({ due }) => due) || findings.some((check) => check.check === REGRESSION && isFault(check)))
+  if (cells.some(({ needsRun }) => needsRun) || findings.some((check) => check.check === REGRESSION && isFault(check)))
     return { command: "run", options: {}, after };
   // No plain run repeats a soak that has had its time.
   const unjudged = findings.filter(
@@ -65,7 +65,7 @@ function afterRunOn(nodes: string[], last: Attempt, acceptance: Acceptance): Nex
   const others = [...targets.keys()].filter((node) => !chosen.has(node));
   const unread = others.filter((node) => !history.timeline.of(node).last);
   const { gates } = byThemselves(acceptance, others);
-  const due = others.filter((node) => gates.some(({ cells }) => cells.get(node)?.due));
+  const due = others.filter((node) => gates.some(({ cells }) => cells.get(node)?.needsRun));
   // A node alone has no partner for its pair tests.
   const batch = (history.terms.baseline || watch ? (unread.length ? unread : due) : []).slice(
     0,

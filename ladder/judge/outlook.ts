@@ -1,8 +1,8 @@
 import { groupBy } from "../collections.ts";
 import { REDUCED_UNIT } from "../gates/nccl-unit.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
-import type { Waiver } from "../inventory/schema.ts";
-import { hasPassed, isWaiting, type Status, type Verdict } from "../model/outcome.ts";
+import type { Waiver } from "../inventory/schemas/inventory.ts";
+import { hasPassed, isAccepted, isWaiting, type Status, type Verdict } from "../model/outcome.ts";
 import { count, withCommas } from "../wording.ts";
 import { type Acceptance, verdictOn } from "./acceptance.ts";
 import type { Standing } from "./cells.ts";
@@ -25,7 +25,7 @@ export function tallyNodes(acceptance: Acceptance): Tally {
     const own = acceptance.gates
       .flatMap(({ cells }) => cells.get(name)?.findings ?? [])
       .filter(({ node }) => node === name);
-    const accepted = verdictOn(acceptance, acceptance.gates, [name]).startsWith("pass");
+    const accepted = isAccepted(verdictOn(acceptance, acceptance.gates, [name]));
     const kind = excluded
       ? "excluded"
       : own.some(isFault)

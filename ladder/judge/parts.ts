@@ -1,13 +1,13 @@
 // Parts by their serial numbers, wherever they are and whatever their node is called.
 
 import { cached } from "../collections.ts";
+import { activeNode } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
 import type { Particulars } from "../probes/probe.ts";
 import { byIdIn } from "./by-id.ts";
 import { uniqueParts } from "./difference.ts";
 import type { History } from "./history.ts";
-import { activeNode } from "./terms.ts";
 
 /** Whether its value tells one part from all others, though several ports may show it. */
 export function isSerial({ unique, sharedSerial }: Particulars): boolean {

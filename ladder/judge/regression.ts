@@ -2,7 +2,7 @@ import { groupBy } from "../collections.ts";
 import { baseline, NOT_COMPARABLE, REGRESSION } from "../gates/baseline.ts";
 import { ladderOf, rulesOf } from "../gates/catalogue.ts";
 import { type Gate, measuresSpeeds } from "../gates/gate.ts";
-import { type PlanNode, specOf } from "../inventory/plan.ts";
+import { activeNode, type PlanNode, specOf } from "../inventory/plan.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { worstStatus } from "../model/outcome.ts";
 import type { Snapshot } from "../record/snapshot.ts";
@@ -13,7 +13,7 @@ import { type Check, failuresAmong, type Judged, statusOf, worstCheck } from "./
 import { NO_PEERS } from "./fleet.ts";
 import { type ByNode, merged } from "./judge-results.ts";
 import { isComparedIfBothHaveIt, isRegression, movesOf, speedsOf } from "./speeds.ts";
-import { activeNode, type Terms } from "./terms.ts";
+import type { Terms } from "./terms.ts";
 
 function checksAgainstBaseline(source: Gate, node: string, result: Judged, terms: Terms): Check[] {
   const { plan, exceptions, baseline: before } = terms;

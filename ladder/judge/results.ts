@@ -10,7 +10,7 @@ import type { Attempt, Entry } from "../record/entries.ts";
 import { byIdIn } from "./by-id.ts";
 import type { Judged, Moment } from "./check.ts";
 import { difference, valuesOf } from "./difference.ts";
-import type { Life, Timeline } from "./timeline.ts";
+import type { NodeTimeline, Timeline } from "./timeline.ts";
 import { acrossWindow, type LoadWindow } from "./windows.ts";
 
 /** What one gate measured on one node at one time. */
@@ -52,7 +52,10 @@ export function viewOf(gate: ReadingGate, reading: Reading, plan: Plan): Measure
 const EVENT_IDS = new Set(EVENT_RULES.map(({ id }) => id));
 const JUDGED_IDS = new WeakMap<Gate, Map<string, Rule>>();
 
-/** Whether a reading tells a gate something that it had not seen. A new identity does not: it makes results stale. */
+/**
+ * Whether a reading shows a state or a setting that the gate's last result did not. A new part or version is not
+ * counted here: it makes results stale.
+ */
 function isNews(gate: ReadingGate, seen: Measurement[], reading: Reading, view: Measurement[]): boolean {
   const isSeen = (now: Measurement): boolean => seen.some(({ id, value }) => id === now.id && value === now.value);
   if (view.some((one) => isToolTrouble(one) && !isSeen(one))) return true;
@@ -70,13 +73,13 @@ function isNews(gate: ReadingGate, seen: Measurement[], reading: Reading, view: 
 }
 
 /**
- * A gate that judges readings has a result where a run climbed it. So is every later reading that tells
- * something new, whichever gates that run was asked for: what the ladder has seen is never dropped.
+ * The results of a gate that judges readings: one for each run that climbed it, and one for each later reading that
+ * shows something new. So a fault is never dropped because the run was asked for another gate.
  */
 function ofReadings(
   gate: ReadingGate,
   entries: Entry<"result">[],
-  life: Life,
+  life: NodeTimeline,
   timeline: Timeline,
   attempts: Attempt[],
 ): Result[] {
@@ -100,7 +103,7 @@ function ofReadings(
     const isResult = isClimbed || grown.length > 0 || (!!seen && isNews(gate, seen, entry, view));
     seen ??= view;
     if (!isResult) continue;
-    // Someone's job stands in the way of a climb, and says nothing of a node that has passed.
+    // A busy GPU is an error only in a run that climbs this gate. It does not undo an earlier pass.
     const measurements = [...view.filter(({ id }) => isClimbed || id !== BUSY), ...grown];
     results.push({ node, attempt, seq, at, evidence, recipe, measurements });
     seen = measurements;
@@ -108,12 +111,13 @@ function ofReadings(
   return results;
 }
 
-function ofWindows({ windows }: Life): Result[] {
+function ofWindows({ windows }: NodeTimeline): Result[] {
   return windows.flatMap((window) =>
     window.closings.map((closing): Result => {
       const { node, attempt, seq, at, evidence } = closing;
       const first = window.closings[0] ?? closing;
-      // What a later run finds changed was changed before it looked.
+      // If a later run closed the window, the failure is dated just before its reading, so that the changes in that
+      // reading can explain it.
       const noticed = { attempt: first.attempt, seq: first.attempt === window.number ? first.seq : first.seq - 1 };
       const measurements = cached(
         cached(ACROSS, window, () => new Map()),

@@ -15,11 +15,14 @@ export interface Roster {
   namesOf(node: string): string[];
 }
 
-/** One node of the order. It passes to a spare, and to the correction of a name that never answered. */
+/** One ordered node. A spare can take its place, and so can the corrected spelling of a name that never answered. */
 interface Place {
   holder: PlanNode;
   names: Set<string>;
-  /** The runs that were ordered to test it. Two places that shared one are two nodes, and never become one. */
+  /**
+   * The runs that were asked to test it. Two places that were in the same run are different nodes, and are never
+   * merged.
+   */
   runs: Set<number>;
 }
 

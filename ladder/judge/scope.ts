@@ -1,9 +1,10 @@
-// A failure that the inventory no longer tries has not passed, whatever the later results say.
+// What a gate tries. If an edit of the inventory drops the test that failed, later results do not count as a pass of
+// it.
 
 import { cached } from "../collections.ts";
 import { ladderOf, rulesOf, workloadsOf } from "../gates/catalogue.ts";
 import type { Gate, GroupGate, Scope } from "../gates/gate.ts";
-import { type Plan, type Spec, specOf } from "../inventory/plan.ts";
+import { activeNode, type Plan, type Spec, specOf } from "../inventory/plan.ts";
 import type { Workload } from "../jobs/workload.ts";
 import { measuredId } from "../model/rule.ts";
 import { isOfTheFabric, subjectKey } from "../model/subject.ts";
@@ -14,7 +15,7 @@ import type { Target } from "../probes/target.ts";
 import { targetsOf } from "../probes/targets.ts";
 import type { Failure } from "./check.ts";
 import type { History } from "./history.ts";
-import { activeNode, gateOf, type Terms, termsKey } from "./terms.ts";
+import { gateOf, type Terms, termsKey } from "./terms.ts";
 import type { Timeline } from "./timeline.ts";
 import { runsOn, unitsOf } from "./units.ts";
 

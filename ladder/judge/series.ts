@@ -220,7 +220,8 @@ export function judgeSeries(gate: GroupGate, all: StoredSeries[], terms: Terms):
     const passed = outcomes.every((outcome) => outcome.passed) && !charged.some(stops);
     const cause = (sets.some(({ set }) => set.across) ? bySet : sets).find(({ failed }) => failed);
     const unfinished = !passed && !cause && !charged.length;
-    // Once a job has run on it, no earlier result may stand in for the jobs that are still due.
+    // A node that no job has reached keeps its earlier result. Once one has, the node is pending until all its jobs
+    // have run.
     if (unfinished && !launched.has(node)) continue;
     const widest = sets.at(-1) as (typeof sets)[number];
     const partners = distinct([node, ...(gate.groups === "pairs" ? proofs.flatMap(({ launch }) => launch.hosts) : [])]);

@@ -72,7 +72,7 @@ export function movesOf(
     return { moves: [], obstacle: "the program, its arguments or its environment differ" };
   if (before.hosts !== after.hosts) return { moves: [], obstacle: "the job had another number of nodes" };
   const earlier = new Map(before.speeds.map(({ key, value }) => [key, value]));
-  // A baseline owes only the checks that it was made with.
+  // Checks that the baseline does not have are not compared.
   const checks = new Set(before.speeds.map(({ check }) => check));
   const now = after.speeds.filter(({ check }) => checks.has(check));
   const moves = now.flatMap(({ check, key, part, value, unit, isCost, tolerance = 0 }): Move | [] => {

@@ -3,7 +3,7 @@ import { cached, sameMembers } from "../collections.ts";
 import { baseline } from "../gates/baseline.ts";
 import { ladderOf } from "../gates/catalogue.ts";
 import type { Gate } from "../gates/gate.ts";
-import { activeNodes, type Plan, type PlanNode } from "../inventory/plan.ts";
+import { activeNodes, type Plan } from "../inventory/plan.ts";
 import type { Mask } from "../inventory/private-text.ts";
 import { EVENT_RULES } from "../model/events.ts";
 import type { Attempt } from "../record/entries.ts";
@@ -20,7 +20,7 @@ export interface Terms {
   baseline?: Snapshot;
   /** Hides what the inventories keep from the reports. Absent where they hold nothing of the kind. */
   mask?: Mask;
-  /** Whether a check existed when this attempt measured. One that did not is not due from its results. */
+  /** Whether a check existed when this attempt measured. If not, its results are not expected to have it. */
   existed?(attempt: number, gate: Gate, check: string): boolean;
   /** A node as it was at a place in the record, for a result of this gate, and judged by these terms. */
   before?(terms: Terms, gate: string, node: string, seq: number): Before | undefined;
@@ -41,13 +41,6 @@ export function termsKey({ plan, baseline }: Pick<Terms, "plan" | "baseline">): 
     return hash("sha256", JSON.stringify([placed, rest]));
   });
   return baseline ? `${own} ${baseline.name}` : own;
-}
-
-const BY_NAME = new WeakMap<Plan, Map<string, PlanNode>>();
-
-/** Undefined for a node that the plan lacks or excludes. */
-export function activeNode(plan: Plan, name: string): PlanNode | undefined {
-  return cached(BY_NAME, plan, () => new Map(activeNodes(plan).map((node) => [node.name, node]))).get(name);
 }
 
 export function gateOf({ plan, baseline: snapshot }: Terms, id: string): Gate | undefined {

@@ -8,10 +8,10 @@ import { type Growth, isOfACable, lossesSinceRestart, withoutRecabling } from ".
 import { byIdIn, type Values } from "./by-id.ts";
 import { type Change, changeOf, changesIn } from "./changes.ts";
 import { type Difference, difference, growthIn, remember, secondsBetween, uniqueParts } from "./difference.ts";
-import { isOpen, type LoadWindow } from "./windows.ts";
+import { isUnclosed, type LoadWindow } from "./windows.ts";
 
 /** What a node's readings tell, whatever the inventory says. */
-export interface Life {
+export interface NodeTimeline {
   /** The readings that runs began with. */
   readings: Entry<"reading">[];
   /** The last value read of everything that is compared. */
@@ -23,38 +23,41 @@ export interface Life {
   last?: Entry<"reading">;
 }
 
-function newLife(): Life {
+function newNodeTimeline(): NodeTimeline {
   return { readings: [], known: new Map(), changes: [], windows: [] };
 }
 
-const UNREAD = newLife();
+const UNREAD = newNodeTimeline();
 const NO_RAILS = new Set<string>();
 
 /** Every node's readings in their order, each held against the one before. It follows the record as that grows. */
 export class Timeline {
-  private readonly lives = new Map<string, Life>();
+  private readonly byNode = new Map<string, NodeTimeline>();
   private readonly grown = new Map<Entry<"reading">, Measurement[]>();
   private readonly growths: Growth[] = [];
   /** By node: the rails whose counters grew or whose state changed, at its last reading, unless that followed a note. */
   private readonly troubled = new Map<string, string[]>();
-  /** By serial number: the life under whose name that part was last read. */
-  private readonly lastIn = new Map<Measurement["value"], Life>();
+  /** By serial number: the timeline of the node in which that part was last read. */
+  private readonly lastIn = new Map<Measurement["value"], NodeTimeline>();
   private seq = 0;
   /** How many runs have begun with a reading of a node, and how many tries there were at closing a window. */
   readonly counts = { readings: 0, closings: 0 };
 
   constructor(private readonly attempts: Attempt[]) {}
 
-  of(node: string): Life {
-    return this.lives.get(node) ?? UNREAD;
+  of(node: string): NodeTimeline {
+    return this.byNode.get(node) ?? UNREAD;
   }
 
   get nodes(): string[] {
-    return [...this.lives.keys()];
+    return [...this.byNode.keys()];
   }
 
-  /** What a reading is held against: its node's life, or for a new name that of the machine with most of its parts. */
-  continuedBy(node: string, reading: Reading, attempt: number): Life {
+  /**
+   * The timeline that a reading is compared with: its node's, or for a new name that of the machine which had most of
+   * its parts.
+   */
+  continuedBy(node: string, reading: Reading, attempt: number): NodeTimeline {
     const parts = this.of(node).last ? [] : uniqueParts(byIdIn(reading));
     const most = majority(parts.map(({ value }) => this.lastIn.get(value)));
     const former = most && most.count * 2 > parts.length ? most.value : undefined;
@@ -64,7 +67,7 @@ export class Timeline {
   /** For each node, the reading that its latest run began with. */
   latestReadings(): Map<string, Known> {
     return new Map(
-      [...this.lives].flatMap(([node, { readings }]) => readings.slice(-1).map((one) => [node, one as Known])),
+      [...this.byNode].flatMap(([node, { readings }]) => readings.slice(-1).map((one) => [node, one as Known])),
     );
   }
 
@@ -88,16 +91,17 @@ export class Timeline {
   }
 
   private open({ node, load }: Entry<"window">, number: number): void {
-    const { windows, readings, known } = cached(this.lives, node, newLife);
+    const { windows, readings, known } = cached(this.byNode, node, newNodeTimeline);
     const opening = readings.at(-1);
     if (opening) windows.push({ number, node, load, opening, known: new Map(known), closings: [] });
   }
 
   private read(reading: Entry<"reading">): void {
     const { node, attempt, seq, closes = [], facts } = reading;
-    const life = cached(this.lives, node, newLife);
+    const life = cached(this.byNode, node, newNodeTimeline);
     const { last, known, windows } = this.continuedBy(node, reading, attempt);
-    if (!life.last) life.windows.push(...windows.filter(isOpen).map((window) => ({ ...window, node, closings: [] })));
+    if (!life.last)
+      life.windows.push(...windows.filter(isUnclosed).map((window) => ({ ...window, node, closings: [] })));
     const differences = last ? difference(known, reading) : [];
     const changes = changesIn(differences).map((change) => ({ ...change, node, attempt, seq }));
     remember(life.known, reading);

@@ -1,7 +1,16 @@
 import { cached, groupBy, without } from "../collections.ts";
 import { workloadsOf } from "../gates/catalogue.ts";
 import type { GroupGate } from "../gates/gate.ts";
-import { activeNodes, networkOf, type Plan, railCount, type Spec, specOf } from "../inventory/plan.ts";
+import {
+  activeNodes,
+  networkOf,
+  nodeNamed,
+  type Plan,
+  type PlanNode,
+  railCount,
+  type Spec,
+  specOf,
+} from "../inventory/plan.ts";
 import type { Workload } from "../jobs/workload.ts";
 import type { Terms } from "./terms.ts";
 
@@ -14,8 +23,7 @@ export interface Unit {
 
 /** Of units, those that one job could join over their rails. */
 export function byNetwork<T extends { members: string[] }>(plan: Plan, units: T[]): T[][] {
-  const specs = new Map(plan.nodes.map((node) => [node.name, specOf(plan, node)]));
-  const specAt = ({ members }: T): Spec => specs.get(members[0] ?? "") as Spec;
+  const specAt = ({ members }: T): Spec => specOf(plan, nodeNamed(plan, members[0] ?? "") as PlanNode);
   const connected = units.filter((unit) => railCount(specAt(unit)) !== 0);
   return [...groupBy(connected, (unit) => networkOf(specAt(unit))).values()];
 }

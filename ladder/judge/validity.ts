@@ -4,6 +4,7 @@ import { cached, distinct, sameMembers } from "../collections.ts";
 import { ladderOf, recheck, recipeOf, rulesOf } from "../gates/catalogue.ts";
 import { dependsOn, type Gate } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
 import type { Area } from "../model/kind.ts";
 import type { Reading } from "../model/measurement.ts";
@@ -15,14 +16,15 @@ import { type Change, describeChange } from "./changes.ts";
 import { type Check, type Failure, isFault, isUnread, type Judged, stops } from "./check.ts";
 import { uniqueParts } from "./difference.ts";
 import { type History, NOW } from "./history.ts";
-import { activeNode, existedIn, gateOf, waived } from "./terms.ts";
+import { existedIn, gateOf, waived } from "./terms.ts";
 
 /** Why a result does not count, or must be measured again. */
 export interface Lapse {
   reason: string;
   /**
-   * What the result still shows meanwhile. `nothing`: it is of something that is no longer there. `failures`: a pass has
-   * lapsed, and a failure has not. `all`: the finding that stands against it is shown at `recheck`.
+   * What the result still shows until it is measured again. `nothing`: the part or version that it measured is gone.
+   * `failures`: a failure still counts, and a pass does not. `all`: everything, because `recheck` already shows the
+   * reason as a finding.
    */
   shows: "nothing" | "failures" | "all";
 }
@@ -76,8 +78,8 @@ export class Validity {
   }
 
   /**
-   * The result whose segments the node's next soak adds to. A run that could not load the node costs it none. Neither does
-   * a slow or failed job that blamed no node, which is measured again.
+   * The result that the node's next soak continues. Finished segments are kept if a run could not load the node, or if
+   * a slow or failed job blamed no node.
    */
   soakToResume(gate: Gate, node: string): Judged | undefined {
     const { history } = this.circumstances;
@@ -92,7 +94,10 @@ export class Validity {
     return result.failures.some(isItsOwn) ? undefined : result;
   }
 
-  /** Days of load are voided only by what bears on them: not by age, another gate's failure, or the network. */
+  /**
+   * A soak takes days, so it is repeated only after a change of the node itself. Age, another gate's failure and the
+   * network do not void it.
+   */
   private voidingSoak(gate: Gate, host: string, result: Judged): Lapse | undefined {
     const earlier = (this.circumstances.history.past(gate).get(host) ?? []).map((judgement) => judgement.result);
     const runs = [result, ...earlier.filter(({ soak }) => soak && soak.begunIn === result.soak?.begunIn)];
@@ -145,7 +150,9 @@ export class Validity {
     return (gate.ofTheSite && gateOf(this.circumstances.history.termsOf(attempt), gate.id)) || gate;
   }
 
-  /** What was waived along with a fault is measured again once that fault no longer accounts for it. */
+  /**
+   * A failure that was waived as the effect of another fault is measured again once that fault no longer explains it.
+   */
   private outlivedItsCause({ failures, seq }: Judged): string | undefined {
     const covered = failures.flatMap(({ check }) => (check.waiver ? { ...check, waiver: undefined } : []));
     if (!covered.length) return undefined;
@@ -182,7 +189,7 @@ export class Validity {
     );
   }
 
-  /** A node need not be read again for a part to be known gone from it. */
+  /** A part that has turned up in another node has left this one, even if this one was not read since. */
   private partMovedAway(gate: Gate, host: string): string | undefined {
     const { timeline } = this.circumstances.history;
     this.arrivals ??= new Map(
@@ -209,8 +216,8 @@ export class Validity {
   }
 
   /**
-   * Each result by how it was last judged, so that a waiver which came later holds. A fault of the fabric speaks only
-   * against a gate that runs jobs across it.
+   * The node's latest failure at a gate. Each result is taken as it was last judged, so that a later waiver applies. A
+   * fault of the fabric counts only if `against` runs jobs across it.
    */
   private lastFailure(gate: Gate, node: string, against: Gate): Failure | undefined {
     const withFabric = against.kind === "group";
@@ -238,7 +245,7 @@ export class Validity {
     return !!setup && gate.kind !== "window" && gate.kind !== "scan" && recipes[host] !== recipeOf(gate, setup);
   }
 
-  /** A stored result owes only the checks of its release, until a later release has read its node. */
+  /** A result needs only the checks of the release that measured it, until a later release has read its node. */
   private checkAddedSince(gate: Gate, host: string, measuredIn: number): string | undefined {
     const { history, targets } = this.circumstances;
     const [readIn = 0, target] = [history.timeline.of(host).readings.at(-1)?.attempt, targets.get(host)];

@@ -31,12 +31,12 @@ export function troublesIn({ probes, measurements }: Reading): Measurement[] {
   return measurements.filter((one) => isToolTrouble(one) && isNeeded(one));
 }
 
-export function isOpen({ closings }: LoadWindow): boolean {
+export function isUnclosed({ closings }: LoadWindow): boolean {
   const last = closings.at(-1);
   return !last || troublesIn(last).some(({ id }) => id === TOOL_ERROR);
 }
 
-/** Only one of the two readings has it, so another load may settle it. */
+/** A value that only one of the window's two readings has. It is unjudged, and the next load may give both. */
 function unsettled(measurement: Measurement, note = measurement.note): Measurement {
   return { ...measurement, value: null, note, transient: true };
 }
@@ -70,7 +70,7 @@ function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
         return one.before.value === ABSENT ? [] : { ...one.before, value: ABSENT, note: undefined };
       return occasional || kind === "event"
         ? []
-        : { ...unsettled(one.before, "the reading after the load lacks it"), moot: true };
+        : { ...unsettled(one.before, "the reading after the load lacks it"), failsElsewhere: true };
     case "unread":
       if (probe.adds ? !one.wasRead : occasional && !one.after.part) return [];
       if (one.wasRead)
@@ -90,7 +90,7 @@ const NO_EVENTS: Measurement[] = [...DECLARED.values()]
   .filter(({ kind, occasional }) => kind === "event" && !occasional)
   .map(({ id, probe }) => ({ id, value: NO_EVENT, from: probe.name }));
 
-/** What nodes share stays shared under its other id. */
+/** Nodes that share a measurement also share its copy with the `changed.` id, which saves memory. */
 const AS_CHANGES = new WeakMap<Measurement, Measurement>();
 
 /** What `recheck` judges: how a window's closing reading differs from its opening one. */
@@ -113,7 +113,10 @@ export function acrossWindow(window: LoadWindow, closing: Entry<"reading">): Mea
   return [...troublesIn(closing), ...(when ? changed.map((one) => ({ ...one, when })) : changed)];
 }
 
-/** The length of a watch that was asked for, and that none since has run to its end. A shorter one settles it only with a note. */
+/**
+ * The seconds of a --watch that was asked for and never finished, or 0. A shorter watch replaces it only in a run with
+ * a note.
+ */
 export function watchOwed(
   { readings, windows }: { readings: Entry<"reading">[]; windows: LoadWindow[] },
   attempts: Attempt[],

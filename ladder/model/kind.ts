@@ -15,7 +15,10 @@ export type Area = (typeof AREAS)[number];
  */
 export type Kind = "identity" | "setting" | "state" | "counter" | "event" | "speed";
 
-/** These change only by someone's hand, so a new value explains itself, and the repair of what depended on it. */
+/**
+ * These change only when someone changes them. So a new value needs no note, and counts as a repair of what depends on
+ * it.
+ */
 export function isDeliberate(kind: Kind): boolean {
   return kind === "identity" || kind === "setting";
 }

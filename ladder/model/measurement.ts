@@ -31,7 +31,7 @@ export interface Measurement {
   /** The cause and what to do, where the value says more than the rule's remedy can. */
   note?: string;
   /** It has no value because another check on this part fails, as a rail that is down has no rate. */
-  moot?: true;
+  failsElsewhere?: true;
   /** It has no value for a reason that another load may not meet. */
   transient?: true;
   /** For a tool's error: what no lack of access or set-up explains. */
@@ -52,7 +52,7 @@ export interface Measurement {
   when?: string;
 }
 
-/** What a reader may say of a value. */
+/** What a probe or a gate may add to a value. */
 export type Details = Omit<Measurement, "id" | "value" | "part" | "subject"> & { part?: string | Subject };
 
 const LONGEST_TEXT = 1000;
@@ -78,7 +78,7 @@ export interface Reading {
   measurements: Measurement[];
 }
 
-/** A text that is put together anew must be hashed anew at each look-up. */
+/** Kept, because a string that is built on each call must be hashed again at each look-up in a map. */
 const CHANGED_IDS = new Map<string, string>();
 
 /** The id under which a difference between two readings of a measurement is judged. */

@@ -21,7 +21,7 @@ export function worstStatus(statuses: Status[]): Status {
   return STATUSES.find((status) => statuses.includes(status)) ?? "not-applicable";
 }
 
-/** Whether a cell of this status has no verdict yet. */
+/** Whether a node has no verdict yet at a gate with this status. */
 export function isWaiting(status: Status): boolean {
   return status === "stale" || status === "blocked" || status === "pending";
 }
@@ -39,4 +39,8 @@ export function verdictOf(statuses: Status[]): Verdict {
   return statuses.some((status) => ["waived", "skipped", "excluded"].includes(status))
     ? "pass-with-exceptions"
     : "pass";
+}
+
+export function isAccepted(verdict: Verdict): boolean {
+  return verdict === "pass" || verdict === "pass-with-exceptions";
 }

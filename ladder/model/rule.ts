@@ -8,7 +8,10 @@ import type { Outcome } from "./outcome.ts";
 export interface Peers {
   /** Null with fewer than three values. */
   median(measurement: Measurement): number | null;
-  /** The lowest value that this share of the parts does not exceed. A median would side with a fault that half of them share. */
+  /**
+   * The lowest value that this share of the parts does not exceed. Unlike the median, it finds a fault that half of the
+   * parts have.
+   */
   quantile(measurement: Measurement, share: number): number;
   /** The kinds of part with this id that are usual and this node lacks, and its own that are not usual. */
   oddKinds(id: string, node: string): { lacking: string[]; extra: string[] };
@@ -19,7 +22,10 @@ export interface Peers {
   holders(measurement: Measurement): string[];
 }
 
-/** Parts go missing far more often than they are fitted unasked, so over a quarter of the nodes make one due. */
+/**
+ * Parts go missing far more often than they are fitted unasked. So a part is expected if over a quarter of the nodes
+ * have it.
+ */
 export const USUAL_QUANTILE = 0.75;
 
 export function isUsual(nodesWithIt: number, nodes: number): boolean {
@@ -53,7 +59,10 @@ export interface Limit {
   unknown?: true;
   /** For versions: the agreed ones, by a pattern over `like`. */
   pins?: Record<string, string>;
-  /** An answer that did not ask for the `node` is taken to hold for every node with that measurement. */
+  /**
+   * Call `node` only if the ruling depends on it. Otherwise the ruling is reused for other nodes with the same
+   * measurement.
+   */
   judge(measurement: Measurement, peers: Peers, node: () => string): boolean | Ruling;
 }
 
@@ -71,7 +80,7 @@ export interface Rule {
   limit: Limit | null;
   /** For a value that changes under load: the check's id and limit then, where they are not `changed.ID` and the same. */
   underLoad?: { id?: string; limit?: Limit };
-  /** How many measurements are due; 1 unless given. With 0, it is an event, and none is the good case. */
+  /** How many measurements are expected; 1 unless given. 0 is for an event, where the good case is to have none. */
   parts?: number;
   /** The outcome when the limit is not met; fail unless given. */
   severity?: "warn" | "unjudged" | "error";
@@ -85,7 +94,10 @@ export interface Rule {
   tolerance?: number;
   /** At `recheck`: the gate whose probe it rests on. Where that is skipped, this is too. */
   partOf?: string;
-  /** Its tool may be absent, or choose which tests to run, and then `like` names each. One that failed must be seen to pass. */
+  /**
+   * Its tool may be absent, or may skip tests, which `like` names. A test that once failed must run and pass: to be
+   * skipped is not enough.
+   */
   mayBeLeftOut?: true;
   /** It holds on any platform, so saved output is held to it with no profile. */
   universal?: boolean;

@@ -3,7 +3,7 @@
 import { Unreadable } from "../../parsers/text.ts";
 import { quote, sideBySide } from "../remote/shell.ts";
 import type { Port } from "./facts.ts";
-import { type Found, MOOT, perRail } from "./probe.ts";
+import { FAILS_ELSEWHERE, type Found, perRail } from "./probe.ts";
 import { portsOf, type Rail } from "./rails.ts";
 
 /** By each port's PCI address and number: what was read of it, or why nothing was. */
@@ -46,7 +46,7 @@ export function ofEachRail<Parsed>(
 ): Found[] {
   return perRail(rails, (port) => {
     const own = all.get(keyOf(port)) ?? { problem: "the tool was not asked, or gave no answer" };
-    return "parsed" in own ? get(own.parsed, port) : port.active ? { value: null, note: own.problem } : MOOT;
+    return "parsed" in own ? get(own.parsed, port) : port.active ? { value: null, note: own.problem } : FAILS_ELSEWHERE;
   });
 }
 

@@ -22,7 +22,7 @@ function gravityOf({ what, mayBeOlder }: BmcEvent, isOver: boolean): Found["grav
   return FORETASTE.test(what) ? "minor" : undefined;
 }
 
-/** Each event once. It quotes its last assertion, whose number tells that it came again. */
+/** Each event once. Its quote is its last line, whose number shows a later reading whether it happened again. */
 function eventsIn({ sinceBoot, isFull }: EventLog): Found[] {
   const bySensor = groupBy(sinceBoot, ({ sensor }) => sensor);
   const found = [...groupBy(sinceBoot, ({ sensor, what }) => `${sensor} ${what}`).values()].flatMap((same) => {

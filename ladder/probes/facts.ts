@@ -1,5 +1,5 @@
 import type { Neighbour } from "../../parsers/smpquery.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { type Part, partAt } from "../model/subject.ts";
 
 export interface Gpu {

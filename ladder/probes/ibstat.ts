@@ -1,6 +1,15 @@
 import { type IbPort, parseIbstat } from "../../parsers/ibstat.ts";
 import { portLabel } from "./facts.ts";
-import { type Found, type Getter, hasRails, MOOT, type Probe, type ReadNode, setting, state } from "./probe.ts";
+import {
+  FAILS_ELSEWHERE,
+  type Found,
+  type Getter,
+  hasRails,
+  type Probe,
+  type ReadNode,
+  setting,
+  state,
+} from "./probe.ts";
 import { DECLARE_RAILS, portsOf, railPart } from "./rails.ts";
 import { located } from "./tools.ts";
 
@@ -16,7 +25,7 @@ const MISSING: Found = {
   note: "The adapter is gone or unreadable. Read the kernel log for mlx5 errors, power-cycle the node, and reseat or replace the adapter.",
 };
 
-function ofEachRail(get: (listed: IbPort, node: ReadNode) => Found, ifMissing = MOOT): Getter<IbPort[]> {
+function ofEachRail(get: (listed: IbPort, node: ReadNode) => Found, ifMissing = FAILS_ELSEWHERE): Getter<IbPort[]> {
   return (all, node) =>
     node.rails.map((rail) => {
       const listed = all.find(({ ca, port }) => ca === rail.port?.adapter && port === rail.port.number);
@@ -68,7 +77,7 @@ export const railStates: Probe<IbPort[]> = {
     // A port that is down prints a rate all the same.
     "rail.rate": state(
       "Rail rate",
-      ofEachRail((port) => (port.state === "Active" ? { value: port.rateGbps } : MOOT)),
+      ofEachRail((port) => (port.state === "Active" ? { value: port.rateGbps } : FAILS_ELSEWHERE)),
       { unit: "Gb/s" },
     ),
     "rail.link-layer": setting(

@@ -2,7 +2,7 @@ import { type Neighbours, parseNeighbours } from "../../parsers/smpquery.ts";
 import { firstComplaint, lastLine } from "../../parsers/text.ts";
 import { cableMeasurements } from "./cables.ts";
 import { physicalPort, portPart } from "./facts.ts";
-import { identity, isBareMetal, MOOT, type Probe, perRail } from "./probe.ts";
+import { FAILS_ELSEWHERE, identity, isBareMetal, type Probe, perRail } from "./probe.ts";
 
 /** The switch port at the far end of each InfiniBand link, which ibstat cannot see. */
 const LEAVES_SCRIPT = `cd "$LADDER_ROOT/sys/class/infiniband" 2>/dev/null || exit 0
@@ -40,7 +40,7 @@ export const leaves: Probe<Leaves> = {
     ),
     ...cableMeasurements<Leaves>("InfiniBand", (get, { refusals, whyUnread }, { rails }) =>
       perRail(rails, (port) => {
-        if (!port.active) return MOOT;
+        if (!port.active) return FAILS_ELSEWHERE;
         if (port.linkLayer !== "InfiniBand") return { value: OVER_ETHERNET };
         return port.leaf ? get(port.leaf, rails) : { value: null, note: refusals.get(physicalPort(port)) ?? whyUnread };
       }),

@@ -2,7 +2,7 @@ import { parseLldp } from "../../parsers/lldpctl.ts";
 import type { Neighbour } from "../../parsers/smpquery.ts";
 import { firstComplaint, lastLine } from "../../parsers/text.ts";
 import { cableMeasurements } from "./cables.ts";
-import { isBareMetal, MOOT, type Probe, perRail } from "./probe.ts";
+import { FAILS_ELSEWHERE, isBareMetal, type Probe, perRail } from "./probe.ts";
 
 /** Most users may not open lldpd's socket. */
 const LLDP_SCRIPT = `grep -sq Ethernet "$LADDER_ROOT"/sys/class/infiniband/*/ports/*/link_layer || exit 0
@@ -35,7 +35,7 @@ export const lldp: Probe<Heard> = {
   measurements: cableMeasurements<Heard>("Ethernet", (get, { whyUnread }, { rails, plan }) =>
     perRail(
       rails.filter(({ port }) => plan.links && port?.linkLayer === "Ethernet"),
-      ({ active, leaf }) => (leaf ? get(leaf, rails) : active ? { value: null, note: whyUnread } : MOOT),
+      ({ active, leaf }) => (leaf ? get(leaf, rails) : active ? { value: null, note: whyUnread } : FAILS_ELSEWHERE),
     ),
   ),
 };

@@ -3,7 +3,7 @@
 import { capture, lines, unreadable } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
 import { loadImageOf } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import type { Facts } from "./facts.ts";
 import { host, loadedDriver, NCCL_SETTINGS_SCRIPT } from "./host.ts";
 import { identity, type Probe } from "./probe.ts";

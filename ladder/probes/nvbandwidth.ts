@@ -1,5 +1,5 @@
 import { type Nvbandwidth, parseNvbandwidth } from "../../parsers/nvbandwidth.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { CORRUPTION, TOOL_ERROR } from "../model/events.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { addCudaError } from "./cuda-fault.ts";

@@ -2,7 +2,7 @@ import { type NvlinkGpu, parseNvlinkErrors, parseNvlinkStatus } from "../../pars
 import { hasNvlink } from "../inventory/plan.ts";
 import { TOOL_FAULT } from "../model/events.ts";
 import { smiPart } from "./facts.ts";
-import { counter, MOOT, type Probe, state } from "./probe.ts";
+import { counter, FAILS_ELSEWHERE, type Probe, state } from "./probe.ts";
 import { addSmiFailures, smiCall } from "./smi-failures.ts";
 
 export const LINK_REMEDY = "Reset the GPUs, or power-cycle the node. If a link stays down, have the hardware replaced.";
@@ -40,7 +40,7 @@ export const nvlinks: Probe<NvlinkGpu[]> = {
       "Slowest NVLink",
       (all, { facts }) =>
         all.map(({ index, activeGBps }) => ({
-          ...(activeGBps.length ? { value: Math.min(...activeGBps) } : MOOT),
+          ...(activeGBps.length ? { value: Math.min(...activeGBps) } : FAILS_ELSEWHERE),
           part: smiPart(facts.gpus, index),
         })),
       { unit: "GB/s" },

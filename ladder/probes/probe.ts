@@ -146,9 +146,9 @@ export function measureWith<Parsed>(probe: Probe<Parsed>, parsed: Parsed, node: 
 }
 
 /** No value, because another check on the same part fails. */
-export const MOOT: Found = { value: null, moot: true };
+export const FAILS_ELSEWHERE: Found = { value: null, failsElsewhere: true };
 
 /** One value for each rail. A rail that the node lacks fails elsewhere. */
 export function perRail(rails: Rail[], get: (port: Port) => Found): Found[] {
-  return rails.map((rail) => ({ ...(rail.port ? get(rail.port) : MOOT), part: railPart(rail) }));
+  return rails.map((rail) => ({ ...(rail.port ? get(rail.port) : FAILS_ELSEWHERE), part: railPart(rail) }));
 }

@@ -1,6 +1,5 @@
-import { cached } from "../collections.ts";
 import { durationSeconds } from "../inventory/duration.ts";
-import { loadImageOf, type Plan, type PlanNode } from "../inventory/plan.ts";
+import { loadImageOf, nodeNamed } from "../inventory/plan.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import { type Evidence, unsent } from "../remote/batch.ts";
 import type { Command } from "../remote/batch-script.ts";
@@ -38,12 +37,10 @@ export function probeCommands(probes: Probe[], node: Target): Command[] {
 async function askBmc({ plan, cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
   const reach: Connection["reach"] = async (address, port) =>
     (await cluster.connect(name, { signal })).reach(address, port);
-  const access = cached(BMC_ACCESS, plan, () => new Map(plan.nodes.map((node) => [node.name, node.bmc]))).get(name);
+  const access = nodeNamed(plan, name)?.bmc;
   const { readFirmwareInventory } = await import("../remote/redfish.ts");
   return readFirmwareInventory(access ?? {}, reach, durationSeconds(plan.deadlines.query), signal);
 }
-
-const BMC_ACCESS = new WeakMap<Plan, Map<string, PlanNode["bmc"]>>();
 
 async function askScheduler({ cluster }: NodeAccess, name: string, signal: AbortSignal): Promise<Evidence> {
   const asked = { name: offer.name, script: "the resources that the node offers to jobs", seconds: 0 };
@@ -53,7 +50,10 @@ async function askScheduler({ cluster }: NodeAccess, name: string, signal: Abort
   );
 }
 
-/** Each node's output waits in memory until its batch ends. So many nodes' keeps the controller busy for seconds anyway. */
+/**
+ * Limits how many nodes are read at once, because each node's output waits in memory until its batch ends. 128 are
+ * enough to keep the controller busy.
+ */
 export function turnsAtReading({ stop }: NodeAccess): Turns {
   return takingTurns(128, 30_000, stop);
 }
@@ -88,8 +88,11 @@ export async function ask(
   return { probes, parsed, troubles: structuredClone(sheet.measurements) };
 }
 
-/** The answers of several batches as one, in the order of `probes`. What lost a batch is the trouble of each of its probes. */
-export function joined(probes: Probe[], parts: Answers[]): Answers {
+/**
+ * The answers of several batches as one, in the order of `probes`. If a batch was lost, each of its probes gets that
+ * error.
+ */
+export function mergedAnswers(probes: Probe[], parts: Answers[]): Answers {
   const all = new Map(parts.flatMap(({ parsed }) => [...parsed]));
   const [loss] = parts.flatMap((part) => (part.probes.length ? [] : part.troubles));
   const ofLost = probes.flatMap((probe) => (loss && !all.has(probe) ? { ...loss, from: probe.name } : []));

@@ -4,16 +4,16 @@ import { parseEthtoolCounters } from "../../parsers/ethtool.ts";
 import { type Files, firstLine } from "../../parsers/files.ts";
 import { parseMlnxQos, type Qos } from "../../parsers/mlnx-qos.ts";
 import { unreadable } from "../../parsers/text.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { quote } from "../remote/shell.ts";
 import { type ByRail, ofEachRail, onEachRail, parseByRail } from "./by-rail.ts";
 import { type Port, physicalAdapter } from "./facts.ts";
 import {
   counter,
+  FAILS_ELSEWHERE,
   type Found,
   type Getter,
   hasLinksGate,
-  MOOT,
   type Probe,
   perRail,
   type ReadNode,
@@ -76,7 +76,9 @@ function fromSysfs(get: (port: Port, node: ReadNode) => Found): Getter<unknown> 
   return (_, node) => {
     if (!isRoce(node)) return undefined;
     const unread = { value: null, note: "the ports' files in /sys could not be read" };
-    return perRail(node.rails, (port) => (!port.active ? MOOT : node.parsed(rocePorts) ? get(port, node) : unread));
+    return perRail(node.rails, (port) =>
+      !port.active ? FAILS_ELSEWHERE : node.parsed(rocePorts) ? get(port, node) : unread,
+    );
   };
 }
 

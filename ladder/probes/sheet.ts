@@ -19,8 +19,8 @@ export class Sheet {
     this.measurements.push(measurementOf(id, value, { from: this.from, ...details }));
   }
 
-  moot(ids: string[], part: Details["part"]): void {
-    for (const id of ids) this.add(id, null, { part, moot: true });
+  addFailingElsewhere(ids: string[], part: Details["part"]): void {
+    for (const id of ids) this.add(id, null, { part, failsElsewhere: true });
   }
 
   has(...ids: string[]): boolean {

@@ -1,6 +1,6 @@
 import { durationSeconds } from "../inventory/duration.ts";
 import type { Plan, Spec } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import type { Measurement } from "../model/measurement.ts";
 import type { Command } from "../remote/batch-script.ts";
 import { quote } from "../remote/shell.ts";

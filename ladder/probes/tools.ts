@@ -1,7 +1,7 @@
 import { lines } from "../../parsers/text.ts";
 import { distinct } from "../collections.ts";
 import { NETWORK_GATES, type NetworkGateId, runsAsTenant, type Spec } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { quote } from "../remote/shell.ts";
 import type { Facts } from "./facts.ts";
 import type { Probe } from "./probe.ts";

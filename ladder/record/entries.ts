@@ -26,7 +26,7 @@ export const AttemptHead = Type.Object({
   /** The nodes that the note is about. Without them it is about failures for which no node was blamed. */
   noteNodes: Optional(List(Text())),
   toolVersion: Text(),
-  /** The gates and checks of the release that wrote it. Its results owe no others. */
+  /** The gates and checks of the release that wrote it. Its results are not expected to have any others. */
   catalogue: Type.Record(Text(), List(Text())),
   /** The options that narrowed or widened the run, as they would be typed. */
   request: Text(),

@@ -2,8 +2,8 @@
 
 import { existsSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { ifThere } from "./files.ts";
 import { type Lock, locksIn, ownLock } from "./lock.ts";
-import { ifThere } from "./manifest.ts";
 
 export interface Live {
   attempt: number;
@@ -44,7 +44,10 @@ function requestFile(folder: string, lock: string): string {
   return join(folder, `stop-${lock}`);
 }
 
-/** Unlike a signal, it reaches another user's run and one on another machine, and twice is no harsher than once. */
+/**
+ * Asks through a file. Unlike a signal, that reaches another user's run and one on another machine, and asking twice
+ * does no harm.
+ */
 export function askToStop(folder: string, { name }: Lock): () => void {
   writeFileSync(requestFile(folder, name), "");
   return () => rmSync(requestFile(folder, name), { force: true });

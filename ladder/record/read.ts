@@ -14,9 +14,10 @@ import {
   type Header,
   UNFINISHED_FILE,
 } from "./entries.ts";
+import { ifThere } from "./files.ts";
 import { FORMAT_1_HEAD, FORMAT_1_SCHEMAS, Format1Converter } from "./format-1.ts";
 import { Log } from "./log.ts";
-import { EVIDENCE_MANIFEST, ifThere, manifestText, readManifest, sha256 } from "./manifest.ts";
+import { EVIDENCE_MANIFEST, manifestText, readManifest, sha256 } from "./manifest.ts";
 import { keepsRevisions } from "./revisions.ts";
 import { BASELINE_FILE, type Snapshot } from "./snapshot.ts";
 import validators from "./validators.ts";
@@ -120,8 +121,8 @@ function refuseIfNewer(folder: string, format: number): void {
 }
 
 /**
- * Only the last attempt can be without hashes, since every writer begins by adding them. Were hashes that are gone made
- * anew, an edited log would be sealed as genuine.
+ * Only the last attempt may lack hashes, since every writer begins by adding them. Any other gap is refused: hashing
+ * those files again would seal an edited log as genuine.
  */
 function refuseIfUnsealed(folder: string, attempts: Attempt[], hashes: Map<string, string>): void {
   const isSealed = ({ number }: Attempt): boolean =>

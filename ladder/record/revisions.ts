@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { addToManifest, filesBelow, REPORTS_MANIFEST, readManifest, sha256 } from "./manifest.ts";
+import { filesBelow } from "./files.ts";
+import { addToManifest, REPORTS_MANIFEST, readManifest, sha256 } from "./manifest.ts";
 
 /** The file in each report's folder that ties it to the manifest as it then stood. */
 export const REVISION_FILE = "revision.json";

@@ -2,7 +2,7 @@
 
 import type { Summary } from "../jobs/soak/telemetry.ts";
 import { type AcceptanceRecord, attemptFolder } from "./entries.ts";
-import { ifThere } from "./manifest.ts";
+import { ifThere } from "./files.ts";
 
 export interface Segment {
   /** From 1, in the soak that it belongs to. */

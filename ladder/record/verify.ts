@@ -1,15 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { distinct } from "../collections.ts";
-import {
-  EVIDENCE_MANIFEST,
-  filesBelow,
-  manifestText,
-  REPORTS_MANIFEST,
-  readManifest,
-  sha256,
-  sha256OfFile,
-} from "./manifest.ts";
+import { filesBelow } from "./files.ts";
+import { EVIDENCE_MANIFEST, manifestText, REPORTS_MANIFEST, readManifest, sha256, sha256OfFile } from "./manifest.ts";
 import { headerText, isAcceptance } from "./read.ts";
 import { REVISION_FILE, type Revision } from "./revisions.ts";
 

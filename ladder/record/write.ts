@@ -29,9 +29,10 @@ import {
   UNFINISHED_FILE,
 } from "./entries.ts";
 import { formatEvidence } from "./evidence-file.ts";
+import { filesBelow, writeWhole } from "./files.ts";
 import { lockFolder } from "./lock.ts";
 import { type Line, Log } from "./log.ts";
-import { addToManifest, EVIDENCE_MANIFEST, filesBelow, readManifest, writeWhole } from "./manifest.ts";
+import { addToManifest, EVIDENCE_MANIFEST, readManifest } from "./manifest.ts";
 import { HEADER_FILE, isAcceptance, readRecord, refuseIfRollout } from "./read.ts";
 import { placeRevision } from "./revisions.ts";
 import { maskedEntry, maskedEvidence } from "./secrets.ts";
@@ -166,7 +167,10 @@ export class AttemptWriter {
     return this.log.admit(this.log.expand(JSON.parse(line)) as Line) as unknown as Entry<E["kind"]>;
   }
 
-  /** Replaces the results that stand in for those still to come, should this process die. */
+  /**
+   * Stores a soak's totals so far, in place of the last ones. They are read if this process dies before it logs the
+   * results.
+   */
   hold(results: NewEntry[]): void {
     const [folder, at] = [join(this.record.folder, this.path), this.clock().toISOString()];
     // The windows that they name, and the results that replace them, must reach the disk first.

@@ -1,4 +1,4 @@
-import type { Variable } from "../inventory/schema.ts";
+import type { Variable } from "../inventory/schemas/keys.ts";
 import { exportLines, quote } from "./shell.ts";
 
 /**

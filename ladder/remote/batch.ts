@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { lastLine } from "../../parsers/text.ts";
-import type { Variable } from "../inventory/schema.ts";
+import type { Variable } from "../inventory/schemas/keys.ts";
 import { batchScript, type Command, GRACE_SECONDS } from "./batch-script.ts";
 import { ConnectError, type Connection, isOutOfTime, type Shell } from "./connection.ts";
 import { FrameSplitter } from "./frames.ts";

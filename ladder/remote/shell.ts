@@ -1,4 +1,4 @@
-import type { Variable } from "../inventory/schema.ts";
+import type { Variable } from "../inventory/schemas/keys.ts";
 
 /** One shell word that stands for exactly this text. */
 export function quote(text: string | number): string {

@@ -5,17 +5,17 @@ import { without } from "../collections.ts";
 import { baselineFrom, isBaselineCurrent } from "./baselines.ts";
 import { change } from "./change.ts";
 import { type Rollout, unlessCutShort } from "./context.ts";
-import { drain, isUntouched, namesOf, release, secure, setAside } from "./drains.ts";
+import { drain, drainUntilEmpty, isUntouched, namesOf, release, setAside } from "./drains.ts";
 import { lookAtNodes, RESTARTED } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { changeInForce, mayReturn } from "./outcomes.ts";
 import { partnerFor } from "./partners.ts";
 import { testAgain } from "./second-tests.ts";
-import type { Direction, NewLine } from "./steps.ts";
-import { test } from "./tests.ts";
+import type { Direction, NewJournalLine } from "./steps.ts";
+import { testNodes } from "./tests.ts";
 
 /** Waits for all, also where one throws: nothing may still be at work when the batch is wound up. */
-async function sideBySide(work: Promise<void>[]): Promise<void> {
+async function awaitAll(work: Promise<void>[]): Promise<void> {
   for (const outcome of await Promise.allSettled(work)) if (outcome.status === "rejected") throw outcome.reason;
 }
 
@@ -28,12 +28,12 @@ export class Batch {
     private readonly onWatch: () => void,
   ) {}
 
-  /** With its partners. */
+  /** The nodes that this batch has drained, partners included. */
   private get held(): NodeState[] {
     return this.rollout.journal.where(({ hold }) => hold?.batch === this.number);
   }
 
-  /** Those that have neither failed, nor come under doubt, nor been set aside. */
+  /** The nodes that are still on their way: not failed, suspected, waiting or skipped. */
   private get climbing(): NodeState[] {
     return this.held.filter(
       (node) => !node.hold?.isPartner && !node.failed && !node.suspected && !node.waiting && !node.skipped,
@@ -60,7 +60,7 @@ export class Batch {
     const { rollout, number } = this;
     await this.pickUp();
     await this.findPartner();
-    await secure(
+    await drainUntilEmpty(
       rollout,
       number,
       this.held.filter(({ waiting }) => !waiting),
@@ -89,9 +89,9 @@ export class Batch {
   private async pickUp(): Promise<void> {
     const { rollout } = this;
     const { journal, site } = rollout;
-    const { nodes = [], excluded = {} } = journal.terms ?? {};
+    const { nodes = [], excluded = {} } = journal.request ?? {};
     const ending = this.held.filter(({ hold }) => hold?.isEnding);
-    const standing = await site.scheduler.standing(namesOf(ending));
+    const standing = await site.scheduler.viewOf(namesOf(ending));
     await release(
       rollout,
       ending.filter(({ name }) => !standing.get(name)?.isOurs),
@@ -100,7 +100,7 @@ export class Batch {
     const givenUp = this.held.filter((node) => isExcluded(node) && !isUntouched(node));
     journal.write(
       ...givenUp.map(
-        ({ name }): NewLine => ({
+        ({ name }): NewJournalLine => ({
           step: "failed",
           node: name,
           reason: `it was excluded on its way: ${excluded[name]}`,
@@ -109,7 +109,7 @@ export class Batch {
     );
     await drain(rollout, this.held);
     if (this.held.some(isExcluded)) await site.scheduler.unreserve(this.number);
-    journal.write(...givenUp.map(({ name }): NewLine => ({ step: "left", node: name })));
+    journal.write(...givenUp.map(({ name }): NewJournalLine => ({ step: "left", node: name })));
     await release(rollout, this.held.filter(isExcluded));
     setAside(
       rollout,
@@ -127,7 +127,7 @@ export class Batch {
     // The canary ends its watch before anything else starts.
     this.isWatched ||= due.length > 0 && !this.held.some(({ hold }) => hold?.isCanary);
     this.onWatch();
-    await test(this.rollout, this.number, due, "watch");
+    await testNodes(this.rollout, this.number, due, "watch");
   }
 
   private async takeBaselines(): Promise<void> {
@@ -142,7 +142,7 @@ export class Batch {
       }
       journal.write({ step: "read", node: node.name, ...sight.boot });
       if (node.earlier && node.baseline) continue;
-      // A fault that is there already is shown by a test now, and not laid on the upgrade.
+      // A node that already shows a fault is tested now, so that the upgrade is not blamed for it.
       if (baseline && !sight.trouble && isBaselineCurrent(baseline, plan, sight.seen, site.clock())) {
         site.keepBaseline(node.name, baselineFrom(baseline, plan, node.name));
         journal.write({ step: "baseline", node: node.name });
@@ -151,15 +151,15 @@ export class Batch {
     const due = this.climbing.filter(
       (node) => !node.upgrade && (!node.baseline || node.test || lacking.includes(node)),
     );
-    await test(rollout, this.number, due.filter(rollout.mayUpgrade), "baseline");
+    await testNodes(rollout, this.number, due.filter(rollout.mayUpgrade), "baseline");
     await testAgain(rollout, this.number, () => this.held);
   }
 
   private async apply(direction: Direction, nodes: () => NodeState[]): Promise<void> {
     const { rollout, number } = this;
-    await sideBySide(nodes().map((node) => change(rollout, number, node, direction)));
+    await awaitAll(nodes().map((node) => change(rollout, number, node, direction)));
     const due = nodes().filter((node) => node[direction]?.up && !node[direction].passed && !node.suspected);
-    await test(rollout, number, due, direction);
+    await testNodes(rollout, number, due, direction);
     await testAgain(rollout, number, () => this.held);
   }
 
@@ -171,12 +171,14 @@ export class Batch {
     }
   }
 
-  /** Its test may be days old, and the scheduler must be able to use it. */
+  /**
+   * Reads each node once more before its return: its test may be days old, and the scheduler must be able to use it.
+   */
   private async lookAgain(): Promise<void> {
     const { rollout } = this;
     const going = this.held.filter((node) => mayReturn(node) && !isUntouched(node));
     const sights = await lookAtNodes(rollout, going);
-    const standing = await rollout.site.scheduler.standing(namesOf(going));
+    const standing = await rollout.site.scheduler.viewOf(namesOf(going));
     for (const [node, sight] of sights) {
       if (!sight.seen) {
         rollout.journal.write({ step: "failed", node: node.name, reason: `it does not answer: ${sight.whyUnread}` });
@@ -199,6 +201,6 @@ export class Batch {
     await rollout.site.scheduler.unreserve(this.number);
     await release(rollout, going);
     const lost = this.held.filter((node) => node.failed && !this.owesRollback(node) && !changeInForce(node));
-    rollout.journal.write(...lost.map(({ name }): NewLine => ({ step: "left", node: name })));
+    rollout.journal.write(...lost.map(({ name }): NewJournalLine => ({ step: "left", node: name })));
   }
 }

@@ -3,13 +3,13 @@
 import { lastLine } from "../../parsers/text.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import type { PlanNode } from "../inventory/plan.ts";
+import { nodeNamed } from "../inventory/plan.ts";
 import { type Rollout, waitFor } from "./context.ts";
-import { secure, setAside } from "./drains.ts";
+import { drainUntilEmpty, setAside } from "./drains.ts";
 import { lookAtNodes, type Sight } from "./looks.ts";
-import type { Change, NodeState } from "./node-state.ts";
+import type { NodeState, Procedure } from "./node-state.ts";
 import { END_UNKNOWN } from "./node-state.ts";
 import type { CommandState } from "./site-command.ts";
-import { plannedNode } from "./sizes.ts";
 import type { Direction } from "./steps.ts";
 import { type Version, whyNotAsBefore, whyOffTarget } from "./versions.ts";
 
@@ -28,8 +28,8 @@ class NodeChange {
     this.about = { node: node.name };
   }
 
-  private get change(): Change {
-    return this.node[this.direction] as Change;
+  private get change(): Procedure {
+    return this.node[this.direction] as Procedure;
   }
 
   async run(): Promise<void> {
@@ -41,7 +41,7 @@ class NodeChange {
 
   private async begin(): Promise<boolean> {
     const { rollout, node, direction } = this;
-    if (!(await secure(rollout, this.batch, [node])).length) return false;
+    if (!(await drainUntilEmpty(rollout, this.batch, [node])).length) return false;
     const bootId = await rollout.site.bootId(node.name);
     if (direction === "upgrade" && !rollout.mayUpgrade(node)) return false;
     if (direction === "upgrade" && !bootId) return this.putOff("it stopped answering before its upgrade");
@@ -53,7 +53,7 @@ class NodeChange {
     const { rollout, node, direction } = this;
     const { id, settings, plan, site } = rollout;
     const order = {
-      node: plannedNode(plan, node.name) as PlanNode,
+      node: nodeNamed(plan, node.name) as PlanNode,
       command: which === "reboot" ? settings.rebootCommand : (settings[which] ?? ""),
       name: [id, node.name, node.round, direction, ...(which === "reboot" ? [which] : [])].join("-"),
       startOn,
@@ -115,7 +115,7 @@ class NodeChange {
     const { rollout, node, change, about } = this;
     const { journal, site, settings } = rollout;
     if (!change.reboot) {
-      if (!(await secure(rollout, this.batch, [node])).length) return false;
+      if (!(await drainUntilEmpty(rollout, this.batch, [node])).length) return false;
       journal.write({ step: "reboot", ...about, bootId: (await site.bootId(node.name)) ?? change.command.bootId });
     }
     const before = change.reboot?.bootId;
@@ -142,7 +142,7 @@ class NodeChange {
     const { rollout, node } = this;
     return waitFor(rollout, async (spent) => {
       const sight = (await lookAtNodes(rollout, [node])).get(node) as Sight;
-      const { whyDown } = (await rollout.site.scheduler.standing([node.name])).get(node.name) ?? {};
+      const { whyDown } = (await rollout.site.scheduler.viewOf([node.name])).get(node.name) ?? {};
       const lacking = sight.seen
         ? (this.whyNotDue(sight.boot.versions) ?? sight.trouble?.reason ?? whyDown)
         : sight.whyUnread;

@@ -7,8 +7,8 @@ import { some } from "../wording.ts";
 import { type Rollout, waitFor } from "./context.ts";
 import type { NodeState } from "./node-state.ts";
 import { isOut, mayReturn } from "./outcomes.ts";
-import { BEING_UPGRADED, type Standing } from "./schedulers/scheduler.ts";
-import type { NewLine } from "./steps.ts";
+import { BEING_UPGRADED, type SchedulerView } from "./schedulers/scheduler.ts";
+import type { NewJournalLine } from "./steps.ts";
 
 /** How long what was ended by force has to go. */
 const AFTER_FORCE_SECONDS = 600;
@@ -29,8 +29,8 @@ export function drain({ site }: Rollout, nodes: NodeState[]): Promise<void> {
   );
 }
 
-/** Why the scheduler's word keeps the rollout away from a node. */
-export function whyLeftAlone({ isOurs, heldByOther, isReserved, whyDown }: Standing): string | undefined {
+/** Why the rollout must leave a node alone, going by the scheduler. */
+export function whyLeftAlone({ isOurs, heldByOther, isReserved, whyDown }: SchedulerView): string | undefined {
   if (heldByOther) return `someone else drained it (${heldByOther})`;
   if (isOurs) return undefined;
   return whyDown ?? (isReserved ? "it is in someone else's maintenance reservation" : undefined);
@@ -41,7 +41,7 @@ export async function release({ journal, site }: Rollout, nodes: NodeState[]): P
   const going = nodes.filter(mayReturn);
   if (!going.length) return;
   journal.write(...going.flatMap(({ name, hold }) => (hold?.isEnding ? [] : { step: "release" as const, node: name })));
-  const standing = await site.scheduler.standing(namesOf(going));
+  const standing = await site.scheduler.viewOf(namesOf(going));
   await site.scheduler.release(standing);
   journal.write(
     ...namesOf(going).map((node) => ({ step: "returned" as const, node, reason: standing.get(node)?.heldByOther })),
@@ -89,17 +89,19 @@ function untilEmpty(rollout: Rollout, batch: number, nodes: NodeState[]): Promis
  * Drains these nodes, whether or not that was done before, and waits until nothing runs on them. It goes before every
  * step that would harm a job. Returns those that are empty. The others are set aside, and go back if they are untouched.
  */
-export async function secure(rollout: Rollout, batch: number, nodes: NodeState[]): Promise<NodeState[]> {
+export async function drainUntilEmpty(rollout: Rollout, batch: number, nodes: NodeState[]): Promise<NodeState[]> {
   const { journal, site } = rollout;
   if (!nodes.length) return [];
   await drain(rollout, nodes);
   const fresh = nodes.filter(isUntouched);
-  const taken = [...(await site.scheduler.standing(namesOf(fresh)))].filter(([, { heldByOther }]) => heldByOther);
+  const taken = [...(await site.scheduler.viewOf(namesOf(fresh)))].filter(([, { heldByOther }]) => heldByOther);
   for (const [node, standing] of taken) journal.write({ step: "skipped", node, reason: whyLeftAlone(standing) ?? "" });
 
   const ours = nodes.filter(({ name }) => !taken.some(([node]) => node === name));
   const busy = await untilEmpty(rollout, batch, ours);
-  journal.write(...busy.map(({ node, reason }): NewLine => ({ step: "waiting", node, reason: rollout.mask(reason) })));
+  journal.write(
+    ...busy.map(({ node, reason }): NewJournalLine => ({ step: "waiting", node, reason: rollout.mask(reason) })),
+  );
   const empty = ours.filter(({ name }) => !busy.some(({ node }) => node === name));
   journal.write(...empty.flatMap(({ name, hold }) => (hold?.wasEmpty ? [] : { step: "empty" as const, node: name })));
   await release(
@@ -113,13 +115,13 @@ export async function secure(rollout: Rollout, batch: number, nodes: NodeState[]
 
 /** Notes the nodes that were left drained and no longer are, as when someone has repaired and resumed them. */
 export async function noteFreed({ journal, site }: Rollout): Promise<void> {
-  const standing = await site.scheduler.standing(namesOf(journal.where((node) => !node.hold && isOut(node))));
+  const standing = await site.scheduler.viewOf(namesOf(journal.where((node) => !node.hold && isOut(node))));
   for (const [node, { isOurs, heldByOther }] of standing)
     if (!isOurs && !heldByOther) journal.write({ step: "freed", node });
 }
 
 /** Sets these nodes aside until the command is given again. */
 export function setAside(rollout: Rollout, nodes: NodeState[], reason: string, halts = true): void {
-  rollout.journal.write(...nodes.map(({ name }): NewLine => ({ step: "waiting", node: name, reason })));
+  rollout.journal.write(...nodes.map(({ name }): NewJournalLine => ({ step: "waiting", node: name, reason })));
   if (nodes.length && halts) rollout.halt(`${toHostlist(namesOf(nodes))} is waiting: ${reason}`);
 }

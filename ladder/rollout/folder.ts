@@ -6,13 +6,13 @@ import { dirname, join } from "node:path";
 import { systemClock } from "../clock.ts";
 import { InputError } from "../input-error.ts";
 import type { Header } from "../record/entries.ts";
+import { ifThere, writeWhole } from "../record/files.ts";
 import { lockFolder } from "../record/lock.ts";
-import { ifThere, writeWhole } from "../record/manifest.ts";
 import { isAcceptance, isRollout, ROLLOUT_FILE } from "../record/read.ts";
 import { placeRevision } from "../record/revisions.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import { Journal } from "./journal.ts";
-import type { Line } from "./steps.ts";
+import type { JournalLine } from "./steps.ts";
 
 const FORMAT = 1;
 export const JOURNAL_FILE = "journal.jsonl";
@@ -21,7 +21,7 @@ export class RolloutFolder {
   readonly header: Header;
   readonly journal: Journal;
   /** It is told of each line once that is stored. */
-  onLine: (line: Line) => void = () => {};
+  onLine: (line: JournalLine) => void = () => {};
 
   /** Only the holder of the folder's lock may write to the journal. */
   constructor(readonly path: string) {
@@ -34,9 +34,9 @@ export class RolloutFolder {
     // Half a line is of a step that was never taken.
     let whole = bytes.lastIndexOf(10) + 1;
     const texts = bytes.toString("utf8", 0, whole).split("\n").slice(0, -1);
-    const earlier = texts.map((text, index) => this.parse<Line>(`${JOURNAL_FILE}:${index + 1}`, text));
+    const earlier = texts.map((text, index) => this.parse<JournalLine>(`${JOURNAL_FILE}:${index + 1}`, text));
     const file = join(path, JOURNAL_FILE);
-    const store = (lines: Line[]): void => {
+    const store = (lines: JournalLine[]): void => {
       const text = lines.map((line) => `${JSON.stringify(line)}\n`).join("");
       if (existsSync(file)) truncateSync(file, whole);
       appendFileSync(file, text, { flush: true });

@@ -8,7 +8,7 @@ import type { Acceptance } from "../judge/acceptance.ts";
 import { batchGates, matesOf } from "./gates.ts";
 import type { Journal } from "./journal.ts";
 import { batchesPassed, firstOfOneUnit, platformOf, sizeAfter } from "./sizes.ts";
-import type { Terms } from "./steps.ts";
+import type { RolloutRequest } from "./steps.ts";
 
 export interface PlannedBatch {
   number: number;
@@ -47,7 +47,7 @@ function secondsOfTest({ history }: Acceptance, plan: Plan): number {
 export function forecast(
   plan: Plan,
   settings: RolloutSettings,
-  { nodes, excluded }: Terms,
+  { nodes, excluded }: RolloutRequest,
   journal: Journal,
   { baseline, again }: { baseline?: Acceptance; again: string[] },
 ): Forecast {

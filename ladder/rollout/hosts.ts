@@ -5,10 +5,11 @@ import type { Plan } from "../inventory/plan.ts";
 import { endingProblem, exitProblem } from "../probes/sheet.ts";
 import { query } from "../probes/target.ts";
 import { pauseMs } from "../remote/back-off.ts";
-import { Cluster, THIS_MACHINE } from "../remote/cluster.ts";
+import { Cluster } from "../remote/cluster.ts";
 import { ConnectError } from "../remote/connection.ts";
+import { THIS_MACHINE } from "../remote/logins.ts";
 
-export interface Answer {
+export interface HostAnswer {
   stdout: string;
   /** Why the command did not end with 0. */
   problem?: string;
@@ -38,7 +39,7 @@ export class Hosts {
   /** The plan has been through `withContext`. */
   constructor(private readonly plan: Plan) {}
 
-  async run(host: string, script: string, signal?: AbortSignal): Promise<Answer> {
+  async run(host: string, script: string, signal?: AbortSignal): Promise<HostAnswer> {
     const { plan } = this;
     const own = cached(this.open, host, (): Way => {
       const deadlines = { ...plan.deadlines, reconnect: plan.deadlines.connect };
@@ -53,12 +54,12 @@ export class Hosts {
     const answer = await own.cluster
       .run(host, [{ ...query({ plan }, "rollout", script), leavesNothing: false }], { signal })
       .then(
-        ([evidence]): Answer => {
+        ([evidence]): HostAnswer => {
           if (!evidence) throw new Error("a command left no evidence");
           const problem = evidence.exitCode === 0 ? undefined : (endingProblem(evidence) ?? exitProblem(evidence));
           return { stdout: evidence.stdout, problem, isLost: evidence.ending !== "exit" };
         },
-        (error: unknown): Answer => {
+        (error: unknown): HostAnswer => {
           if (!(error instanceof ConnectError)) throw error;
           return { stdout: "", problem: error.message, isLost: true, isRefused: error.kind !== "unreachable" };
         },
@@ -75,7 +76,7 @@ export class Hosts {
   }
 
   /** Tries again for `deadlines.reconnect` while the host is lost, or says something that will pass. */
-  async runPatiently(host: string, script: string, passing: RegExp): Promise<Answer> {
+  async runPatiently(host: string, script: string, passing: RegExp): Promise<HostAnswer> {
     const until = Date.now() + durationSeconds(this.plan.deadlines.reconnect) * 1000;
     for (let tries = 0; ; tries++) {
       const answer = await this.run(host, script);

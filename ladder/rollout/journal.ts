@@ -4,20 +4,20 @@ import type { Clock } from "../clock.ts";
 import { cached } from "../collections.ts";
 
 import { apply, type NodeState } from "./node-state.ts";
-import type { Line, NewLine } from "./steps.ts";
+import type { JournalLine, NewJournalLine } from "./steps.ts";
 
 export class Journal {
-  readonly lines: Line[] = [];
+  readonly lines: JournalLine[] = [];
   readonly nodes = new Map<string, NodeState>();
-  terms?: Line<"started">;
+  request?: JournalLine<"started">;
   /** Of the last time that the command was given, unless that was killed or goes on. */
-  ended?: Line<"ended">;
+  ended?: JournalLine<"ended">;
   readonly counts = { batches: 0, tests: 0 };
 
   /** `store` returns once the lines are on the disk. */
   constructor(
-    earlier: Line[],
-    private readonly store: (lines: Line[]) => void,
+    earlier: JournalLine[],
+    private readonly store: (lines: JournalLine[]) => void,
     private readonly clock: Clock,
   ) {
     for (const line of earlier) this.admit(line);
@@ -31,14 +31,14 @@ export class Journal {
     return [...this.nodes.values()].filter(fits);
   }
 
-  write(...fresh: NewLine[]): void {
+  write(...fresh: NewJournalLine[]): void {
     const at = this.clock().toISOString();
     const lines = fresh.map((line) => ({ at, ...line }));
     if (lines.length) this.store(lines);
     for (const line of lines) this.admit(line);
   }
 
-  private admit(line: Line): void {
+  private admit(line: JournalLine): void {
     this.lines.push(line);
     if (line.step === "started") Object.assign(this, { terms: line, ended: undefined });
     else if (line.step === "ended") this.ended = line;

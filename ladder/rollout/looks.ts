@@ -8,7 +8,7 @@ import { type Rollout, throwIfStopped } from "./context.ts";
 import type { NodeState } from "./node-state.ts";
 import { isUpgraded } from "./outcomes.ts";
 import type { Boot } from "./steps.ts";
-import { heldTo, type Seen, versionsOf } from "./versions.ts";
+import { heldTo, type Seen, versionsSeen } from "./versions.ts";
 
 export type Sight =
   | { seen?: undefined; whyUnread: string }
@@ -51,7 +51,7 @@ export async function lookAtNodes(rollout: Rollout, nodes: NodeState[]): Promise
       const { findings } = judgeHealth(planFor(rollout, [node]), new Map([[node.name, look]]), site.clock());
       const first = findings.find(isFailure) ?? findings.find(isInTheWay);
       const trouble = first && { reason: rollout.reasonOf(first), isFault: isFailure(first) };
-      return [node, { seen: look, boot: { bootId: look.target.facts.bootId, versions: versionsOf(look) }, trouble }];
+      return [node, { seen: look, boot: { bootId: look.target.facts.bootId, versions: versionsSeen(look) }, trouble }];
     }),
   );
 }

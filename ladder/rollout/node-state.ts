@@ -1,11 +1,11 @@
 // What the lines about one node add up to.
 
-import type { Boot, Line, Steps } from "./steps.ts";
+import type { Boot, JournalLine, Steps } from "./steps.ts";
 
-type Taken<S extends keyof Steps> = { [K in S]?: Line<K> };
+type Taken<S extends keyof Steps> = { [K in S]?: JournalLine<K> };
 
 /** How far an upgrade or a rollback has come. */
-export type Change = { command: Line<"command"> } & Taken<
+export type Procedure = { command: JournalLine<"command"> } & Taken<
   "launched" | "ran" | "lost" | "reboot" | "booted" | "up" | "suspected" | "passed" | "watched" | "failed"
 >;
 
@@ -22,29 +22,29 @@ export interface NodeState
   round: number;
   earlierRounds: Round[];
   /** Its drain, until that is over. */
-  hold?: Line<"drain"> & { wasEmpty?: true; wasTested?: true; isEnding?: true };
+  hold?: JournalLine<"drain"> & { wasEmpty?: true; wasTested?: true; isEnding?: true };
   /** The drain in which it is, or was, to be upgraded. */
-  turn?: Line<"drain">;
+  turn?: JournalLine<"drain">;
   /** When it was first empty in that drain. */
   emptyAt?: string;
   before?: Boot;
   now?: Boot;
-  upgrade?: Change;
-  rollback?: Change;
+  upgrade?: Procedure;
+  rollback?: Procedure;
   /** An earlier round left it drained, so only an upgrade that passes gives it back. */
   isInDoubt?: boolean;
-  /** No rollback clears that, in any round. Only an upgrade that passes its watch does. */
+  /** It has corrupted data. No rollback clears this; only an upgrade that passes its watch does. */
   hasCorrupted?: boolean;
   /** How it stood when it was to be upgraded again. That counts until the new round has an outcome. */
   earlier?: NodeState;
-  suspected?: Line<"suspected"> & { hasPassed?: true };
-  /** The test whose doubt ended in this node's failure. */
+  suspected?: JournalLine<"suspected"> & { hasPassed?: true };
+  /** The test that made it a suspect, if it then failed. */
   blamedIn?: string;
 }
 
 export const END_UNKNOWN = "its upgrade was begun, and nothing tells how it ended";
 
-export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "ended">>): void {
+export function apply(node: NodeState, line: Exclude<JournalLine, JournalLine<"started" | "ended">>): void {
   const change = node.rollback ?? node.upgrade;
   const isPass = line.step === "passed" || line.step === "retested" || (line.step === "baseline" && !!line.test);
   if (isPass && node.suspected) node.suspected.hasPassed = true;
@@ -91,7 +91,7 @@ export function apply(node: NodeState, line: Exclude<Line, Line<"started" | "end
       return;
     case "returned":
       if (node.failed || (node.upgrade && !node.hold?.isPartner)) node.returned = line;
-      // A node that goes back unchanged may be another by its next turn.
+      // A node that returns without an upgrade may change before its next turn, so its baseline is dropped.
       if (!node.upgrade && !node.earlier)
         Object.assign(node, { turn: undefined, baseline: undefined, before: undefined, test: undefined });
       node.hold = undefined;

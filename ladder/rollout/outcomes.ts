@@ -4,13 +4,13 @@ import { distinct, groupBy } from "../collections.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { count } from "../wording.ts";
 import type { Journal } from "./journal.ts";
-import type { Change, NodeState, Round } from "./node-state.ts";
+import type { NodeState, Procedure, Round } from "./node-state.ts";
 
-export const OUTCOMES = ["done", "failed", "rolledBack", "waiting", "skipped"] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export const NODE_OUTCOMES = ["done", "failed", "rolledBack", "waiting", "skipped"] as const;
+export type NodeOutcome = (typeof NODE_OUTCOMES)[number];
 
-/** Its upgrade or else its rollback, as long as nothing speaks against that. */
-export function changeInForce({ upgrade, rollback, failed, hasCorrupted }: NodeState): Change | undefined {
+/** Its upgrade, or after a failure its rollback. Undefined if the rollback failed too, or the node corrupted data. */
+export function changeInForce({ upgrade, rollback, failed, hasCorrupted }: NodeState): Procedure | undefined {
   if (!failed) return upgrade;
   return rollback?.failed || hasCorrupted ? undefined : rollback;
 }
@@ -22,12 +22,12 @@ export function mayReturn(node: NodeState): boolean {
   return node.upgrade || node.failed ? !!passed && !!watched : !node.isInDoubt;
 }
 
-/** Asking for another upgrade changes nothing of what the last one came to, until that one has begun. */
+/** The node's state for reports. After --again it is still that of the last upgrade, until the new one begins. */
 export function lastRound(node: NodeState): NodeState {
   return (!node.upgrade && node.earlier) || node;
 }
 
-export function outcomeOf(node: NodeState): Outcome {
+export function outcomeOf(node: NodeState): NodeOutcome {
   const { upgrade, failed, returned, skipped } = lastRound(node);
   if (failed) return returned ? "rolledBack" : "failed";
   if (upgrade && returned) return "done";
@@ -48,9 +48,12 @@ export function isUpgraded({ upgrade, rollback }: NodeState): boolean {
   return !!upgrade && !rollback;
 }
 
-/** Why only those nodes may be upgraded that are to be so again. A failure counts until its node has passed, or is excluded. */
+/**
+ * Why the rollout is halted, if it is. Then only nodes named by --again are upgraded. A failure counts until its node
+ * has passed, or is excluded.
+ */
 export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: true } | undefined {
-  const { budget = 0, excluded = {} } = journal.terms ?? {};
+  const { budget = 0, excluded = {} } = journal.request ?? {};
   const rounds = journal
     .where(() => true)
     .flatMap((node) =>
@@ -76,19 +79,19 @@ export function whyHalted(journal: Journal): { reason: string; isOfTheBudget?: t
 }
 
 /** The nodes that the rollout is about, in the inventory's order, by what became of them. */
-export function tally(journal: Journal): Record<Outcome, string[]> {
-  const { nodes = [], excluded = {} } = journal.terms ?? {};
+export function tally(journal: Journal): Record<NodeOutcome, string[]> {
+  const { nodes = [], excluded = {} } = journal.request ?? {};
   const touched = journal.where(({ turn, failed, earlier }) => turn || failed || earlier).map(({ name }) => name);
   const groups = groupBy(distinct([...nodes, ...touched]), (name) => {
     const outcome = outcomeOf(journal.of(name));
     return outcome === "waiting" && Object.hasOwn(excluded, name) ? "skipped" : outcome;
   });
-  return Object.fromEntries(OUTCOMES.map((outcome) => [outcome, groups.get(outcome) ?? []])) as Record<
-    Outcome,
+  return Object.fromEntries(NODE_OUTCOMES.map((outcome) => [outcome, groups.get(outcome) ?? []])) as Record<
+    NodeOutcome,
     string[]
   >;
 }
 
-export function verdictOf(journal: Journal): "done" | "halted" {
+export function rolloutVerdictOf(journal: Journal): "done" | "halted" {
   return journal.ended && !journal.ended.halt ? "done" : "halted";
 }

@@ -1,7 +1,7 @@
-import type { Versions } from "../inventory/schema.ts";
+import type { Versions } from "../inventory/schemas/versions.ts";
 import { BUSY } from "../model/events.ts";
 import type { Rollout } from "./context.ts";
-import { namesOf, release, secure, whyLeftAlone } from "./drains.ts";
+import { drainUntilEmpty, namesOf, release, whyLeftAlone } from "./drains.ts";
 import { matesOf } from "./gates.ts";
 import { lookAtNodes } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
@@ -10,22 +10,25 @@ import { whyOffTarget } from "./versions.ts";
 
 const MOST_CANDIDATES = 8;
 
-export function room({ journal, settings }: Rollout): number {
-  const { excluded = {} } = journal.terms ?? {};
+export function drainsLeft({ journal, settings }: Rollout): number {
+  const { excluded = {} } = journal.request ?? {};
   return settings.maxOut - journal.where((node) => isOut(node) && !Object.hasOwn(excluded, node.name)).length;
 }
 
-/** Nothing speaks against it, and nothing is half done on it. */
+/** Whether it may be a partner: it has no failure or suspicion, and no unfinished upgrade. */
 export function isSound(node: NodeState): boolean {
   const hasPassed = node.upgrade || node.failed ? !!changeInForce(node)?.passed : !node.isInDoubt;
   return hasPassed && !node.suspected && !node.waiting && (!node.skipped || !!node.skipped.isOnTarget);
 }
 
-/** The nearest that are healthy, and of those the idle ones and those that were asked for first. To settle a doubt, those that have passed a test come before these. */
+/**
+ * The nearest healthy nodes, best first: idle ones, then those in this rollout. With `isWitness`, for a suspect's
+ * second test, nodes that have passed an upgrade are preferred.
+ */
 async function candidatesAmong(rollout: Rollout, mates: NodeState[], isWitness: boolean): Promise<NodeState[]> {
   const { journal, site } = rollout;
-  const asked = new Set(journal.terms?.nodes);
-  const standing = await site.scheduler.standing(namesOf(mates));
+  const asked = new Set(journal.request?.nodes);
+  const standing = await site.scheduler.viewOf(namesOf(mates));
   const cost = ({ name, upgrade }: NodeState): number =>
     4 * Number(!!standing.get(name)?.isBusy) + 2 * Number(isWitness && !upgrade) + Number(!asked.has(name));
   const usable = mates.filter(({ name }) => !whyLeftAlone(standing.get(name) ?? { isOurs: false }));
@@ -41,7 +44,7 @@ async function candidatesAmong(rollout: Rollout, mates: NodeState[], isWitness: 
 async function engage(rollout: Rollout, batch: number, mate: NodeState): Promise<boolean> {
   const { journal } = rollout;
   journal.write({ step: "drain", node: mate.name, batch, isPartner: true });
-  return (await secure(rollout, batch, [mate])).length > 0 && readPartner(rollout, mate);
+  return (await drainUntilEmpty(rollout, batch, [mate])).length > 0 && readPartner(rollout, mate);
 }
 
 async function readPartner(rollout: Rollout, mate: NodeState): Promise<boolean> {
@@ -100,10 +103,10 @@ export async function partnerFor(
 
   const isFree = (mate: NodeState): boolean => !isOut(mate) && !mate.failed && isSound(mate);
   do {
-    for (const mate of room(rollout) > 0
+    for (const mate of drainsLeft(rollout) > 0
       ? await candidatesAmong(rollout, mates().filter(isFree), unfit.length > 0)
       : []) {
-      if (room(rollout) < 1 || !isFree(mate)) continue;
+      if (drainsLeft(rollout) < 1 || !isFree(mate)) continue;
       if (await engage(rollout, batch, mate)) {
         if (hasItsNccl(mate)) return mate;
         await release(rollout, [mate]);

@@ -5,20 +5,20 @@ import { toHostlist } from "../inventory/hostlist.ts";
 import { Batch } from "./batch.ts";
 import { type Rollout, unlessCutShort } from "./context.ts";
 import { namesOf, noteFreed, whyLeftAlone } from "./drains.ts";
-import { Flights } from "./flights.ts";
 import { matesOf } from "./gates.ts";
 import { lookAtNodes } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { isOut, isPending, tally, whyHalted } from "./outcomes.ts";
-import { room } from "./partners.ts";
+import { drainsLeft } from "./partners.ts";
+import { RunningBatches } from "./running-batches.ts";
 import { batchesPassed, firstOfOneUnit, sizeAfter } from "./sizes.ts";
-import type { NewLine, Terms } from "./steps.ts";
+import type { NewJournalLine, RolloutRequest } from "./steps.ts";
 import { unreadableOf, whyOffTarget } from "./versions.ts";
 
-/** Those that are to be upgraded again go first, and under a halt they alone. */
+/** The nodes whose turn is still to come. Those named by --again go first, and only they go on during a halt. */
 function pendingIn(rollout: Rollout): NodeState[] {
   const { journal } = rollout;
-  const { nodes = [], excluded = {} } = journal.terms ?? {};
+  const { nodes = [], excluded = {} } = journal.request ?? {};
   const pending = nodes.flatMap((name) => (Object.hasOwn(excluded, name) ? [] : journal.of(name))).filter(isPending);
   const again = pending.filter(({ earlier }) => earlier);
   const due = again.length ? again : pending;
@@ -28,7 +28,7 @@ function pendingIn(rollout: Rollout): NodeState[] {
 /** Skips those of these nodes that are not the rollout's to take. */
 async function screen(rollout: Rollout, nodes: NodeState[]): Promise<void> {
   const { journal, site, settings } = rollout;
-  for (const [node, standing] of await site.scheduler.standing(namesOf(nodes))) {
+  for (const [node, standing] of await site.scheduler.viewOf(namesOf(nodes))) {
     const reason = whyLeftAlone(standing);
     if (reason) journal.write({ step: "skipped", node, reason });
   }
@@ -60,28 +60,29 @@ async function nextNodes(rollout: Rollout, most: number): Promise<NodeState[]> {
   }
 }
 
-async function startBatches(rollout: Rollout, flights: Flights): Promise<void> {
+async function startBatches(rollout: Rollout, batches: RunningBatches): Promise<void> {
   const { journal, settings, plan, stop } = rollout;
   while (!stop.aborted) {
-    if (!flights.areAllWatched) {
-      await flights.changed();
+    if (!batches.areAllWatched) {
+      await batches.changed();
       continue;
     }
-    // What stays drained for good makes the batches smaller. What other batches hold is waited for.
-    const changes = flights.changes;
+    // Nodes that stay drained make the next batch smaller. Nodes that running batches hold will come back, so it waits
+    // for those.
+    const changes = batches.changes;
     const nodes = await nextNodes(
       rollout,
-      room(rollout) + journal.where(({ hold }) => hold && flights.has(hold.batch)).length,
+      drainsLeft(rollout) + journal.where(({ hold }) => hold && batches.has(hold.batch)).length,
     );
-    if (changes !== flights.changes) continue;
+    if (changes !== batches.changes) continue;
     const [first, second] = nodes;
     const needed =
       nodes.filter((node) => !isOut(node)).length + Number(!!first && !second && !!matesOf(plan, first.name));
-    if (first && needed <= room(rollout)) {
+    if (first && needed <= drainsLeft(rollout)) {
       const [batch, isCanary] = [journal.counts.batches + 1, !batchesPassed(journal, plan, first.name) || undefined];
-      journal.write(...nodes.map(({ name }): NewLine => ({ step: "drain", node: name, batch, isCanary })));
-      flights.start(new Batch(rollout, batch, () => flights.wake()));
-    } else if (flights.size) await flights.changed();
+      journal.write(...nodes.map(({ name }): NewJournalLine => ({ step: "drain", node: name, batch, isCanary })));
+      batches.start(new Batch(rollout, batch, () => batches.wake()));
+    } else if (batches.size) await batches.changed();
     else
       return (
         first && rollout.halt(`another batch would take more than rollout.maxOut, ${settings.maxOut}, out of service`)
@@ -89,13 +90,13 @@ async function startBatches(rollout: Rollout, flights: Flights): Promise<void> {
   }
 }
 
-export type Means = Omit<Rollout, "halt" | "mayUpgrade" | "awaitAnother">;
+export type RolloutMeans = Omit<Rollout, "halt" | "mayUpgrade" | "awaitAnother">;
 
 /** Goes on from wherever the journal ends. `again` are the nodes that the operator wants upgraded once more. */
-export async function runRollout(means: Means, terms: Terms, again: string[]): Promise<void> {
+export async function runRollout(means: RolloutMeans, terms: RolloutRequest, again: string[]): Promise<void> {
   const { journal } = means;
-  const flights = new Flights();
-  const stop = AbortSignal.any([means.stop, flights.crashed]);
+  const batches = new RunningBatches();
+  const stop = AbortSignal.any([means.stop, batches.crashed]);
   let halt: string | undefined;
   const rollout: Rollout = {
     ...means,
@@ -104,15 +105,15 @@ export async function runRollout(means: Means, terms: Terms, again: string[]): P
       halt ??= reason;
     },
     mayUpgrade: ({ earlier }) => !halt && (!!earlier || !whyHalted(journal)),
-    awaitAnother: (batch) => flights.awaitAnother(batch),
+    awaitAnother: (batch) => batches.awaitAnother(batch),
   };
-  journal.write({ step: "started", ...terms }, ...again.map((node): NewLine => ({ step: "again", node })));
+  journal.write({ step: "started", ...terms }, ...again.map((node): NewJournalLine => ({ step: "again", node })));
   for (const batch of distinct(journal.where(({ hold }) => hold).map(({ hold }) => hold?.batch ?? 0)))
-    flights.start(new Batch(rollout, batch, () => flights.wake()));
-  await unlessCutShort(rollout, () => noteFreed(rollout).then(() => startBatches(rollout, flights))).catch((error) =>
-    flights.fail(error),
+    batches.start(new Batch(rollout, batch, () => batches.wake()));
+  await unlessCutShort(rollout, () => noteFreed(rollout).then(() => startBatches(rollout, batches))).catch((error) =>
+    batches.fail(error),
   );
-  await flights.ended();
+  await batches.ended();
   await unlessCutShort(rollout, () => noteFreed(rollout));
   const { waiting } = tally(journal);
   const isUnfinished = waiting.length > 0 || journal.where(({ hold }) => hold).length > 0;

@@ -1,13 +1,17 @@
-// A drop in speed counts only if it repeats. What a pair shows counts for both, until each has run with a third node.
+// A drop in speed counts only if it repeats. If a pair fails, both nodes are suspects until each has run with a third
+// node.
 
 import type { Rollout } from "./context.ts";
 import type { NodeState } from "./node-state.ts";
 import { partnerFor } from "./partners.ts";
-import type { NewLine } from "./steps.ts";
-import { test } from "./tests.ts";
+import type { NewJournalLine } from "./steps.ts";
+import { testNodes } from "./tests.ts";
 
-/** The doubt on a node that has passed ends with the failure of another of its job. A retry alone explains nothing. */
-function closingOf({ journal }: Rollout, { name: node, suspected }: NodeState): NewLine[] {
+/**
+ * A suspect that passed its second test is cleared once another host of the failed job has failed. If none does, it
+ * fails: a retry alone explains nothing.
+ */
+function verdictAfterDoubt({ journal }: Rollout, { name: node, suspected }: NodeState): NewJournalLine[] {
   if (!suspected?.hasPassed) return [];
   const { test, reason, isFault, isOfSpeed, hosts = [] } = suspected;
   const others = hosts.map((host) => journal.of(host));
@@ -20,8 +24,11 @@ function closingOf({ journal }: Rollout, { name: node, suspected }: NodeState): 
   ];
 }
 
-/** With no third node, a failed job counts against its hosts. A rollback will tell of the partner of an upgraded one. */
-function unsettled({ name: node, suspected }: NodeState): NewLine[] {
+/**
+ * With no third node to test with, the hosts of a failed job all fail. The partner of an upgraded node is cleared for
+ * now: the test after the rollback runs with it again.
+ */
+function unsettled({ name: node, suspected }: NodeState): NewJournalLine[] {
   if (!suspected?.isFault) return [];
   return [
     suspected.isBystander
@@ -41,11 +48,11 @@ export async function testAgain(rollout: Rollout, batch: number, held: () => Nod
   const { journal } = rollout;
   const due = (): NodeState[] =>
     held().filter(({ suspected, waiting }) => suspected && !suspected.hasPassed && !waiting);
-  const close = (): void => journal.write(...held().flatMap((node) => closingOf(rollout, node)));
+  const close = (): void => journal.write(...held().flatMap((node) => verdictAfterDoubt(rollout, node)));
   // A drop that a second test is the first to show gets a second test of its own.
   const retest = async (nodes: NodeState[], unfit?: string[]): Promise<void> => {
     const doubts = nodes.map(({ suspected }) => suspected);
-    await test(rollout, batch, nodes, "second", unfit);
+    await testNodes(rollout, batch, nodes, "second", unfit);
     const withNewDoubt = due().filter((node) => nodes.includes(node) && !doubts.includes(node.suspected));
     if (withNewDoubt.length) await retest(withNewDoubt, unfit);
   };

@@ -3,7 +3,7 @@
 
 import { type Plan, type PlanNode, workPathOf } from "../inventory/plan.ts";
 import { quote } from "../remote/shell.ts";
-import type { Answer } from "./hosts.ts";
+import type { HostAnswer } from "./hosts.ts";
 
 export type CommandState =
   | { is: "running" }
@@ -68,7 +68,7 @@ elif [ -s "$own/exit" ]; then echo "exit $(cat "$own/exit")"; tail -c ${MOST_OUT
 else echo lost; fi`;
 }
 
-export function stateFrom({ stdout, problem }: Answer): CommandState {
+export function stateFrom({ stdout, problem }: HostAnswer): CommandState {
   const [, word, code, output = ""] = /^(running|lost|exit (\d+))\n(.*)/s.exec(stdout) ?? [];
   if (code && !problem) return { is: "ended", exitCode: Number(code), output };
   if (word === "running" || word === "lost") return { is: word };

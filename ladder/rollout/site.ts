@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, systemClock } from "../clock.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
-import { type Plan, type PlanNode, specOf } from "../inventory/plan.ts";
+import { nodeNamed, type Plan, type PlanNode, specOf } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import type { Look } from "../judge/health.ts";
@@ -13,7 +13,7 @@ import { JOBS_QUERY, jobsIn } from "../probes/idle.ts";
 import { located } from "../probes/tools.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import { withRecord } from "../record/write.ts";
-import { THIS_MACHINE } from "../remote/cluster.ts";
+import { THIS_MACHINE } from "../remote/logins.ts";
 import { runAttempt } from "../run/attempt.ts";
 import { lookAt } from "../run/look.ts";
 import type { Progress } from "../run/progress.ts";
@@ -24,7 +24,6 @@ import { Kubernetes } from "./schedulers/kubernetes.ts";
 import { NO_SCHEDULER, type Scheduler } from "./schedulers/scheduler.ts";
 import { Slurm } from "./schedulers/slurm.ts";
 import { type CommandOrder, type CommandState, commandScript, READ_BOOT_ID, stateFrom } from "./site-command.ts";
-import { plannedNode } from "./sizes.ts";
 
 export interface Site {
   scheduler: Scheduler;
@@ -69,7 +68,7 @@ export function realSite(
     },
 
     async jobsOnGpus(node) {
-      const planned = plannedNode(plan, node) as PlanNode;
+      const planned = nodeNamed(plan, node) as PlanNode;
       const { stdout, problem } = await hosts.run(node, located("nvidia-smi", specOf(plan, planned), JOBS_QUERY), stop);
       return { jobs: jobsIn(stdout), problem };
     },

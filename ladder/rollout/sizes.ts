@@ -1,19 +1,13 @@
 // Each platform has a canary of its own, and its batches grow from there.
 
-import { cached, distinct } from "../collections.ts";
-import { type Plan, type PlanNode, specOf } from "../inventory/plan.ts";
+import { distinct } from "../collections.ts";
+import { nodeNamed, type Plan, specOf } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import type { Journal } from "./journal.ts";
 import { outcomeOf } from "./outcomes.ts";
 
-const NODES = new WeakMap<Plan, Map<string, PlanNode>>();
-
-export function plannedNode(plan: Plan, name: string): PlanNode | undefined {
-  return cached(NODES, plan, () => new Map(plan.nodes.map((node) => [node.name, node]))).get(name);
-}
-
 export function platformOf(plan: Plan, name: string): string | undefined {
-  const node = plannedNode(plan, name);
+  const node = nodeNamed(plan, name);
   return node && specOf(plan, node).profile;
 }
 
@@ -29,9 +23,12 @@ export function sizeAfter(passed: number, { batches }: RolloutSettings): number 
   return batches[Math.min(passed, batches.length - 1)] ?? 1;
 }
 
-/** Pairs are made within a unit. Where NCCL changes, no node is left over to be tested alone. */
+/**
+ * The next batch, from one unit, since pairs are made within a unit. If NCCL is upgraded, the size is adjusted so that
+ * the last node is not left without a partner.
+ */
 export function firstOfOneUnit(plan: Plan, settings: RolloutSettings, pending: string[], size: number): string[] {
-  const kindOf = (node = ""): string => `${plannedNode(plan, node)?.unit} ${platformOf(plan, node)}`;
+  const kindOf = (node = ""): string => `${nodeNamed(plan, node)?.unit} ${platformOf(plan, node)}`;
   const kind = kindOf(pending[0]);
   const own = pending.filter((node) => kindOf(node) === kind);
   if (!settings.versions.nccl || own.length !== size + 1) return own.slice(0, size);

@@ -19,7 +19,8 @@ export interface SpeedChange {
 }
 
 /** What the reports need of the inventory. It holds none of the site's commands. */
-export interface Terms extends Pick<RolloutSettings, "versions" | "scheduler" | "watch" | "budget" | "maxOut"> {
+export interface RolloutRequest
+  extends Pick<RolloutSettings, "versions" | "scheduler" | "watch" | "budget" | "maxOut"> {
   operator: string;
   inventoryPath: string;
   /** The words after `ladder` that go on with it. */
@@ -98,9 +99,9 @@ interface NodeSteps {
 }
 
 export type Steps = { [S in keyof NodeSteps]: { step: S; node: string } & NodeSteps[S] } & {
-  started: { step: "started" } & Terms;
+  started: { step: "started" } & RolloutRequest;
   ended: { step: "ended"; halt?: string };
 };
 
-export type NewLine = Steps[keyof Steps];
-export type Line<S extends keyof Steps = keyof Steps> = Steps[S] & { at: string };
+export type NewJournalLine = Steps[keyof Steps];
+export type JournalLine<S extends keyof Steps = keyof Steps> = Steps[S] & { at: string };

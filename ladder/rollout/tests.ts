@@ -3,19 +3,19 @@
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { Acceptance } from "../judge/acceptance.ts";
 import type { Check } from "../judge/check.ts";
-import { withoutLoad } from "../run/look.ts";
+import { withoutLoad } from "../run/check-plans.ts";
 import type { Progress } from "../run/progress.ts";
 import { type Request, resolveRequest } from "../run/request.ts";
 import { baselineFrom, joinedBaselines } from "./baselines.ts";
 import { type Rollout, throwIfStopped } from "./context.ts";
-import { namesOf, secure, setAside } from "./drains.ts";
+import { drainUntilEmpty, namesOf, setAside } from "./drains.ts";
 import { batchGates, watchGates } from "./gates.ts";
 import { planFor, RESTARTED } from "./looks.ts";
 import type { NodeState } from "./node-state.ts";
 import { mayReturn } from "./outcomes.ts";
 import { isSound, partnerFor } from "./partners.ts";
-import type { NewLine, Purpose } from "./steps.ts";
-import { speedChangesIn, type Verdict, verdictIn, xidsIn } from "./verdicts.ts";
+import type { NewJournalLine, Purpose } from "./steps.ts";
+import { speedChangesIn, type TestVerdict, verdictIn, xidsInWatch } from "./verdicts.ts";
 
 interface Test {
   name: string;
@@ -54,7 +54,7 @@ async function runTest(
   const [name, nodes, isWatch] = [nameFor(rollout, subjects, purpose), toHostlist(namesOf(all)), purpose === "watch"];
   journal.write(
     ...all.map(
-      (node): NewLine => ({
+      (node): NewJournalLine => ({
         step: "test",
         node: node.name,
         name,
@@ -88,7 +88,7 @@ function isToBeValidated({ upgrade, rollback }: NodeState): boolean {
   return !!change && !change.passed;
 }
 
-function passOf(rollout: Rollout, { name: test, acceptance }: Test, node: NodeState, waived: Check[]): NewLine {
+function passOf(rollout: Rollout, { name: test, acceptance }: Test, node: NodeState, waived: Check[]): NewJournalLine {
   const { plan, site } = rollout;
   const about = { node: node.name, test };
   if (isToBeValidated(node)) {
@@ -104,11 +104,11 @@ function linesFor(
   rollout: Rollout,
   given: Test,
   node: NodeState,
-  verdict: Exclude<Verdict, { is: "undecided" }>,
-): NewLine[] {
+  verdict: Exclude<TestVerdict, { is: "undecided" }>,
+): NewJournalLine[] {
   const { name: test, purpose, acceptance, partners } = given;
   const about = { node: node.name, test };
-  const xids = purpose === "watch" ? xidsIn(acceptance, node.name) : undefined;
+  const xids = purpose === "watch" ? xidsInWatch(acceptance, node.name) : undefined;
   if (verdict.is === "passed")
     return [xids ? { step: "watched", ...about, xids } : passOf(rollout, given, node, verdict.waived)];
   const { finding } = verdict;
@@ -138,7 +138,7 @@ function linesFor(
 function settle(rollout: Rollout, test: Test, subjects: NodeState[]): Map<NodeState, string> {
   const { acceptance, request, name, partners } = test;
   const undecided = new Map<NodeState, string>();
-  const lines = [...subjects, ...partners].flatMap((node): NewLine[] => {
+  const lines = [...subjects, ...partners].flatMap((node): NewJournalLine[] => {
     const isPartner = partners.includes(node);
     const verdict = verdictIn(acceptance, request.gates, node.name, isPartner);
     const bootId = acceptance.targets.get(node.name)?.facts.bootId;
@@ -157,7 +157,7 @@ function settle(rollout: Rollout, test: Test, subjects: NodeState[]): Map<NodeSt
  * Tests these nodes together. One that got no verdict because another failed is tested again, without that one. A node
  * that is alone gets a partner, which is none of `unfit`.
  */
-export async function test(
+export async function testNodes(
   rollout: Rollout,
   batch: number,
   nodes: NodeState[],
@@ -181,13 +181,13 @@ export async function test(
     const partner = found && "whyNone" in found ? null : found;
     const partners = partner ? [partner] : [];
     const all = [...open, ...partners];
-    if ((await secure(rollout, batch, all)).length < all.length) {
+    if ((await drainUntilEmpty(rollout, batch, all)).length < all.length) {
       open = open.filter(({ hold, waiting }) => hold && !waiting);
       continue;
     }
     await site.scheduler.unreserve(batch);
     const undecided = settle(rollout, await runTest(rollout, batch, open, partners, purpose), open);
-    await secure(rollout, batch, all);
+    await drainUntilEmpty(rollout, batch, all);
     await site.scheduler.unreserve(batch);
     const left = open.filter((node) => undecided.has(node) && !node.waiting);
     if (left.length === open.length && (!partner || isSound(partner))) {

@@ -18,7 +18,7 @@ import { measuredId } from "../model/rule.ts";
 import { isInTheWay } from "./looks.ts";
 import type { SpeedChange } from "./steps.ts";
 
-export type Verdict =
+export type TestVerdict =
   | { is: "passed"; waived: Check[] }
   | { is: "failed"; finding: Check; isCorruption: boolean }
   | { is: "slower"; finding: Check; isOfPair: boolean; gates: string[] }
@@ -26,7 +26,7 @@ export type Verdict =
   | { is: "undecided"; why: Check | string };
 
 /** A partner answers only for what is blamed on it, and is compared with no baseline. */
-export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, isPartner: boolean): Verdict {
+export function verdictIn(acceptance: Acceptance, gates: Gate[], node: string, isPartner: boolean): TestVerdict {
   const ids = [...gates, ...(isPartner ? [] : [baseline])].map(({ id }) => id);
   const standings = acceptance.gates.filter(({ gate }) => ids.includes(gate.id));
   const cells = standings.map(({ gate, cells: all }) => ({ gate, ...(all.get(node) as Cell) }));
@@ -66,7 +66,7 @@ export function speedChangesIn(acceptance: Acceptance, node: string): SpeedChang
 }
 
 /** Those that a watch saw, whether they fail or not. */
-export function xidsIn({ gates }: Acceptance, node: string): string[] {
+export function xidsInWatch({ gates }: Acceptance, node: string): string[] {
   const checks =
     gates
       .find(({ gate }) => gate === recheck)

@@ -4,7 +4,7 @@ import { cached, distinct, groupBy, withFreshKeys } from "../collections.ts";
 import { PINNABLE } from "../gates/firmware.ts";
 import type { Plan, Spec } from "../inventory/plan.ts";
 import { type Pin, pinsIn } from "../inventory/rollout.ts";
-import type { Versions } from "../inventory/schema.ts";
+import type { Versions } from "../inventory/schemas/versions.ts";
 import { withPins } from "../inventory/specs.ts";
 import type { Look } from "../judge/health.ts";
 import { matchesPattern, meetsPin, pinFor } from "../model/version-limit.ts";
@@ -29,7 +29,7 @@ const KEYS = new Map<string, keyof Versions>([
   ["module.firmware", "modules"],
 ]);
 
-export function versionsOf({ reading, target, ofSiteChecks = {} }: Seen): Version[] {
+export function versionsSeen({ reading, target, ofSiteChecks = {} }: Seen): Version[] {
   const read = reading.measurements.flatMap(({ id, like, value }) => {
     const key = KEYS.get(id);
     const kind = key && OF_PARTS.includes(key) ? like : undefined;
@@ -131,7 +131,7 @@ export function heldTo(plan: Plan, target: Versions, held: Held[]): Plan {
       const name = `${node.name}, ${isUpgraded ? "upgraded" : "as before"}`;
       specs[name] = {
         ...spec,
-        versions: isUpgraded ? upgradedPins(spec.versions, target) : butFor(spec.versions, target),
+        versions: isUpgraded ? upgradedPins(spec.versions, target) : withoutTargetPins(spec.versions, target),
       };
       return name;
     });
@@ -141,11 +141,14 @@ export function heldTo(plan: Plan, target: Versions, held: Held[]): Plan {
 }
 
 function upgradedPins(versions: Versions, target: Versions): Versions {
-  return withPins(butFor(versions, target), target);
+  return withPins(withoutTargetPins(versions, target), target);
 }
 
-/** The inventory may pin the old version or already the new one. Neither says anything of a node that is under way. */
-function butFor(versions: Versions, target: Versions): Versions {
+/**
+ * The inventory's pins, less those that the rollout changes. They may name the old version or the new one, so they
+ * cannot judge a node in mid-rollout.
+ */
+function withoutTargetPins(versions: Versions, target: Versions): Versions {
   const kept: Record<string, unknown> = { ...versions };
   for (const { key, pattern } of pinsIn(target)) {
     const overlaps = (other: string): boolean => matchesPattern(pattern ?? "", other) || matchesPattern(other, pattern);

@@ -1,7 +1,7 @@
 // A host's parts are held to the inventory's pin where there is one, and to the node's group on top of that.
 
 import { numberLimit, type Spec } from "../inventory/plan.ts";
-import type { NumberLimitId, TextLimitId } from "../inventory/schema.ts";
+import type { NumberLimitId, TextLimitId } from "../inventory/schemas/profile.ts";
 import { type Limit, USUAL_QUANTILE } from "../model/rule.ts";
 import { byMajority, matchesPattern } from "../model/version-limit.ts";
 import { some, withUnit } from "../wording.ts";

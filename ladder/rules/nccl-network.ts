@@ -1,7 +1,7 @@
 import { transportOf } from "../../parsers/nccl-log.ts";
 import { distinct } from "../collections.ts";
 import { gpuCount, numberLimit, type Plan, type Policy, railCount, type Spec } from "../inventory/plan.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { LAUNCHER_TOOLS } from "../jobs/launchers/launcher.ts";
 import { NCCL_WARNING } from "../jobs/nccl/read-failure.ts";
 import type { Workload } from "../jobs/workload.ts";

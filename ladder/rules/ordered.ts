@@ -1,7 +1,7 @@
 // Limits that come from the profile or the inventory.
 
 import { numberLimit, type Spec } from "../inventory/plan.ts";
-import type { NumberLimitId, TextLimitId } from "../inventory/schema.ts";
+import type { NumberLimitId, TextLimitId } from "../inventory/schemas/profile.ts";
 import { atLeast, atMost, type Limit, oneOf, type Rule, unknownLimit } from "../model/rule.ts";
 
 type Head = Pick<Rule, "id" | "unit" | "limit">;

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, systemClock } from "../clock.ts";
 import { recheck } from "../gates/catalogue.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
@@ -11,11 +12,12 @@ import type { AcceptanceRecord } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 import { Cluster } from "../remote/cluster.ts";
 import { checkOpenFiles } from "../remote/open-files.ts";
+import { askedVerdict } from "./asked-verdict.ts";
 import { climb } from "./climb.ts";
 import { type Measurer, measurerOver } from "./measurer.ts";
 import type { Progress } from "./progress.ts";
 import type { Request } from "./request.ts";
-import { askedVerdict, headOf } from "./request.ts";
+import { headOf } from "./request.ts";
 import { ToolsFolders } from "./tools-folder.ts";
 
 /** What one attempt came to. */
@@ -73,6 +75,8 @@ export async function runAttempt(
   } finally {
     await access.cluster.close();
   }
+  // Closed sockets give back their memory only in a later turn of the event loop, and judging needs it.
+  await sleep(1);
   writer.end(interrupt.aborted);
   const acceptance = judge.judge();
   const touched = new Set(

@@ -19,7 +19,8 @@ import { NOT_INSTALLED } from "../probes/sheet.ts";
 import type { Target } from "../probes/target.ts";
 import { elapsed, some } from "../wording.ts";
 import { runGroupGate } from "./group-gate.ts";
-import { missingTools, type Taken } from "./measurer.ts";
+import type { Taken } from "./measurer.ts";
+import { missingTools } from "./missing-tools.ts";
 import { eachAlone, type TimeLeft } from "./progress.ts";
 import type { Request } from "./request.ts";
 import { type Means, Session } from "./session.ts";
@@ -36,7 +37,7 @@ class Climb {
   /** The nodes that lack a program, by the gate that needs it. */
   private readonly lacking = new Map<string, string[]>();
   private readonly session: Session;
-  /** Against the baseline, as the run found it. */
+  /** The comparison with the baseline, as it stood when the run began. */
   private compared?: Standing;
 
   constructor(
@@ -101,19 +102,19 @@ class Climb {
     return new Set(owing.flatMap(({ members }) => members));
   }
 
-  private dueAt(gate: Gate): string[] {
+  private nodesToRun(gate: Gate): string[] {
     const { session, request } = this;
     const { cells } = session.standing(gate);
     const asked = new Set(request.askedAt(gate));
     const forUplinks = this.neededForUplinks(gate, asked);
-    // Days of load are given up only for a run that names their gate.
+    // --all does not repeat a finished soak. Only `--gate soak` does.
     const again = gate.kind === "soak" ? request.named : request.again;
     return this.climbing.filter((node) => {
-      const { due, isLeftOut } = cells.get(node) as Cell;
+      const { needsRun, isLeftOut } = cells.get(node) as Cell;
       return (
         asked.has(node) &&
         !isLeftOut &&
-        (due || again || forUplinks.has(node) || session.whyUnread(node) || this.hasRegressed(gate, node))
+        (needsRun || again || forUplinks.has(node) || session.whyUnread(node) || this.hasRegressed(gate, node))
       );
     });
   }
@@ -134,7 +135,9 @@ class Climb {
       );
   }
 
-  /** What a dead run's load broke comes to light only now, and is reported before a new load can bury it. */
+  /**
+   * Closing the windows of a killed run may show a fault. It stops those nodes now, before a new load could hide it.
+   */
   private haltAtInheritedFailures(): void {
     const { writer, judge, progress } = this.means;
     const { cells } = this.session.standing(recheck);
@@ -156,7 +159,7 @@ class Climb {
   private findMissingTools(): void {
     const { session } = this;
     const found = this.request.gates.map((gate) => {
-      const read = this.targets(this.dueAt(gate).filter((node) => !session.whyUnread(node)));
+      const read = this.targets(this.nodesToRun(gate).filter((node) => !session.whyUnread(node)));
       return { gate, lacking: read.filter((target) => missingTools(gate, target).length) };
     });
     const stored = new Set<string>();
@@ -183,7 +186,7 @@ class Climb {
 
   /** A launcher on a host of its own is no node's tool, so its absence is announced and stored with no result. */
   private async findLauncher(): Promise<void> {
-    const gate = this.request.gates.find((one) => one.kind === "group" && !one.byRail && this.dueAt(one).length);
+    const gate = this.request.gates.find((one) => one.kind === "group" && !one.byRail && this.nodesToRun(one).length);
     const problem = gate && (await this.means.measurer.launcherProblem());
     if (!problem) return;
     this.lacking.set(gate.id, this.lacking.get(gate.id) ?? []);
@@ -194,7 +197,7 @@ class Climb {
     const { session } = this;
     const { progress, stop } = this.means;
     if (gate.kind === "group") this.halt(this.onFaultyFabric);
-    const due = this.dueAt(gate);
+    const due = this.nodesToRun(gate);
     // A node that could not be read gets that error at its first gate.
     const unread = this.targets(due).filter(({ name }) => session.whyUnread(name));
     const unfit = [...unread.map(({ name }) => name), ...(this.lacking.get(gate.id) ?? [])];
@@ -258,7 +261,7 @@ class Climb {
   private openIdleWindows(): void {
     const { session, request } = this;
     const { cells } = session.standing(recheck);
-    const due = request.gates.includes(recheck) ? this.dueAt(recheck) : [];
+    const due = request.gates.includes(recheck) ? this.nodesToRun(recheck) : [];
     const nodes = request.watchSeconds
       ? this.climbing
       : due.filter((node) => request.named || ["stale", "error"].includes(cells.get(node)?.status ?? ""));

@@ -1,11 +1,9 @@
 import { distinct, groupBy, without } from "../collections.ts";
 import { recipeOf } from "../gates/catalogue.ts";
-import type { Gate, GroupGate } from "../gates/gate.ts";
+import type { GroupGate } from "../gates/gate.ts";
 import { durationSeconds } from "../inventory/duration.ts";
 import { interleave, nextRound } from "../jobs/search.ts";
 import type { Job } from "../jobs/workload.ts";
-import type { Cell } from "../judge/cells.ts";
-import { stops } from "../judge/check.ts";
 import { replayLast, seriesOf } from "../judge/series.ts";
 import { type Unit, unitsOf } from "../judge/units.ts";
 import { PARTNER, TOOL_ERROR } from "../model/events.ts";
@@ -13,7 +11,7 @@ import { measurementOf } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import type { NodeSet } from "../record/entries.ts";
-import type { Taken } from "./measurer.ts";
+import { borrow, checkFitness } from "./partners.ts";
 import type { Session } from "./session.ts";
 
 export interface GroupRequest {
@@ -27,57 +25,10 @@ export interface GroupRequest {
   isClosed?: boolean;
 }
 
-const SPARES = 2;
-const MOST_CANDIDATES = 8;
-
 /** The leaves that a node's rails reach, as one name. */
 export function zoneOf({ rails }: Target): string | undefined {
   const leaves = rails.map(({ port }) => port?.leaf?.guid);
   return leaves.length && !leaves.includes(undefined) ? leaves.join() : undefined;
-}
-
-/** It holds no measurement if the node can be loaded. */
-async function checkFitness(session: Session, gate: Gate, target: Target): Promise<Taken | undefined> {
-  return session.whyNoWindow(target, true) ?? session.means.measurer.checkIdle(gate, target);
-}
-
-/**
- * Nodes of the unit that passed every gate up to this one, are still what they were, and are idle. The nearest are tried,
- * and last those with an exception at this gate, which may be slow themselves.
- */
-export async function borrow(
-  session: Session,
-  gate: GroupGate,
-  { members }: Unit,
-  subjects: string[],
-): Promise<string[]> {
-  const passed = (node: string): boolean => {
-    const cells = session.means.judge.climbedTo(gate).map((standing) => standing.cells.get(node) as Cell);
-    const isClear = ({ status, findings }: Cell): boolean =>
-      !["stale", "blocked", "fail", "error"].includes(status) && !findings.some(stops);
-    return cells.every(isClear) && ["pass", "warn", "unjudged", "waived"].includes(cells.at(-1)?.status ?? "");
-  };
-  const at = members.indexOf(subjects[0] ?? "");
-  const { cells } = session.standing(gate);
-  const place = new Map(
-    members.map((node, index) => [
-      node,
-      Math.abs(index - at) + (cells.get(node)?.status === "waived" ? members.length : 0),
-    ]),
-  );
-  const candidates = without(members, subjects)
-    .sort((a, b) => (place.get(a) ?? 0) - (place.get(b) ?? 0))
-    .filter(passed)
-    .slice(0, MOST_CANDIDATES);
-  const spares: string[] = [];
-  while (spares.length < SPARES && candidates.length && !session.means.stop.aborted) {
-    const read = await session.read(candidates.splice(0, SPARES - spares.length));
-    for (const node of read.filter(passed)) {
-      const fitness = await checkFitness(session, gate, session.means.judge.targets.get(node) as Target);
-      if (fitness?.measurements.length === 0) spares.push(node);
-    }
-  }
-  return spares;
 }
 
 /**

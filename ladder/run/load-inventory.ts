@@ -8,9 +8,11 @@ import { durationSeconds } from "../inventory/duration.ts";
 import { type LoadedInventory, networkGates, resolveInventory } from "../inventory/load.ts";
 import { selectNodes } from "../inventory/nodes.ts";
 import { NETWORK_GATES, type PlanNode, soakOf } from "../inventory/plan.ts";
-import type { Inventory, SiteCheck } from "../inventory/schema.ts";
+import type { SiteCheck } from "../inventory/schemas/gates.ts";
+import type { Inventory } from "../inventory/schemas/inventory.ts";
 import { DEFAULT_POLICY, plainSpec } from "../inventory/specs.ts";
-import { type KeyPath, suggest, type YamlFile } from "../inventory/yaml-file.ts";
+import type { KeyPath, YamlFile } from "../inventory/yaml-file.ts";
+import { suggest } from "../wording.ts";
 
 /** An inventory as a plan, or all its errors at once. */
 export function loadInventory(path: string, text?: string): LoadedInventory {

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { recheck, toolsInUse } from "../gates/catalogue.ts";
+import { recheck } from "../gates/catalogue.ts";
 import { fabric } from "../gates/fabric.ts";
 import { type Gate, type NodeGate, runsLikeAJob } from "../gates/gate.ts";
-import { loadImageOf, runsAsTenant } from "../inventory/plan.ts";
 import { LAUNCHER_TOOLS } from "../jobs/launchers/launcher.ts";
 import { orderFor, runJob } from "../jobs/launchers/run-job.ts";
 import { type Burnt, burnCommand, measureBurn } from "../jobs/soak/burn.ts";
@@ -13,10 +12,9 @@ import { CLOSING_PROBES } from "../probes/catalogue.ts";
 import { scanFrom } from "../probes/fabric.ts";
 import { noFacts } from "../probes/facts.ts";
 import { idleGuard, wasIdle } from "../probes/idle.ts";
-import { loadImage } from "../probes/load-image.ts";
 import { ask, probesFor, readingOf, turnsAtReading } from "../probes/reading.ts";
 import { type NodeAccess, runOn, wasInterrupted } from "../probes/run-on.ts";
-import { INSTALL_IT, NOT_INSTALLED, type Sheet } from "../probes/sheet.ts";
+import type { Sheet } from "../probes/sheet.ts";
 import { query, type Target } from "../probes/target.ts";
 import type { Known } from "../probes/targets.ts";
 import { LOCATE, locate } from "../probes/tools.ts";
@@ -46,7 +44,7 @@ export interface Burn extends Burnt {
   keep(name: string): string | undefined;
 }
 
-/** A soak keeps little of its output. Without this, all is kept. */
+/** Says whether a step's output is stored. Without one, all output is. A soak stores little of its own. */
 type IsKept = (measured: Reading) => boolean;
 
 /** All that a run does on the nodes. A step that was interrupted gives nothing, or says so. */
@@ -69,30 +67,6 @@ export interface Measurer {
   scan(readers: Target[], known: Target[], isAfterLoad: boolean): Promise<FabricScans | undefined>;
   /** Why the host that the inventory names for the launcher cannot launch, if it names one. */
   launcherProblem(): Promise<string | undefined>;
-}
-
-const ADD_TO_IMAGE = "Add it to the load image, or give its path there or a folder of tools under `tools`.";
-
-/** Why a tenant's load has no image to run in on this node. */
-export function whyNoImage({ plan, measurements }: Target): Measurement[] {
-  const part = "the load image";
-  if (runsAsTenant(plan) && !loadImageOf(plan))
-    return [{ id: TOOL_ERROR, value: "none is named", part, note: "Set kubernetes.loadImage in the inventory." }];
-  return measurements
-    .filter(({ id, from }) => id === TOOL_ERROR && from === loadImage.name)
-    .map(({ id, value, note }) => ({ id, value, part, note }));
-}
-
-/** The errors of the programs that a gate needs, and the node lacks or has in a build that will not do. */
-export function missingTools(gate: Gate, target: Target): Measurement[] {
-  const isInImage = runsLikeAJob(gate) && !!loadImageOf(target.plan);
-  const ofImage = isInImage || gate.load ? whyNoImage(target) : [];
-  if (ofImage.length) return ofImage;
-  const note = isInImage ? ADD_TO_IMAGE : INSTALL_IT;
-  const missing = toolsInUse(gate, target).flatMap(({ name, path }) =>
-    path ? [] : { id: TOOL_ERROR, value: NOT_INSTALLED, part: name, note },
-  );
-  return missing.length ? missing : (gate.unfitTools?.(target) ?? []);
 }
 
 export function measurerOver(

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { systemClock } from "../clock.ts";
 import { InputError } from "../input-error.ts";
-import { selectNodes } from "../inventory/nodes.ts";
+import { selectedNames } from "../inventory/nodes.ts";
 import { type AcceptanceRecord, attemptFolder, latestAttempt } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 
@@ -16,7 +16,7 @@ export function addNote(
   const { plan, inventoryPath, number } = latestAttempt(record);
   const note = text.trim();
   if (!note) throw new InputError("The note is empty. Say what was found and done.");
-  const noteNodes = hostlist === undefined ? undefined : selectNodes(hostlist, plan.nodes).map(({ name }) => name);
+  const noteNodes = selectedNames(hostlist, plan.nodes);
   const stored = readFileSync(join(record.folder, attemptFolder(number), "inventory.yaml"), "utf8");
   const head = { kind: "note", note, noteNodes, request: hostlist ? `--nodes ${hostlist}` : "" } as const;
   new AttemptWriter(record, { plan, path: inventoryPath, text: stored }, head, clock).end(false);

@@ -8,7 +8,7 @@ import type { Look } from "../judge/health.ts";
 import { host } from "../probes/host.ts";
 import { kernelLog } from "../probes/kernel-log.ts";
 import type { Probe } from "../probes/probe.ts";
-import { type Answers, ask, factsFrom, joined, probesFor, readingOf } from "../probes/reading.ts";
+import { type Answers, ask, factsFrom, mergedAnswers, probesFor, readingOf } from "../probes/reading.ts";
 import { forEach, type NodeAccess, runOn, unreachedSheet } from "../probes/run-on.ts";
 import { query, type Target } from "../probes/target.ts";
 import { targetsOf, withFacts } from "../probes/targets.ts";
@@ -29,7 +29,7 @@ export function sourceOf(probe: Probe): string {
 
 async function askSideBySide(access: NodeAccess, node: Target, probes: Probe[], signal: AbortSignal): Promise<Answers> {
   const sources = [...groupBy(probes, sourceOf).values()];
-  return joined(probes, await forEach(access, sources, (own) => ask(access, node, own, signal, () => {})));
+  return mergedAnswers(probes, await forEach(access, sources, (own) => ask(access, node, own, signal, () => {})));
 }
 
 /** The newest copy of the inventory's tools that a run has left on the node. None is made. */

@@ -5,14 +5,11 @@ import { durationSeconds } from "../inventory/duration.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { selectNodes } from "../inventory/nodes.ts";
 import type { Plan } from "../inventory/plan.ts";
-import { suggest } from "../inventory/yaml-file.ts";
-import { type Acceptance, verdictOn } from "../judge/acceptance.ts";
-import { isFault, statusOf } from "../judge/check.ts";
 import { Exceptions } from "../judge/exceptions.ts";
 import { unitsOf } from "../judge/units.ts";
-import { type Verdict, verdictOf } from "../model/outcome.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
+import { suggest } from "../wording.ts";
 
 /** The options of `ladder run` that say what to measure. */
 export interface RunOptions {
@@ -100,24 +97,4 @@ function describeRequest({ options, baseline }: Request): string {
     soak && `--soak ${soak}`,
   ];
   return [...words, baseline && `--baseline ${baseline.name}`].filter(Boolean).join(" ");
-}
-
-const WORST_FIRST: Verdict[] = ["fail", "incomplete", "pass-with-exceptions", "pass"];
-
-/** The verdict on what was asked for, which gives the exit code. It says nothing about the rest of the acceptance. */
-export function askedVerdict(acceptance: Acceptance, request: Request, measured: string[]): Verdict {
-  if (!request.named && request.options.nodes === undefined) return acceptance.verdict;
-  const ids = [...request.gates.map(({ id }) => id), ...measured];
-  const nodes = new Set(request.nodes);
-  const verdicts = acceptance.gates.flatMap((standing): Verdict[] => {
-    // A node may have failed in a unit that this run cannot measure again.
-    const isBlamed = standing.findings.some((check) => isFault(check) && nodes.has(check.node ?? ""));
-    if (ids.includes(standing.gate.id))
-      return [isBlamed ? "fail" : verdictOn(acceptance, [standing], request.askedAt(standing.gate))];
-    if (standing.gate.kind !== "baseline") return [];
-    // The comparison counts as far as the gates that were asked for fed it.
-    const fed = standing.findings.filter(({ node, like }) => nodes.has(node ?? "") && ids.includes(like ?? ""));
-    return [verdictOf(fed.map(statusOf))];
-  });
-  return WORST_FIRST.find((verdict) => verdicts.includes(verdict)) ?? "incomplete";
 }

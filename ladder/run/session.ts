@@ -7,7 +7,7 @@ import { durationSeconds } from "../inventory/duration.ts";
 import type { Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
 import type { Check } from "../judge/check.ts";
-import { isOpen, troublesIn } from "../judge/windows.ts";
+import { isUnclosed, troublesIn } from "../judge/windows.ts";
 import { BUSY, TOOL_ERROR } from "../model/events.ts";
 import type { Measurement, Reading } from "../model/measurement.ts";
 import type { NodeAccess } from "../probes/run-on.ts";
@@ -117,7 +117,7 @@ export class Session {
       const { node, evidence, target } = first;
       this.tried.set(node, target ? undefined : { measurements: first.troubles, evidence, ms: 0 });
       if (!target) return;
-      const open = timeline.continuedBy(node, first.reading, writer.attempt.number).windows.filter(isOpen);
+      const open = timeline.continuedBy(node, first.reading, writer.attempt.number).windows.filter(isUnclosed);
       const gates = ladderOf(target.plan).filter(({ kind }) => kind === "reading");
       writer.append({
         kind: "reading",

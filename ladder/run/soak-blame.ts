@@ -36,10 +36,13 @@ function share(job: Looped, hosts: SoakingNode[], when: string): void {
   }
 }
 
-/** False for a failure that only a search can lay on a node. A host that went down or lost a link takes its job with it. */
+/**
+ * Adds a job's measurements to its hosts' totals. Returns false if it failed and a search must find the node to blame.
+ * A host that went down or lost a link explains the failure by itself.
+ */
 export function settle(job: Looped, nodes: SoakingNode[], { bad, away }: Samples, when: string): boolean {
   const hosts = hostsOf(job, nodes);
-  // To be out of reach, or to hang, accounts only for a job that did not end and that accuses no other host.
+  // A host that is unreachable or hung explains the failure only if the job did not finish and names no other host.
   const mayAccountFor = ({ target }: SoakingNode): boolean =>
     !job.measurements.some(({ id, node = target.name }) => id === SOAK.busbw || node !== target.name);
   const hasBadHost = hosts.some(
@@ -55,7 +58,10 @@ export function settle(job: Looped, nodes: SoakingNode[], { bad, away }: Samples
   return true;
 }
 
-/** A partner has no totals, so a failure that is traced to one stays the job's. So does corruption that only the search met. */
+/**
+ * Adds a failed job to the totals of the nodes that the search blamed. If it blamed a borrowed partner or nobody, all
+ * hosts share the failure. They also share corruption that only the search's jobs showed.
+ */
 export function blame(job: Looped, { culprits, jobs }: Traced, nodes: SoakingNode[], when: string): void {
   const hosts = hostsOf(job, nodes);
   const blamed = hosts.filter(({ target }) => culprits.has(target.name));

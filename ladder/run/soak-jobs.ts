@@ -15,7 +15,8 @@ import type { Measurement } from "../model/measurement.ts";
 import { forEach } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
 import { rounded } from "../wording.ts";
-import { borrow, zoneOf } from "./group-gate.ts";
+import { zoneOf } from "./group-gate.ts";
+import { borrow } from "./partners.ts";
 import type { TimeLeft } from "./progress.ts";
 import type { Session } from "./session.ts";
 
@@ -128,7 +129,10 @@ export class SoakJobs {
     return { ...loop, measurements, stoppers, seconds: Math.min(timed, taken.ms / 1000), evidence: taken.evidence };
   }
 
-  /** By the nodes' own words, or else by the search of `nccl-unit` among those of the hosts that are `left`. */
+  /**
+   * Finds the nodes to blame: those that the job's output names, or else by the search of `nccl-unit` among the hosts
+   * that are `left`.
+   */
   async trace(failed: Looped, left: Set<Target>, time: TimeLeft): Promise<Traced> {
     const { means } = this.session;
     const accusedIn = ({ measurements, stoppers }: Looped): string[] =>
@@ -166,7 +170,7 @@ export class SoakJobs {
       });
       if (means.stop.aborted) return { culprits: new Map(), jobs: [...done.values()] };
     }
-    // A node that fails in another way does not account for what the whole job showed, and a job that could not run shows nothing.
+    // The culprits count only if their own jobs show every kind of failure that the whole job showed.
     const kindsIn = ({ stoppers }: Looped): string[] =>
       stoppers.map(({ check }) => (check === SOAK.fall ? SOAK.busbw : check));
     const shown = [...blame.culprits].map(([node, job]) => [node, done.get(keyOf(job)) as Looped] as const);

@@ -24,7 +24,10 @@ function isFault({ id, value }: Measurement): boolean {
   return id === CORRUPTION || id === TOOL_FAULT || (id === SOAK.slowdown && value !== NO_EVENT && value !== null);
 }
 
-/** Clocks take minutes to settle, so a run's first speeds are left out. No warm-up halves one. */
+/**
+ * Clocks take minutes to settle, so the speeds of a run's first segment are left out. One below half of the best is
+ * kept: no warm-up is that slow.
+ */
 function withoutWarmUp(measurements: Measurement[]): Measurement[] {
   const best = Math.max(...measurements.map(({ id, value }) => (id === SOAK.gemm ? Number(value) : 0)));
   return measurements.filter(({ id, value }) => id !== SOAK.gemm || Number(value) < best / 2);
@@ -52,7 +55,7 @@ export function addLaggards(nodes: SoakingNode[], others: Measurement[][], when:
 }
 
 /** What a soak goes on from: an earlier result's totals, without what stopped it and is now measured again. */
-export function carriedOver(measurements: Measurement[], { findings }: Judged): Measurement[] {
+export function totalsToResume(measurements: Measurement[], { findings }: Judged): Measurement[] {
   const ofJobs = findings.flatMap((check) => (!check.node && stops(check) ? check.check : []));
   return measurements.filter(({ id }) => !OF_ONE_SEGMENT.includes(id) && !ofJobs.includes(id));
 }
@@ -89,7 +92,10 @@ export class SoakingNode {
     return totalIn(this.totals, SOAK.segments) + 1;
   }
 
-  /** It has had its time, a burn after the warm-up, and all-reduce if it has a second GPU. What a few segments do not give, more will not. */
+  /**
+   * Whether the soak is finished: its time is up, and it has a burn after the warm-up and, with several GPUs, an all-
+   * reduce. After three segments it stops waiting for those.
+   */
   hasHad(seconds: number): boolean {
     const { plan, spec } = this.target;
     const due = [plan.soak?.command ? SOAK.exit : SOAK.gemm, ...(gpuCount(spec) > 1 ? [SOAK.busbw] : [])];
@@ -121,7 +127,7 @@ export class SoakingNode {
     const { measurements, isLost, seconds } = burn;
     const isSound = isMeasured && !isLost;
     this.segment = { burn, isSound, seconds };
-    // What it goes on from now rests on this run's window too.
+    // A resumed soak must be stored again, so that its result also depends on this run's load window.
     this.hasNews ||= this.segmentNumber > 1;
     const errors = isLost ? [] : measurements.filter(({ id }) => OF_ONE_SEGMENT.includes(id));
     const exit = measurements.filter(({ id }) => id === SOAK.exit);

@@ -20,7 +20,7 @@ import type { TimeLeft } from "./progress.ts";
 import type { Session } from "./session.ts";
 import { asShared, blame, settle } from "./soak-blame.ts";
 import { type Looped, SoakJobs } from "./soak-jobs.ts";
-import { addLaggards, carriedOver, SoakingNode } from "./soak-node.ts";
+import { addLaggards, SoakingNode, totalsToResume } from "./soak-node.ts";
 import { type BadSample, noSamples, type Samples, sampleNodes } from "./soak-samples.ts";
 
 export interface SoakRequest {
@@ -73,7 +73,7 @@ class Soak {
     writer.append({ kind: "load", gate: soak.id });
     session.means.judge.history.catchUp();
     Object.assign(this.began, { ms: this.now, owed: this.owed });
-    // What the earlier gates' load did is found now, and not laid at the soak's door.
+    // Read the nodes first, so that damage from the earlier gates' load is not blamed on the soak.
     await this.dismiss((await this.sample("reading the nodes")).bad);
     this.hold();
     for (let number = 1; this.nodes.length && !stop.aborted; number++) await this.segment(number);
@@ -103,7 +103,7 @@ class Soak {
       else {
         session.openWindow(target.name, true);
         const result = earlier[index];
-        const totals = result ? carriedOver(stored.get(result.seq)?.measurements ?? [], result) : [];
+        const totals = result ? totalsToResume(stored.get(result.seq)?.measurements ?? [], result) : [];
         const { begunIn = session.means.writer.attempt.number, widestJob = 0 } = result?.soak ?? {};
         // A job that failed must be seen to pass at its width again.
         const hasFailed = result?.findings.some((check) => !check.node && stops(check));

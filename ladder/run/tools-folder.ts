@@ -15,14 +15,14 @@ import { RemoteShell } from "../remote/remote-shell.ts";
 import { throwIfRefused, withSession } from "../remote/sessions.ts";
 import { quote } from "../remote/shell.ts";
 
-interface Bundle {
+interface Listing {
   /** In the format of `sha256sum`. */
   hashes: string;
   /** Named after its contents, so a changed folder is copied afresh and an unchanged one never again. */
   name: string;
 }
 
-function bundleOf(folder: string): Bundle {
+function listingOf(folder: string): Listing {
   if (!existsSync(folder) || !statSync(folder).isDirectory())
     throw new InputError(`tools.folder: ${folder} is no folder`);
   const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((path) =>
@@ -40,21 +40,21 @@ const UPLOADS_AT_ONCE = 8;
 
 /** Copies the inventory's folders of tools to the nodes, and checks every file's hash there on every run. */
 export class ToolsFolders {
-  private readonly bundles = new Map<string, Bundle>();
+  private readonly listings = new Map<string, Listing>();
   private readonly uploads = pLimit(UPLOADS_AT_ONCE);
 
   /** Throws at once for a folder that is not there. */
   constructor(readonly plan: Plan) {
-    for (const { tools } of Object.values(plan.specs)) if (tools.folder) this.bundle(tools.folder);
+    for (const { tools } of Object.values(plan.specs)) if (tools.folder) this.listing(tools.folder);
   }
 
-  private bundle(folder: string): Bundle {
-    return cached(this.bundles, folder, () => bundleOf(folder));
+  private listing(folder: string): Listing {
+    return cached(this.listings, folder, () => listingOf(folder));
   }
 
   /** The copy's path on the node. Rejects with a ConnectError. */
   async stage(cluster: Cluster, node: string, folder: string, signal?: AbortSignal): Promise<string> {
-    const { hashes, name } = this.bundle(folder);
+    const { hashes, name } = this.listing(folder);
     const enter = `cd && umask 077 && work=${quote(workPathOf(this.plan))} && mkdir -p "$work" && cd "$work"`;
     const intact = `printf %s ${quote(hashes)} | sha256sum -c --quiet`;
     const check = async (): Promise<{ path?: string; said?: string }> => {

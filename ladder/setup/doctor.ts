@@ -23,7 +23,7 @@ import { query, type Target, toolPath } from "../probes/target.ts";
 import type { Evidence } from "../remote/batch.ts";
 import { quote } from "../remote/shell.ts";
 import { withAccess } from "../run/access.ts";
-import { missingTools, whyNoImage } from "../run/measurer.ts";
+import { missingTools, whyNoImage } from "../run/missing-tools.ts";
 import { type FirstReading, readNodes } from "../run/read-nodes.ts";
 import { ToolsFolders } from "../run/tools-folder.ts";
 import { accessProblems } from "./kubernetes-access.ts";
@@ -47,7 +47,7 @@ function unreadOfLinks({ plan, spec, name, measurements }: Target, exceptions: E
     !exceptions.skipsCheck(links.id, id, [name]) &&
     links.reads.some((probe) => probe.name === from) &&
     !unneeded.has(id);
-  const unread = isDue ? measurements.filter((one) => one.value === null && !one.moot && isOfLinks(one)) : [];
+  const unread = isDue ? measurements.filter((one) => one.value === null && !one.failsElsewhere && isOfLinks(one)) : [];
   return distinct(unread.map(({ note = "a tool gives no value" }) => note));
 }
 

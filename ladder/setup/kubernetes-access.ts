@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { groupBy } from "../collections.ts";
 import { loadImageOf, type Plan } from "../inventory/plan.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
-import type { KubernetesSettings } from "../inventory/schema.ts";
+import type { KubernetesSettings } from "../inventory/schemas/kubernetes.ts";
 import type { Place } from "../remote/batch-script.ts";
 import { Kubectl, KubernetesError, withContext } from "../remote/kubernetes/kubectl.ts";
 import { listOf, podManifest } from "../remote/kubernetes/manifests.ts";

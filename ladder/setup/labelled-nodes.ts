@@ -4,7 +4,7 @@ import { distinct } from "../collections.ts";
 import { InputError } from "../input-error.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { Kubectl } from "../remote/kubernetes/kubectl.ts";
-import { listNodes } from "../remote/kubernetes/nodes.ts";
+import { listKubeNodes } from "../remote/kubernetes/nodes.ts";
 
 /** No label is standard. One that says "rack" goes first, and then those that stand for a rack on NVL72. */
 const RACK_LABELS = [/[/._-]rack([._-]?(id|name))?$|^rack$/i, /\/gce-topology-subblock$/, /^nvidia\.com\/gpu\.clique$/];
@@ -16,7 +16,7 @@ export interface LabelledNodes {
 }
 
 export async function readSelector(plan: Plan, selector: string, rackLabel?: string): Promise<LabelledNodes> {
-  const nodes = await listNodes(new Kubectl(plan), selector).catch(({ message }: Error) => {
+  const nodes = await listKubeNodes(new Kubectl(plan), selector).catch(({ message }: Error) => {
     throw new InputError(`--selector: ${message}`);
   });
   if (!nodes.length)

@@ -1,7 +1,7 @@
 // Every command that runs under sudo, as lines for sudoers. All of them only read.
 
 import { distinct } from "../collections.ts";
-import type { ToolName } from "../inventory/schema.ts";
+import type { ToolName } from "../inventory/schemas/inventory.ts";
 import { LABEL_ARGUMENTS } from "../probes/adapter-labels.ts";
 import { smartArguments } from "../probes/drives.ts";
 import { EVENT_LOG_ARGUMENTS } from "../probes/event-log.ts";

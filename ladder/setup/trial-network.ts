@@ -16,7 +16,7 @@ import { EVENT_RULES } from "../model/events.ts";
 import { scanFrom } from "../probes/fabric.ts";
 import type { NodeAccess } from "../probes/run-on.ts";
 import type { Target } from "../probes/target.ts";
-import { missingTools } from "../run/measurer.ts";
+import { missingTools } from "../run/missing-tools.ts";
 import { scanFabrics } from "../run/scan-fabrics.ts";
 
 function readyFor(gate: Gate, targets: Target[], exceptions: Exceptions): Target[] {

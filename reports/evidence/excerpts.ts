@@ -3,8 +3,8 @@ import { cached } from "../../ladder/collections.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
 import { readEvidence, type StoredCommand } from "../../ladder/record/evidence-file.ts";
+import { shortened } from "../../ladder/wording.ts";
 import { plain } from "../../parsers/text.ts";
-import { shortened } from "../view/marks.ts";
 import { marksIn } from "./places.ts";
 
 export interface Excerpt {

@@ -2,8 +2,8 @@ import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import { jobsBehind } from "../../ladder/judge/blame.ts";
 import { type Check, stops, worstCheck } from "../../ladder/judge/check.ts";
 import type { History } from "../../ladder/judge/history.ts";
+import { shortened } from "../../ladder/wording.ts";
 import { observedText } from "../finding-groups.ts";
-import { shortened } from "../view/marks.ts";
 
 /** `node[11-12], writes within a leaf: failed, 191 Gb/s` */
 export function jobLines(finding: Check, history: History): string[] {

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { stringify } from "csv-stringify/sync";
+import { type Options, stringify } from "csv-stringify/sync";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { printable } from "../../ladder/wording.ts";
 import { checkTableOf } from "../view/check-table.ts";
@@ -7,19 +7,19 @@ import { cableText } from "../work/cables.ts";
 import { assetOf } from "../work/parts.ts";
 import type { Item } from "../work/worklist.ts";
 
-function csv(rows: unknown[][], first = false): string {
-  return printable(stringify(rows, { escape_formulas: true, bom: first }));
+function csv(rows: unknown[][], options: Options = {}): string {
+  return printable(stringify(rows, { escape_formulas: true, ...options }));
 }
 
 /** Each row's text, for lines that have more fields beside it. */
 function pieces(rows: unknown[][]): string[] {
   const end = randomUUID();
-  return printable(stringify(rows, { escape_formulas: true, record_delimiter: end, quoted_match: "\n" })).split(end);
+  return csv(rows, { record_delimiter: end, quoted_match: "\n" }).split(end);
 }
 
 /** Every current check. It comes in pieces, because a large cluster has hundreds of thousands. */
 export function* measurementsCsv({ gates }: Acceptance): Generator<string> {
-  yield csv([["node", "gate", "check", "part", "value", "unit", "limit", "outcome", "attempt"]], true);
+  yield csv([["node", "gate", "check", "part", "value", "unit", "limit", "outcome", "attempt"]], { bom: true });
   for (const standing of gates) {
     const { gate, cells } = standing;
     const { rows, byNode } = checkTableOf(standing);
@@ -35,7 +35,7 @@ export function* measurementsCsv({ gates }: Acceptance): Generator<string> {
 
 export function* assetsCsv(acceptance: Acceptance): Generator<string> {
   const header = ["node", "rack", "kind", "part", "model", "serial", "id", "firmware"];
-  yield csv([[...header, "position", "slot", "part number", "remark"]], true);
+  yield csv([[...header, "position", "slot", "part number", "remark"]], { bom: true });
   for (const { name } of acceptance.plan.nodes) {
     const { rack, position, parts } = assetOf(acceptance, name);
     yield csv(
@@ -62,5 +62,7 @@ export function worklistCsv(items: Item[]): string {
     found: ({ title, found }) => `${title}, ${found.join("; ")}`,
     verify: ({ verify }) => verify,
   };
-  return csv([Object.keys(columns), ...items.map((item) => Object.values(columns).map((of) => of(item)))], true);
+  return csv([Object.keys(columns), ...items.map((item) => Object.values(columns).map((of) => of(item)))], {
+    bom: true,
+  });
 }

@@ -2,6 +2,7 @@ import XMLBuilder from "fast-xml-builder";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Cell } from "../../ladder/judge/cells.ts";
 import { isFault } from "../../ladder/judge/check.ts";
+import { hasPassed } from "../../ladder/model/outcome.ts";
 import { printable } from "../../ladder/wording.ts";
 import { findingLine } from "../finding-groups.ts";
 
@@ -9,7 +10,7 @@ import { findingLine } from "../finding-groups.ts";
 function outcomeOf({ status, findings }: Cell): "failure" | "error" | "skipped" | undefined {
   if (findings.some(isFault)) return "failure";
   if (["skipped", "excluded", "not-applicable"].includes(status)) return "skipped";
-  return ["pass", "warn", "waived"].includes(status) ? undefined : "error";
+  return hasPassed(status) ? undefined : "error";
 }
 
 /** A suite for each gate, and a case for each node. */

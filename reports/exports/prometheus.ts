@@ -1,7 +1,7 @@
 import { groupBy } from "../../ladder/collections.ts";
 import { statusOf } from "../../ladder/judge/check.ts";
 import type { Health } from "../../ladder/judge/health.ts";
-import { type Status, verdictOf } from "../../ladder/model/outcome.ts";
+import { isAccepted, type Status, verdictOf } from "../../ladder/model/outcome.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
 
@@ -16,7 +16,7 @@ function gauge(name: string, help: string, samples: Sample[]): string {
 }
 
 function isClear(status: Status): number {
-  return Number(verdictOf([status]).startsWith("pass"));
+  return Number(isAccepted(verdictOf([status])));
 }
 
 /** For node_exporter's textfile collector. That serves a stale file for ever, and refuses a sample with a timestamp. */
@@ -30,7 +30,7 @@ export function prometheusText({ nodes, findings }: Health, cluster: string, beg
     gauge(
       "node_healthy",
       "1 if every check of the node was measured and none failed.",
-      each.map(({ node, verdict }) => [{ cluster, node }, Number(verdict.startsWith("pass"))]),
+      each.map(({ node, verdict }) => [{ cluster, node }, Number(isAccepted(verdict))]),
     ),
     gauge(
       "node_failed",

@@ -6,19 +6,19 @@ import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import { pinsIn } from "../../ladder/inventory/rollout.ts";
 import { quoteAll } from "../../ladder/remote/shell.ts";
 import type { RolloutFolder } from "../../ladder/rollout/folder.ts";
-import type { Change, NodeState } from "../../ladder/rollout/node-state.ts";
+import type { NodeState, Procedure } from "../../ladder/rollout/node-state.ts";
 import { END_UNKNOWN } from "../../ladder/rollout/node-state.ts";
 import {
   isOut,
   lastRound,
-  OUTCOMES,
-  type Outcome,
+  NODE_OUTCOMES,
+  type NodeOutcome,
   outcomeOf,
+  rolloutVerdictOf,
   tally,
-  verdictOf,
   whyHalted,
 } from "../../ladder/rollout/outcomes.ts";
-import type { SpeedChange, Terms } from "../../ladder/rollout/steps.ts";
+import type { RolloutRequest, SpeedChange } from "../../ladder/rollout/steps.ts";
 import { changesOfVersion, pinName, type VersionChange } from "../../ladder/rollout/versions.ts";
 import { nearby } from "../commands.ts";
 
@@ -37,9 +37,9 @@ interface ChangeEntry {
   exceptions: string[];
 }
 
-export interface NodeEntry {
+export interface NodeRecord {
   node: string;
-  outcome: Outcome;
+  outcome: NodeOutcome;
   batch?: number;
   /** Why it is not done, or is not in service. */
   reason?: string;
@@ -71,12 +71,12 @@ export interface ChangeRecord {
   target: Record<string, string>;
   begunAt: string;
   endedAt: string;
-  nodes: Record<Outcome, string[]>;
-  changes: NodeEntry[];
+  nodes: Record<NodeOutcome, string[]>;
+  changes: NodeRecord[];
   owed: Owed[];
 }
 
-function entryOf(change: Change, node: NodeState, failed: Change["failed"]): ChangeEntry {
+function entryOf(change: Procedure, node: NodeState, failed: Procedure["failed"]): ChangeEntry {
   const { up, passed, watched, suspected } = change;
   return {
     versions: up ? changesOfVersion(node.before?.versions ?? [], up.versions) : null,
@@ -89,7 +89,7 @@ function entryOf(change: Change, node: NodeState, failed: Change["failed"]): Cha
   };
 }
 
-function reasonOf(node: NodeState, outcome: Outcome, { excluded }: Terms): string | undefined {
+function reasonOf(node: NodeState, outcome: NodeOutcome, { excluded }: RolloutRequest): string | undefined {
   const { name, failed, upgrade, waiting, skipped, returned, hold } = node;
   const kept = returned?.reason && `someone else keeps it drained (${returned.reason})`;
   if (outcome === "done") return kept;
@@ -106,7 +106,7 @@ function reasonOf(node: NodeState, outcome: Outcome, { excluded }: Terms): strin
   return waiting?.reason ?? (hold && !hold.isPartner ? "it is under way" : "its turn has not come");
 }
 
-function nodeEntry(now: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
+function nodeEntry(now: NodeState, outcome: NodeOutcome, terms: RolloutRequest): NodeRecord {
   const node =
     now === lastRound(now) ? now : { ...lastRound(now), waiting: now.waiting ?? (now.skipped as NodeState["waiting"]) };
   const { name, turn, emptyAt, upgrade, rollback, failed, returned, baseline } = node;
@@ -134,10 +134,10 @@ function nodeEntry(now: NodeState, outcome: Outcome, terms: Terms): NodeEntry {
   };
 }
 
-function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: Terms): Owed[] {
+function owedBy(changes: NodeRecord[], { path, journal }: RolloutFolder, terms: RolloutRequest): Owed[] {
   const { command, others, gatesLeft, inventoryPath, baseline } = terms;
   const goOn = (...more: string[]): string => quoteAll(["ladder", ...command, ...more]);
-  const kindOf = ({ node, outcome }: NodeEntry): string => {
+  const kindOf = ({ node, outcome }: NodeRecord): string => {
     const { skipped, upgrade, left, earlier } = journal.of(node);
     if (earlier) return "waiting";
     if (outcome === "failed") return left ? "left" : "waiting";
@@ -177,22 +177,22 @@ function owedBy(changes: NodeEntry[], { path, journal }: RolloutFolder, terms: T
   ];
 }
 
-export function termsIn({ path, journal }: RolloutFolder): Terms {
-  if (!journal.terms) throw new InputError(`${path} holds no step yet. Start with \`ladder rollout\`.`);
-  return journal.terms;
+export function requestIn({ path, journal }: RolloutFolder): RolloutRequest {
+  if (!journal.request) throw new InputError(`${path} holds no step yet. Start with \`ladder rollout\`.`);
+  return journal.request;
 }
 
 export function changeRecordOf(folder: RolloutFolder): ChangeRecord {
   const { journal, header } = folder;
-  const terms = termsIn(folder);
+  const terms = requestIn(folder);
   const nodes = tally(journal);
   const place = new Map(terms.nodes.map((node, index) => [node, index]));
-  const changes = OUTCOMES.flatMap((outcome) =>
+  const changes = NODE_OUTCOMES.flatMap((outcome) =>
     nodes[outcome].map((node) => nodeEntry(journal.of(node), outcome, terms)),
   );
   changes.sort((a, b) => (place.get(a.node) ?? -1) - (place.get(b.node) ?? -1));
   return {
-    verdict: verdictOf(journal),
+    verdict: rolloutVerdictOf(journal),
     halt: journal.ended ? journal.ended.halt : "it has not run to its end",
     cluster: header.cluster,
     rollout: header.id,

@@ -2,20 +2,20 @@ import { writeFileSync } from "node:fs";
 import { distinct, groupBy, median } from "../../ladder/collections.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import { VERSION } from "../../ladder/package-files.ts";
-import { ifThere, sha256 } from "../../ladder/record/manifest.ts";
+import { ifThere } from "../../ladder/record/files.ts";
+import { sha256 } from "../../ladder/record/manifest.ts";
 import { lastRevision } from "../../ladder/record/revisions.ts";
 import { JOURNAL_FILE, type RolloutFolder } from "../../ladder/rollout/folder.ts";
-import { OUTCOMES } from "../../ladder/rollout/outcomes.ts";
-import { elapsed } from "../../ladder/wording.ts";
+import { NODE_OUTCOMES } from "../../ladder/rollout/outcomes.ts";
+import { elapsed, utcMinute } from "../../ladder/wording.ts";
 import { finishDraft, newDraft, type Written } from "../draft.ts";
 import { render, template } from "../html.ts";
-import { utc } from "../view/identity.ts";
-import { type ChangeRecord, changeRecordOf, type NodeEntry, termsIn } from "./change-record.ts";
+import { type ChangeRecord, changeRecordOf, type NodeRecord, requestIn } from "./change-record.ts";
 import { OUTCOME_WORDS, percentText, speedText, tallyText, versionText } from "./wording.ts";
 
 const MARK_OF = { done: "pass", failed: "fail", rolledBack: "warn", waiting: "pending", skipped: "skipped" };
 
-const TIME_WORDS: Record<keyof NodeEntry["times"], string> = {
+const TIME_WORDS: Record<keyof NodeRecord["times"], string> = {
   drained: "drained",
   empty: "empty",
   upgradeBegun: "upgrade",
@@ -27,15 +27,15 @@ const TIME_WORDS: Record<keyof NodeEntry["times"], string> = {
 };
 
 /** The date is given where it changes. */
-function timesOf({ times }: NodeEntry): string[] {
-  const known = Object.entries(times).flatMap(([what, at]) => (at ? { what, at: utc(at) } : []));
+function timesOf({ times }: NodeRecord): string[] {
+  const known = Object.entries(times).flatMap(([what, at]) => (at ? { what, at: utcMinute(at) } : []));
   return known.map(({ what, at }, index) => {
     const isSameDay = known[index - 1]?.at.slice(0, 10) === at.slice(0, 10);
     return `${TIME_WORDS[what as keyof typeof TIME_WORDS]} ${isSameDay ? at.slice(11) : at}`;
   });
 }
 
-function rowOf(entry: NodeEntry): object {
+function rowOf(entry: NodeRecord): object {
   const { outcome, upgrade, rollback, xids, baseline } = entry;
   const versions = upgrade?.versions ? upgrade.versions.map(versionText) : ["Not read after the upgrade"];
   return {
@@ -70,7 +70,7 @@ function speedRows({ changes }: ChangeRecord): object[] {
 }
 
 function viewOf(folder: RolloutFolder, record: ChangeRecord): object {
-  const terms = termsIn(folder);
+  const terms = requestIn(folder);
   const { nodes, changes, verdict, begunAt, endedAt } = record;
   const isSound = !nodes.failed.length && !nodes.rolledBack.length;
   const isWhole = verdict === "done" && !folder.journal.where(({ skipped }) => skipped && !skipped.isOnTarget).length;
@@ -82,17 +82,17 @@ function viewOf(folder: RolloutFolder, record: ChangeRecord): object {
     verdictClass: !isSound ? "fail" : isWhole ? "pass" : "incomplete",
     verdictWord: verdict === "done" ? "Done" : "Halted",
     summary: `${tallyText(nodes)}.${record.halt ? ` It halted because ${record.halt}.` : ""}`,
-    period: `${utc(begunAt)} to ${utc(endedAt)} (${elapsed(Date.parse(endedAt) - Date.parse(begunAt))})`,
+    period: `${utcMinute(begunAt)} to ${utcMinute(endedAt)} (${elapsed(Date.parse(endedAt) - Date.parse(begunAt))})`,
     operators: distinct(started.map(({ operator }) => operator)).join(", "),
     tolerances: distinct(started.map(({ tolerancePercent }) => `${tolerancePercent}%`)).join(", then "),
     watches: distinct(started.map(({ watch }) => watch)).join(", then "),
     budgets: distinct(started.map(({ budget }) => budget)).join(", then "),
     exceptions: distinct(started.flatMap(({ exceptions }) => exceptions)),
-    counts: OUTCOMES.map((outcome) => ({ name: OUTCOME_WORDS[outcome], number: nodes[outcome].length })),
+    counts: NODE_OUTCOMES.map((outcome) => ({ name: OUTCOME_WORDS[outcome], number: nodes[outcome].length })),
     upgraded: toHostlist(nodes.done),
     drained: toHostlist(changes.flatMap(({ node, isDrained }) => (isDrained ? node : []))),
     others: [...groupBy(withReason, ({ outcome, reason }) => `${outcome} ${reason}`).values()].map((same) => {
-      const [{ outcome, reason }] = same as [NodeEntry];
+      const [{ outcome, reason }] = same as [NodeRecord];
       return {
         mark: MARK_OF[outcome],
         outcomeWord: OUTCOME_WORDS[outcome],
@@ -111,7 +111,7 @@ function viewOf(folder: RolloutFolder, record: ChangeRecord): object {
 export function writeChangeRecord(folder: RolloutFolder, withPdf: boolean): Promise<Written> {
   const { path, header, journal } = folder;
   const record = changeRecordOf(folder);
-  const { ticket, paper } = termsIn(folder);
+  const { ticket, paper } = requestIn(folder);
   const lines = ifThere(path, JOURNAL_FILE) ?? "";
   const stamp = { revision: lastRevision(path) + 1, digest: sha256(lines), manifestLength: lines.length };
   const reportId = `${header.id}-r${stamp.revision}`;
@@ -122,7 +122,7 @@ export function writeChangeRecord(folder: RolloutFolder, withPdf: boolean): Prom
     plan: { cluster: header.cluster },
     watermark: journal.lines.flatMap((line) => (line.step === "started" && line.watermark) || [])[0],
     version: VERSION,
-    issued: utc(new Date()),
+    issued: utcMinute(new Date()),
     css: template("report.css"),
   };
   const file = newDraft(path, [header.cluster, ticket, "rollout", reportId, record.verdict]);

@@ -1,8 +1,8 @@
-import { OUTCOMES, type Outcome } from "../../ladder/rollout/outcomes.ts";
-import type { Line, SpeedChange } from "../../ladder/rollout/steps.ts";
+import { NODE_OUTCOMES, type NodeOutcome } from "../../ladder/rollout/outcomes.ts";
+import type { JournalLine, SpeedChange } from "../../ladder/rollout/steps.ts";
 import type { VersionChange } from "../../ladder/rollout/versions.ts";
 
-export const OUTCOME_WORDS: Record<Outcome, string> = {
+export const OUTCOME_WORDS: Record<NodeOutcome, string> = {
   done: "Upgraded",
   failed: "Failed",
   rolledBack: "Rolled back",
@@ -11,8 +11,8 @@ export const OUTCOME_WORDS: Record<Outcome, string> = {
 };
 
 /** `5 upgraded, 1 rolled back, 6 waiting` */
-export function tallyText(nodes: Record<Outcome, string[]>): string {
-  const some = OUTCOMES.filter((outcome) => outcome === "done" || nodes[outcome].length);
+export function tallyText(nodes: Record<NodeOutcome, string[]>): string {
+  const some = NODE_OUTCOMES.filter((outcome) => outcome === "done" || nodes[outcome].length);
   return some.map((outcome) => `${nodes[outcome].length} ${OUTCOME_WORDS[outcome].toLowerCase()}`).join(", ");
 }
 
@@ -39,7 +39,7 @@ export function speedText(speeds: SpeedChange[]): string {
 }
 
 /** What a line of the journal tells an operator who is watching, if anything. */
-export function stepText(line: Line): ["pass" | "fail" | "warn" | "quiet", string] | undefined {
+export function stepText(line: JournalLine): ["pass" | "fail" | "warn" | "quiet", string] | undefined {
   switch (line.step) {
     case "drain":
       return [
@@ -53,7 +53,7 @@ export function stepText(line: Line): ["pass" | "fail" | "warn" | "quiet", strin
     case "reboot":
       return ["quiet", "rebooting"];
     case "up":
-      return line.isConfirmed ? ["quiet", "up, with the versions that are due"] : undefined;
+      return line.isConfirmed ? ["quiet", "up, with the expected versions"] : undefined;
     case "suspected":
       return ["warn", `is measured a second time: ${line.reason}`];
     case "passed":

@@ -5,9 +5,9 @@ import { whereIn } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { describeChange } from "../../ladder/judge/changes.ts";
 import { leaves } from "../../ladder/probes/leaves.ts";
+import { shortened, utcMinute } from "../../ladder/wording.ts";
 import { type Repair, repairsOf } from "../history.ts";
-import { utc } from "./identity.ts";
-import { capped, shortened } from "./marks.ts";
+import { capped } from "./capped.ts";
 
 export function attemptsView(acceptance: Acceptance): object {
   const { attempts } = acceptance.record;
@@ -50,7 +50,7 @@ export function attemptsView(acceptance: Acceptance): object {
       ];
       return {
         number,
-        started: utc(startedAt),
+        started: utcMinute(startedAt),
         operator,
         toolVersion,
         note,

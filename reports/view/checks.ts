@@ -14,7 +14,10 @@ export function checksOf(cell: Cell, only?: Set<string>): Check[] {
   return only ? all.filter(({ check }) => only.has(check)) : all;
 }
 
-/** A slow rail's finding stands for the slow job over all rails, whose speed was measured all the same. */
+/**
+ * The speeds of the slow jobs behind a node's findings. The finding names only the slow rail, but tables show the job's
+ * speed too.
+ */
 export function speedsBehind(node: string, { findings }: Cell, { history }: Acceptance): Check[] {
   return findings
     .filter((finding) => finding.node === node && finding.outcome === "fail")

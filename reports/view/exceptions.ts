@@ -5,11 +5,11 @@ import { causesOf } from "../../ladder/judge/causes.ts";
 import { type Check, involvedIn } from "../../ladder/judge/check.ts";
 import { outstanding, waiverStandings } from "../../ladder/judge/outlook.ts";
 import { suggestedLines } from "../../ladder/judge/suggestions.ts";
-import { some } from "../../ladder/wording.ts";
+import { shortened, some } from "../../ladder/wording.ts";
 import { editLines } from "../edits.ts";
 import { findingLine, groupFindings, partLine } from "../finding-groups.ts";
 import { notTested } from "../not-tested.ts";
-import { capped, shortened } from "./marks.ts";
+import { capped } from "./capped.ts";
 
 /** One thing that keeps the verdict from a plain pass. */
 export interface Exception {
@@ -21,7 +21,7 @@ export interface Exception {
   expires?: string;
 }
 
-/** Each check with all of its nodes, and then examples, whichever waivers cover them. */
+/** Each failed check with its nodes and two examples, regardless of which waiver covers which. */
 function failuresText(checks: Check[]): string {
   return groupFindings(checks.map((check) => ({ ...check, waiver: undefined, remedy: "" })))
     .map(({ heading, members }) => {

@@ -4,13 +4,13 @@ import { distinct, groupBy } from "../../ladder/collections.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Check, involvedIn, statusOf } from "../../ladder/judge/check.ts";
-import type { Layout, Pod } from "../../ladder/judge/fabric/layout.ts";
+import type { FabricPod, Layout } from "../../ladder/judge/fabric/layout.ts";
 import type { Scan } from "../../ladder/judge/fabric/scans.ts";
 import type { History } from "../../ladder/judge/history.ts";
 import { isFabricPart } from "../../ladder/model/subject.ts";
-import { count, rounded, some, withCommas } from "../../ladder/wording.ts";
+import { count, rounded, shortened, some, withCommas } from "../../ladder/wording.ts";
 import { findingLine } from "../finding-groups.ts";
-import { capped, shortened } from "./marks.ts";
+import { capped } from "./capped.ts";
 
 /** The latest scan of each fabric. */
 export function latestScans({ scans }: History): Pick<Scan, "fabrics">[] {
@@ -79,7 +79,7 @@ function rowOf(
 }
 
 /** A pair of switches is marked if a finding names both, or one that lacks links to the other. */
-function podPicture(layout: Layout, { leaves, spines }: Pod, faults: Fault[], width: number): object {
+function podPicture(layout: Layout, { leaves, spines }: FabricPod, faults: Fault[], width: number): object {
   const [below, above] = [rowOf(layout, leaves, faults, width), rowOf(layout, spines, faults, width)];
   const line = (leaf: number, spine: number): string =>
     `M${below.x.get(leaf)} ${ROWS.leaves}L${above.x.get(spine)} ${ROWS.spines + 7}`;

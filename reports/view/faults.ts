@@ -3,11 +3,12 @@ import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
 import { involvedIn } from "../../ladder/judge/check.ts";
 import { TOOL_ERROR, TOOL_FAULT } from "../../ladder/model/events.ts";
+import { shortened } from "../../ladder/wording.ts";
 import { Excerpts } from "../evidence/excerpts.ts";
 import { jobLines } from "../evidence/jobs.ts";
 import { alsoLines, groupFindings, observedText, whenOrWhence } from "../finding-groups.ts";
 import { assetOf, placeText, serialsOf } from "../work/parts.ts";
-import { capped, shortened } from "./marks.ts";
+import { capped } from "./capped.ts";
 
 /** Lines either side of the marked one. */
 const CONTEXT = { paper: 2, screen: 7 };

@@ -1,7 +1,7 @@
 // The page that is signed. Its readers have not seen the tool, so it names checks and gates by their titles.
 
 import { cached, distinct, groupBy } from "../../ladder/collections.ts";
-import { rulesOf } from "../../ladder/gates/catalogue.ts";
+import { rulesOfAllGroups } from "../../ladder/gates/catalogue.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
 import { gpuCount, specOf } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
@@ -11,16 +11,16 @@ import { type Check, isFinding, statusOf, worstCheck } from "../../ladder/judge/
 import { comparisonOf } from "../../ladder/judge/compare.ts";
 import { hasPassedSoFar, healthySoFar, type Tally, tallyNodes, VERDICT_WORDS } from "../../ladder/judge/outlook.ts";
 import type { Status } from "../../ladder/model/outcome.ts";
-import { count, elapsed, withCommas } from "../../ladder/wording.ts";
+import { count, elapsed, shortened, utcMinute, withCommas } from "../../ladder/wording.ts";
 import { editsOf } from "../edits.ts";
 import { groupFindings, observedText } from "../finding-groups.ts";
 import { repairsOf } from "../history.ts";
 import { notTested } from "../not-tested.ts";
 import { type Item, worklistOf } from "../work/worklist.ts";
+import { capped } from "./capped.ts";
 import { worstOf } from "./checks.ts";
 import { exceptionsOf } from "./exceptions.ts";
-import { utc } from "./identity.ts";
-import { capped, MARKS, shortened } from "./marks.ts";
+import { MARKS } from "./marks.ts";
 
 /** No page holds more of one list. */
 const MOST_ROWS = 70;
@@ -34,7 +34,7 @@ const PLAIN_WORDS: Partial<Record<Status, string>> = {
 
 /** Puts each check's title in place of its id. */
 function wordingFor({ plan, gates, findings }: Acceptance): (text: string) => string {
-  const rules = gates.flatMap(({ gate }) => Object.values(plan.specs).flatMap((spec) => rulesOf(gate, spec, plan)));
+  const rules = gates.flatMap(({ gate }) => rulesOfAllGroups(gate, plan));
   const titles = new Map(
     [...rules, ...findings.map(({ rule }) => rule)].toReversed().map(({ id, title }) => [id, title]),
   );
@@ -55,13 +55,7 @@ function meaning({ verdict, plan }: Acceptance, tally: Tally, exceptions: number
 /** A gate's worst finding, or else the worst value of the check that stands for it. */
 function worstAt(acceptance: Acceptance, { gate }: Standing): Check | undefined {
   const { plan } = acceptance;
-  const headlines = distinct(
-    Object.values(plan.specs).flatMap((spec) =>
-      rulesOf(gate, spec, plan)
-        .filter(({ headline }) => headline)
-        .map(({ id }) => id),
-    ),
-  );
+  const headlines = distinct(rulesOfAllGroups(gate, plan).flatMap(({ id, headline }) => (headline ? id : [])));
   const [group] = groupFindings(
     causesOf(acceptance).filter((cause) => cause.gate === gate.id && statusOf(cause) !== "warn"),
   );
@@ -86,7 +80,7 @@ function timeUnderLoad({ gates, history }: Acceptance): string {
   return `${distinct([times[0], times.at(-1)].map((ms) => elapsed(ms ?? 0))).join(" to ")} per node`;
 }
 
-function rungOf(standing: Standing, acceptance: Acceptance, plain: (text: string) => string): object {
+function gateRow(standing: Standing, acceptance: Acceptance, plain: (text: string) => string): object {
   const { gate } = standing;
   const check = worstAt(acceptance, standing);
   const cells = [...standing.cells.values()];
@@ -200,7 +194,9 @@ export function firstPage(acceptance: Acceptance): object {
     word: VERDICT_WORDS[verdict],
     meaning: meaning(acceptance, tally, exceptions.length),
     platforms: shortened(distinct(Object.values(plan.specs).map(({ title }) => title)).join("; "), 120),
-    period: runs[0] ? `${utc(runs[0].startedAt)} to ${utc(runs.at(-1)?.entries.at(-1)?.at ?? runs[0].startedAt)}` : "",
+    period: runs[0]
+      ? `${utcMinute(runs[0].startedAt)} to ${utcMinute(runs.at(-1)?.entries.at(-1)?.at ?? runs[0].startedAt)}`
+      : "",
     underLoad: timeUnderLoad(acceptance),
     counts: countsOf(acceptance, tally, items),
     names: namesOf(acceptance, tally),
@@ -215,6 +211,6 @@ export function firstPage(acceptance: Acceptance): object {
       notTested(acceptance, (ids) => byNumber(ids, acceptance)),
       300,
     ),
-    rungs: gates.map((standing) => rungOf(standing, acceptance, plain)),
+    gateRows: gates.map((standing) => gateRow(standing, acceptance, plain)),
   };
 }

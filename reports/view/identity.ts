@@ -1,5 +1,4 @@
 import type { AcceptanceRecord } from "../../ladder/record/entries.ts";
-import { utcSecond } from "../../ladder/wording.ts";
 
 /** What tells one revision of a report from every other. */
 export interface Identity {
@@ -10,11 +9,6 @@ export interface Identity {
   watermark?: string;
   /** How many of the files that the digest covers were not in the folder. */
   missingEvidence: number;
-}
-
-/** `2026-03-01 14:05` */
-export function utc(time: string | Date): string {
-  return utcSecond(time).slice(0, 16);
 }
 
 /** Once it was recorded, no edit takes it away. */

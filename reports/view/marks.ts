@@ -15,18 +15,3 @@ export const MARKS: Record<Status, { sign: string; word: string }> = {
   "not-applicable": { sign: "–", word: "Not applicable" },
   excluded: { sign: "Ø", word: "Excluded" },
 };
-
-/** The first rows of a table, and how many were left to the exports. */
-export function capped<T>(rows: T[], most: number): { rows: T[]; more: number } {
-  return { rows: rows.slice(0, most), more: Math.max(0, rows.length - most) };
-}
-
-/** A long hostlist gives way first, so that its sentence keeps its end. No cut leaves part of a number, which would read as another. */
-export function shortened(text: string, most: number): string {
-  if (text.length <= most) return text;
-  const brief = text.replace(/\[[\d,-]{30,}\]/, (list) => {
-    const room = Math.max(24, list.length - (text.length - most));
-    return `${list.slice(0, list.lastIndexOf(",", room - 3) + 1) || "["}…]`;
-  });
-  return brief.length <= most ? brief : `${brief.slice(0, most - 1).replace(/\b\d[\d.,]*$/, "")}…`;
-}

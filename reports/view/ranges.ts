@@ -1,8 +1,8 @@
 import { cached } from "../../ladder/collections.ts";
+import { activeNode } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Standing } from "../../ladder/judge/cells.ts";
 import type { Check } from "../../ladder/judge/check.ts";
-import { activeNode } from "../../ladder/judge/terms.ts";
 import { checkTableOf, type Row, rowOf } from "./check-table.ts";
 import { speedsBehind } from "./checks.ts";
 

@@ -6,8 +6,8 @@ import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Measurement } from "../../ladder/model/measurement.ts";
 import type { Status } from "../../ladder/model/outcome.ts";
 import { elapsed } from "../../ladder/wording.ts";
+import { capped } from "./capped.ts";
 import { worstByNode } from "./checks.ts";
-import { capped } from "./marks.ts";
 import { soakPlots } from "./soak-plots.ts";
 import { spreadOf } from "./spread.ts";
 

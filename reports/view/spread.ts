@@ -1,7 +1,10 @@
-import { groupBy, median } from "../../ladder/collections.ts";
+import { distinct, groupBy, median } from "../../ladder/collections.ts";
+import { rulesOfAllGroups } from "../../ladder/gates/catalogue.ts";
+import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
 import { rounded, some, withUnit } from "../../ladder/wording.ts";
 import { scale, ticks } from "./axes.ts";
+import { worstByNode } from "./checks.ts";
 
 const BINS = 60;
 
@@ -62,4 +65,16 @@ export function spreadOf(byNode: Map<string, Check> | undefined): object | undef
     },
     marks: marks.map((mark) => ({ x: x(mark), label: !isRate ? mark : mark <= NO_ERRORS ? "none" : `1e${mark}` })),
   };
+}
+
+/** For each benchmark, how the nodes' worst values spread. */
+export function spreadFigures(acceptance: Acceptance): object[] {
+  const { gates } = acceptance;
+  return gates.flatMap(({ gate }) => {
+    const rules = gate.load ? rulesOfAllGroups(gate, acceptance.plan) : [];
+    const benchmarks = rules.filter(({ peers, limit }) => peers && limit?.sense === "min");
+    return distinct(benchmarks.map(({ id }) => id)).flatMap(
+      (id) => spreadOf(worstByNode(acceptance, gate.id, id)) ?? [],
+    );
+  });
 }

@@ -20,7 +20,7 @@ export interface CableEnds {
   basis: "read" | "last read" | "the cable plan" | "its neighbours" | null;
   /** For a cable in the wrong port: the right one. */
   due?: string;
-  /** It is in doubt only because as many wrong cables as right ones were judged on its leaf. */
+  /** The cable is in the right port. It failed only because its leaf has as many wrong cables as right ones. */
   isInPlace?: true;
 }
 

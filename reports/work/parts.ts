@@ -1,7 +1,7 @@
 // A node's parts with what is printed on them, and which of them a finding is about.
 
 import { cached, groupBy, withFreshKeys } from "../../ladder/collections.ts";
-import { placeOf } from "../../ladder/inventory/plan.ts";
+import { nodeNamed, placeOf } from "../../ladder/inventory/plan.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Check } from "../../ladder/judge/check.ts";
 import type { Measurement } from "../../ladder/model/measurement.ts";
@@ -74,8 +74,6 @@ function isIdentified({ serial, id }: AssetPart): boolean {
 }
 
 const ASSETS = new WeakMap<Acceptance["history"], Map<string, Asset>>();
-const PLANNED = new WeakMap<Acceptance["history"], Map<string, Pick<Asset, "rack" | "position">>>();
-
 /** Each place in a node holds the part that was last identified there, also where the latest reading shows none. */
 export function assetOf({ history }: Pick<Acceptance, "history">, node: string): Asset {
   const { readings } = history.timeline.of(node);
@@ -91,8 +89,7 @@ export function assetOf({ history }: Pick<Acceptance, "history">, node: string):
     ]).sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
     for (const module of parts.filter(({ kind }) => kind === "module"))
       module.slot = parts.find(({ kind, key }) => kind === "NIC" && module.key.startsWith(key))?.slot;
-    const planned = cached(PLANNED, history, () => new Map(history.terms.plan.nodes.map((one) => [one.name, one])));
-    const { rack, position } = planned.get(node) ?? {};
+    const { rack, position } = nodeNamed(history.terms.plan, node) ?? {};
     return {
       node,
       rack,

@@ -2,7 +2,7 @@
 
 import { distinct, groupBy } from "../../ladder/collections.ts";
 import { toHostlist } from "../../ladder/inventory/hostlist.ts";
-import type { Waiver } from "../../ladder/inventory/schema.ts";
+import type { Waiver } from "../../ladder/inventory/schemas/inventory.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
 import { type Check, isFault, worstCheck } from "../../ladder/judge/check.ts";

@@ -145,7 +145,10 @@ class Worklist {
     return from && to ? { from, to, basis: "read" } : [];
   }
 
-  /** A fault of a state, a counter or a speed needs a note as well as a pass. Corruption takes none: a note would settle for less. */
+  /**
+   * The command that proves a repair. A failed state, counter or speed needs a note as well as a pass. Corruption gets
+   * no note, because one would turn it into an exception.
+   */
   private proofOf(tasks: [Task, ...Task[]]): string {
     const { gates, history, record } = this.acceptance;
     const [{ cause, action }] = tasks;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { shortened } from "../../ladder/wording.ts";
 import { launchBrowser } from "../../reports/browser.ts";
-import { shortened } from "../../reports/view/marks.ts";
 import { atEnd } from "../support/cli.ts";
 import { needs } from "../support/needs.ts";
 

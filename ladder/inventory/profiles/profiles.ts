@@ -1,8 +1,8 @@
 import { without } from "../../collections.ts";
 import { InputError } from "../../input-error.ts";
+import { suggest } from "../../wording.ts";
 import type { Spec } from "../plan.ts";
-import type { Profile, Traits } from "../schema.ts";
-import { suggest } from "../yaml-file.ts";
+import type { Profile, Traits } from "../schemas/profile.ts";
 import shipped from "./shipped.ts";
 
 export type ResolvedProfile = Pick<Spec, "profile" | "title" | "traits" | "limits" | "notApplicable">;

@@ -3,7 +3,7 @@
 import { readdirSync } from "node:fs";
 import { join, parse } from "node:path";
 import { packageFile } from "../../package-files.ts";
-import { Profile } from "../schema.ts";
+import { Profile } from "../schemas/profile.ts";
 import validators from "../validators.ts";
 import { readYaml } from "../yaml-file.ts";
 

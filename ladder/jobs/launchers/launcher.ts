@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { aborted } from "node:util";
 import type { Plan } from "../../inventory/plan.ts";
-import type { ToolName } from "../../inventory/schema.ts";
+import type { ToolName } from "../../inventory/schemas/inventory.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { Sheet } from "../../probes/sheet.ts";
 import type { Target } from "../../probes/target.ts";

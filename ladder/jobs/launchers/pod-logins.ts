@@ -2,7 +2,7 @@
 
 import { generateKeyPairSync } from "node:crypto";
 import { cached } from "../../collections.ts";
-import type { KubernetesSettings } from "../../inventory/schema.ts";
+import type { KubernetesSettings } from "../../inventory/schemas/kubernetes.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { type NodeAccess, unreachedSheet } from "../../probes/run-on.ts";
 import { Sheet } from "../../probes/sheet.ts";

@@ -32,7 +32,10 @@ export async function finishJob<What>(
   return job.collect(collector);
 }
 
-/** Corruption goes to the hosts that its job accuses. So beside it, an error only mentions its host. */
+/**
+ * Corruption is blamed on every host that the job's errors name. So a host's mere error is turned into one that names
+ * it only as a part.
+ */
 function withoutBlame(one: Measurement): Measurement {
   return one.id === TOOL_ERROR && one.node ? { ...one, node: undefined, part: one.node, subject: undefined } : one;
 }

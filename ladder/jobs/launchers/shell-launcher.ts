@@ -1,8 +1,8 @@
 // Launchers that are a program on some host, which runs for as long as the job does: srun, and mpirun on hosts or in pods.
 
 import { shortName } from "../../../parsers/text.ts";
-import { cached, distinct } from "../../collections.ts";
-import { type Plan, runsAsTenant } from "../../inventory/plan.ts";
+import { distinct } from "../../collections.ts";
+import { nodeNamed, type Plan, runsAsTenant } from "../../inventory/plan.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { forEach, type NodeAccess, runOn, troublesOn, unreachedSheet } from "../../probes/run-on.ts";
 import { Sheet } from "../../probes/sheet.ts";
@@ -26,14 +26,11 @@ const SHELL_LAUNCHES: Record<Plan["launcher"]["type"], (job: ShellJob) => ShellL
   kubernetes: mpirun,
 };
 
-const LAUNCH_NAMES = new WeakMap<Plan, Map<string, string | undefined>>();
-
 /** A pod cannot be counted on to resolve the nodes' names. */
 function launchNames(hosts: Target[]): string[] {
   const { plan } = hosts[0] as Target;
   if (runsAsTenant(plan)) return startUpAddresses(hosts);
-  const given = cached(LAUNCH_NAMES, plan, () => new Map(plan.nodes.map((node) => [node.name, node.launchAs])));
-  return hosts.map(({ name }) => given.get(name) ?? name);
+  return hosts.map(({ name }) => nodeNamed(plan, name)?.launchAs ?? name);
 }
 
 export function planLaunch({ hosts, program, ...job }: Order): ShellLaunch {

@@ -1,7 +1,7 @@
 import { TOOL_ERROR, TOOL_FAULT } from "../../model/events.ts";
 import { FABRIC_NOT_READY, GPU_IN_USE } from "../../probes/cuda-fault.ts";
 
-export interface Cause {
+export interface NcclCause {
   pattern: RegExp;
   remedy: string;
   /** The host that logs it is the one at fault, and not a victim of its peer. */
@@ -10,7 +10,7 @@ export interface Cause {
   id: string;
 }
 
-function cause(pattern: RegExp, remedy: string, local: boolean, id = TOOL_FAULT): Cause {
+function cause(pattern: RegExp, remedy: string, local: boolean, id = TOOL_FAULT): NcclCause {
   return { pattern, remedy, local, id };
 }
 
@@ -19,7 +19,7 @@ export const HARMLESS_WARNINGS =
   /Call to bind failed: Address already in use|async (error )?event ?: (client reregistration|port active|GID table change)/i;
 
 /** Known complaints of NCCL and nccl-tests, the most telling first. They are matched after their source file's name. */
-export const NCCL_CAUSES: Cause[] = [
+export const NCCL_CAUSES: NcclCause[] = [
   cause(/Cuda failure.*(out of memory|busy or unavailable)/, GPU_IN_USE, true, TOOL_ERROR),
   cause(
     /ibv_(reg_mr\w*|create_qp|create_cq) failed with error (?!Cannot allocate|Resource temporarily)/,

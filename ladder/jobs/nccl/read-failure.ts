@@ -9,7 +9,7 @@ import { endingProblem, exitProblem, type Sheet } from "../../probes/sheet.ts";
 import type { Evidence } from "../../remote/batch.ts";
 import { some } from "../../wording.ts";
 import type { NamedHost, WhyNotLaunched } from "../workload.ts";
-import { type Cause, HARMLESS_WARNINGS, NCCL_CAUSES } from "./causes.ts";
+import { HARMLESS_WARNINGS, NCCL_CAUSES, type NcclCause } from "./causes.ts";
 
 export const NCCL_WARNING = "nccl.warning";
 
@@ -17,7 +17,7 @@ export interface HostLog extends NamedHost {
   log?: NcclHostLog;
 }
 
-function causeOf({ text, source = "" }: Complaint): Cause | undefined {
+function causeOf({ text, source = "" }: Complaint): NcclCause | undefined {
   return NCCL_CAUSES.find(({ pattern }) => pattern.test(`${source} ${text}`));
 }
 
@@ -61,7 +61,7 @@ function unknownWarning(logs: HostLog[]): string {
   return texts.length ? `NCCL warned${nodes.length ? ` on ${some(nodes, 3)}` : ""}: ${quoted(texts)}` : "";
 }
 
-function joined(...sentences: string[]): string {
+function withSemicolons(...sentences: string[]): string {
   return sentences.filter(Boolean).join("; ");
 }
 
@@ -89,7 +89,7 @@ function addKnownCauses(sheet: Sheet, logs: HostLog[], failures: NcclTests["fail
     ({ node = "" }) => [node],
   );
   for (const { cause, text, node, from } of own.length ? own : found.slice(0, 1)) {
-    sheet.add(cause.id, joined(text.slice(0, 500), warned), {
+    sheet.add(cause.id, withSemicolons(text.slice(0, 500), warned), {
       node: cause.local ? node : undefined,
       note: cause.remedy,
       quote: text,
@@ -106,7 +106,10 @@ export function addStatedCause(sheet: Sheet, { failures }: NcclTests, logs: Host
   if (!first) return false;
   // Only the quoted words count: the line number beside them could pass for an error's code.
   const { id, note } = cudaCause(/CUDA failure[^']*'(.*)'/i.exec(first.message)?.[1] ?? "");
-  sheet.add(id, joined(unknownWarning(logs), `${first.host}: ${first.message}`), { note, quote: first.message });
+  sheet.add(id, withSemicolons(unknownWarning(logs), `${first.host}: ${first.message}`), {
+    note,
+    quote: first.message,
+  });
   return true;
 }
 
@@ -114,7 +117,7 @@ export function addStatedCause(sheet: Sheet, { failures }: NcclTests, logs: Host
 export function addLauncherCause(sheet: Sheet, text: string, logs: HostLog[], why: WhyNotLaunched): boolean {
   const causes = why(text, logs);
   for (const { node, line, remedy } of causes)
-    sheet.add(TOOL_ERROR, joined(line, unknownWarning(logs)), { node, note: remedy, quote: line });
+    sheet.add(TOOL_ERROR, withSemicolons(line, unknownWarning(logs)), { node, note: remedy, quote: line });
   return causes.length > 0;
 }
 
@@ -135,7 +138,7 @@ export function addFailure(sheet: Sheet, evidence: Evidence, logs: HostLog[], wh
   const problem = hung && began ? "the job hung until its deadline" : endingProblem(evidence);
   sheet.add(
     began && (hung || !problem) ? TOOL_FAULT : TOOL_ERROR,
-    joined(problem ?? `no finished table; ${exitProblem(evidence)}`, unknownWarning(logs)),
+    withSemicolons(problem ?? `no finished table; ${exitProblem(evidence)}`, unknownWarning(logs)),
     { note: hung ? (began ? HUNG : NEVER_BEGAN) : undefined },
   );
 }

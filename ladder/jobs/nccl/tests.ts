@@ -1,6 +1,8 @@
 import { gpuCount, type Policy, railCount, type Spec } from "../../inventory/plan.ts";
 import { HIDDEN, isPublicSetting } from "../../inventory/private-text.ts";
-import type { NumberLimitId, ToolName, Variable } from "../../inventory/schema.ts";
+import type { ToolName } from "../../inventory/schemas/inventory.ts";
+import type { Variable } from "../../inventory/schemas/keys.ts";
+import type { NumberLimitId } from "../../inventory/schemas/profile.ts";
 
 /** One way of running an nccl-tests binary. */
 export interface NcclTest {

@@ -75,7 +75,7 @@ function readerOf(test: NcclTest, hosts: Target[]): JobReader {
   };
 }
 
-function dueFrom({ path, check, gpuDirect }: NcclTest, hosts: number): Record<string, number> {
+function expectedCountsOf({ path, check, gpuDirect }: NcclTest, hosts: number): Record<string, number> {
   if (path === "nvlink") return { [check]: 1, "nccl.nvlink-path": hosts };
   return {
     [check]: 1,
@@ -98,7 +98,7 @@ export function ncclWorkload(test: NcclTest): Described & Ranks {
       OFFER,
     ],
     setUpOn: (host) => hostSettings(test, host),
-    due: (hosts) => dueFrom(test, hosts),
+    expectedCounts: (hosts) => expectedCountsOf(test, hosts),
     reader: (hosts) => readerOf(test, hosts),
   };
 }

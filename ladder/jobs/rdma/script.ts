@@ -1,7 +1,7 @@
 // What each host of a pair runs: on every rail at once, a latency test and then a write in each direction.
 
 import { numberLimit } from "../../inventory/plan.ts";
-import type { RdmaSettings } from "../../inventory/schema.ts";
+import type { RdmaSettings } from "../../inventory/schemas/gates.ts";
 import { cudaOrder, type Port } from "../../probes/facts.ts";
 import { gidOf, ncclNumber } from "../../probes/roce.ts";
 import { type Target, toolPath } from "../../probes/target.ts";

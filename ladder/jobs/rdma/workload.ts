@@ -157,7 +157,7 @@ function workloadOf(test: WriteTest, check: string): Workload {
     recipe: [id, memory, WRITE_OPTIONS],
     method: () => (withLatency ? `${write}, and ib_write_lat ${LATENCY_OPTIONS.join(" ")}` : write),
     // The search sees to it that every rail of every node is measured.
-    due: () => ({}),
+    expectedCounts: () => ({}),
     scriptOn: (host, hosts) => writeScript(test, host, hosts),
     reader: (hosts) => readerOf(test, check, hosts),
   };

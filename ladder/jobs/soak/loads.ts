@@ -4,7 +4,7 @@ import { type DcgmDiag, parseDcgm } from "../../../parsers/dcgm.ts";
 import { parseGpuBurn } from "../../../parsers/gpu-burn.ts";
 import { lastLine, Unreadable } from "../../../parsers/text.ts";
 import type { Soak } from "../../inventory/plan.ts";
-import type { ToolName } from "../../inventory/schema.ts";
+import type { ToolName } from "../../inventory/schemas/inventory.ts";
 import { CORRUPTION, TOOL_ERROR, TOOL_FAULT } from "../../model/events.ts";
 import { cudaPart, type Gpu, smiPart } from "../../probes/facts.ts";
 import type { Sheet } from "../../probes/sheet.ts";

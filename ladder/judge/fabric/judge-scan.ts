@@ -2,7 +2,7 @@ import { cached, groupBy, withFreshKeys } from "../../collections.ts";
 import { rulesOf } from "../../gates/catalogue.ts";
 import { whyNoFabric } from "../../gates/fabric.ts";
 import type { Gate } from "../../gates/gate.ts";
-import { activeNodes, type Spec, specOf } from "../../inventory/plan.ts";
+import { activeNode, activeNodes, type Spec, specOf } from "../../inventory/plan.ts";
 import type { Fabric } from "../../model/fabric.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { worstStatus } from "../../model/outcome.ts";
@@ -13,7 +13,7 @@ import { type Check, failuresAmong, isFinding, type Judged, statusOf, stops } fr
 import { toFindings } from "../findings.ts";
 import { Fleet } from "../fleet.ts";
 import type { ByNode } from "../judge-results.ts";
-import { activeNode, type Terms } from "../terms.ts";
+import type { Terms } from "../terms.ts";
 import { measureFabric, plannedLinks } from "./measure.ts";
 import type { Scan } from "./scans.ts";
 

@@ -5,7 +5,7 @@ import type { Fabric, ScannedLink } from "../../model/fabric.ts";
 import type { Link, Switch } from "../../model/subject.ts";
 
 /** Leaves that share their spines. A fabric of two levels is one pod. */
-export interface Pod {
+export interface FabricPod {
   leaves: number[];
   spines: number[];
 }
@@ -18,7 +18,7 @@ export class Layout {
   readonly neighbours: Map<number, number>[];
   /** 0 for a leaf, 1 for a spine, and so on. Undefined for a leaf of other hosts, such as the storage's. */
   readonly levels: (number | undefined)[];
-  readonly pods: Pod[] = [];
+  readonly pods: FabricPod[] = [];
   /** The links that the inventory's nodes depend on. */
   readonly links: ScannedLink[];
   /** Each name, with the GUID where several switches have it. */
@@ -128,14 +128,14 @@ export class Layout {
   private findPods(): void {
     const spinesOf = (leaf: number): number[] =>
       [...(this.neighbours[leaf]?.keys() ?? [])].filter((at) => this.levels[at] === 1);
-    const podOf = new Map<number, Pod>();
+    const podOf = new Map<number, FabricPod>();
     const byName = (a: number, b: number): number =>
       String(this.names[a]).localeCompare(String(this.names[b]), "en", { numeric: true });
-    let unlinked: Pod | undefined;
+    let unlinked: FabricPod | undefined;
     for (const leaf of this.on(0)) {
       const spines = spinesOf(leaf);
       const [most] = [...groupBy(spines, (spine) => podOf.get(spine))].sort((a, b) => b[1].length - a[1].length);
-      const pod: Pod = most?.[0] ?? (spines.length ? undefined : unlinked) ?? { leaves: [], spines: [] };
+      const pod: FabricPod = most?.[0] ?? (spines.length ? undefined : unlinked) ?? { leaves: [], spines: [] };
       if (!spines.length) unlinked = pod;
       if (!pod.leaves.length) this.pods.push(pod);
       pod.leaves.push(leaf);
@@ -143,8 +143,8 @@ export class Layout {
     }
     // The first leaf to reach a spine may have been the stray one.
     for (const spine of this.on(1)) {
-      const linksFrom = ({ leaves }: Pod): number => leaves.filter((leaf) => this.between(leaf, spine)).length;
-      const own = podOf.get(spine) as Pod;
+      const linksFrom = ({ leaves }: FabricPod): number => leaves.filter((leaf) => this.between(leaf, spine)).length;
+      const own = podOf.get(spine) as FabricPod;
       const home =
         linksFrom(own) * 2 > own.leaves.length
           ? own

@@ -11,7 +11,7 @@ import type { Link, Subject } from "../../model/subject.ts";
 import { pinFor } from "../../model/version-limit.ts";
 import { spellingsOf } from "../../rules/cabling.ts";
 import { count, some } from "../../wording.ts";
-import type { Layout, Pod } from "./layout.ts";
+import type { FabricPod, Layout } from "./layout.ts";
 
 /** What earlier scans showed of a switch that has lost uplinks since: the most that it had, and the links that are gone. */
 export type Earlier = Map<string, { uplinks: number; gone: string[] }>;
@@ -58,7 +58,7 @@ function toSpines(
   });
 }
 
-function usualBySpine(layout: Layout, { leaves, spines }: Pod): Map<number, number> {
+function usualBySpine(layout: Layout, { leaves, spines }: FabricPod): Map<number, number> {
   return new Map(spines.map((spine) => [spine, usualOf(leaves.map((leaf) => layout.between(leaf, spine)))]));
 }
 

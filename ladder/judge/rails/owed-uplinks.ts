@@ -22,8 +22,8 @@ export function withUntriedUplinks(
 /** Whether a run of all of them could tell more: some uplinks were slow, or were left out by a run of a few nodes. */
 export function owesUplinks(members: string[], cells: Map<string, Cell>, targets: Map<string, Target>): boolean {
   const wasSlow = (node: string): boolean => {
-    const { due, result } = cells.get(node) ?? {};
-    return !!due && !!result?.findings.some(({ check }) => check === UPLINK_RATE);
+    const { needsRun, result } = cells.get(node) ?? {};
+    return !!needsRun && !!result?.findings.some(({ check }) => check === UPLINK_RATE);
   };
   return (
     members.some(wasSlow) ||

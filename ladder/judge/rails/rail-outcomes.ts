@@ -20,7 +20,7 @@ const NO_PARTNER = "It is one of these nodes, or what they share: no known-good 
 const COMES_AND_GOES = "Both pass with other partners, so check the path between them. The fault may also come and go.";
 const INTO_THE_GPU = "Check ACS, the IOMMU and the PCIe path between this adapter and its GPU.";
 
-/** A crossing clears its ends of another only if that one carried less than this share of it. */
+/** A fast crossing clears its leaves of a slow one only if the slow one carried less than this share of its rate. */
 const CLEARLY = 0.95;
 
 function switchOf(port: Measurement | undefined): Subject | undefined {

@@ -2,14 +2,14 @@ import { distinct, groupBy, without } from "../../collections.ts";
 import { UPLINK_RATE } from "../../gates/rdma.ts";
 import { railCount, type Spec } from "../../inventory/plan.ts";
 import {
-  type Pair,
   Pairings,
   type PairSearch,
   type RailTrial,
+  type SearchPair,
   searchPorts,
   searchUplinks,
 } from "../../jobs/rail-search.ts";
-import type { Layout, Search } from "../../jobs/search.ts";
+import type { Placement, Search } from "../../jobs/search.ts";
 import { type Job, PART_UNDER_TEST, type Workload } from "../../jobs/workload.ts";
 import type { Measurement } from "../../model/measurement.ts";
 import { USUAL_QUANTILE } from "../../model/rule.ts";
@@ -24,7 +24,7 @@ export function railOf({ subject }: { subject?: Subject }): number | undefined {
 
 /** What one rail carried between two sets of leaves, as the mean of all pairs: routing lets single flows collide. */
 export interface Crossing {
-  zones: Pair;
+  zones: SearchPair;
   rail: number;
   flows: number;
   check?: Check;
@@ -47,7 +47,7 @@ export class RailReplay {
 
   constructor(
     readonly set: NodeSet,
-    readonly layout: Layout & { seq: number },
+    readonly layout: Placement & { seq: number },
     workloads: Workload[],
     spec: Spec,
     readonly launches: LaunchJudge,
@@ -104,7 +104,7 @@ export class RailReplay {
     this.isFinished = true;
   }
 
-  pairsBetween(zones: Pair): string[][] {
+  pairsBetween(zones: SearchPair): string[][] {
     const [here = [], there = []] = zones.map((zone) => this.cleared.get(zone));
     return here.flatMap((node, index) => (there[index] ? [[node, there[index]]] : []));
   }
@@ -126,14 +126,14 @@ export class RailReplay {
 
   private *drive(
     search: PairSearch,
-    jobsOf: (pairs: Pair[]) => Job[],
-    trialsOf: (pairs: Pair[]) => RailTrial[],
+    jobsOf: (pairs: SearchPair[]) => Job[],
+    trialsOf: (pairs: SearchPair[]) => RailTrial[],
   ): Search<Job> {
     for (let step = search.next(); !step.done; step = search.next(trialsOf(step.value))) yield jobsOf(step.value);
   }
 
   /** An error of the whole job fails every rail. */
-  private trialOf(pair: Pair): RailTrial {
+  private trialOf(pair: SearchPair): RailTrial {
     const { checks, launch, accused } = this.jobOf(pair) as JudgedLaunch;
     const { rails } = this.ports;
     const stopping = checks.filter(stops).map(railOf);
@@ -154,7 +154,7 @@ export class RailReplay {
     };
   }
 
-  private crossingsOf(zones: Pair): Crossing[] {
+  private crossingsOf(zones: SearchPair): Crossing[] {
     const jobs = this.pairsBetween(zones).flatMap((pair) => this.jobOf(pair, this.across) ?? []);
     const flows = jobs.flatMap(({ launch }) => launch.measurements.filter(({ id }) => id === this.across.check));
     const leavesOn = (rail: number): unknown[] => distinct(zones.map((zone) => this.leafOf(zone, rail)?.like));
@@ -174,8 +174,8 @@ export class RailReplay {
     return this.launches.judgeDerived(evidence, { id: this.within.check, value: rateGbps })?.outcome !== "pass";
   }
 
-  /** Leaves that sent more at once cannot have had it easier, so they are the measure, each with its best partner. */
-  private crossingTrials(pairs: Pair[]): RailTrial[] {
+  /** Each crossing is compared with the leaves that carried at least as many flows at once, each at its best rate. */
+  private crossingTrials(pairs: SearchPair[]): RailTrial[] {
     const fresh = pairs.map((zones) => this.crossingsOf(zones));
     this.crossings.push(...fresh.flat());
     const usual = new Map(

@@ -168,7 +168,7 @@ function measureJob(sheet: Sheet, { text, printed }: Job, spec: Spec | undefined
   const log = parseNcclLog(text);
   const named = distinct([...log.hosts.keys(), ...failures.flatMap(({ host }) => host || [])]);
   const logs = named.map((node) => ({ node, names: [node], log: log.hosts.get(node) }));
-  // Who leaves out a table's header often leaves out its footer too.
+  // A table that was pasted without its header often lacks its footer too.
   const tables = [...(headless ? [{ ...headless, complete: true }] : []), ...runs];
   for (const table of tables) addTable(sheet, table, spec, [...log.hosts.values()]);
   const unfinished = tables.some(({ complete }) => !complete);

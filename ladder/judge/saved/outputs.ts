@@ -5,7 +5,7 @@ import { groupBy } from "../../collections.ts";
 import { expandHostlist } from "../../inventory/hostlist.ts";
 
 /** How one output of a tool is told from the next. */
-export interface Layout {
+export interface OutputShape {
   /** What an output holds only once for the same captures. Where it comes again, another output begins. */
   opener?: RegExp;
   /** For a tool that is run on one host for all: how a file begins that has no collector's labels, and is not searched for them. */
@@ -31,7 +31,7 @@ export interface Output {
 }
 
 /** Results that come before any opener are the end of an output whose start is lost. They stand alone, to be refused. */
-function cutAtOpeners(text: string, { opener, body, sharedJob }: Layout): string[] {
+function cutAtOpeners(text: string, { opener, body, sharedJob }: OutputShape): string[] {
   if (!opener || sharedJob) return [text];
   const starts = [0];
   const seen = new Set<string>();
@@ -46,17 +46,17 @@ function cutAtOpeners(text: string, { opener, body, sharedJob }: Layout): string
   return starts.map((start, index) => text.slice(start, starts[index + 1]));
 }
 
-function joined(runs: Labelled[]): string {
+function textOf(runs: Labelled[]): string {
   return runs.map(({ text, exitCode }) => (exitCode ? "" : text)).join("");
 }
 
 const NUMBERED = /^(task|rank) (\d{1,5})$/;
 
 /** The ranks of a job are one output. Hosts that each ran a job of their own are not. */
-function isOneJob(runs: Labelled[], { sharedJob }: Layout): boolean {
+function isOneJob(runs: Labelled[], { sharedJob }: OutputShape): boolean {
   if (!sharedJob) return false;
   const written = [...groupBy(runs, ({ label }) => label)]
-    .map(([label, own]) => ({ label, text: joined(own) }))
+    .map(([label, own]) => ({ label, text: textOf(own) }))
     .filter(({ text }) => text.trim());
   const areRanks = written.every(({ label }) => label === null || /(task|rank) \d+$/.test(label));
   const texts = written.map(({ text }) => text);
@@ -72,7 +72,7 @@ function silentTasks(runs: Labelled[]): Labelled[] {
   return due.flatMap((label) => (labels.has(label) ? [] : { label, text: "" }));
 }
 
-export function ownLines({ body, opener }: Layout): RegExp {
+export function ownLines({ body, opener }: OutputShape): RegExp {
   return new RegExp([body, opener].flatMap((pattern) => pattern?.source ?? []).join("|"), "m");
 }
 
@@ -85,7 +85,7 @@ function byHost(runs: Labelled[]): Map<string | null, Labelled[]> {
   return groupBy(each, ({ label }) => label);
 }
 
-export function outputsIn(file: string, layout: Layout): Output[] {
+export function outputsIn(file: string, layout: OutputShape): Output[] {
   const isOwn = ownLines(layout);
   const printed = layout.unlabelled?.test(file) ? [{ label: null, text: file }] : readLabels(file, isOwn);
   const hosts = byHost(
@@ -93,9 +93,9 @@ export function outputsIn(file: string, layout: Layout): Output[] {
       ? printed.map((run) => (run.exitCode ? run : { ...run, label: null }))
       : [...printed, ...silentTasks(printed)],
   );
-  const whole = layout.sharedJob ? joined(printed) : "";
+  const whole = layout.sharedJob ? textOf(printed) : "";
   const outputs = [...hosts].flatMap(([host, own]): Output[] => {
-    const text = joined(own);
+    const text = textOf(own);
     const ending = own.find(({ exitCode }) => exitCode);
     // Beside labelled output, what has no label is mostly a prompt or a command line.
     if (host === null && hosts.size > 1 && !ending && !isOwn.test(text) && !complains(text, layout.prints ?? isOwn))

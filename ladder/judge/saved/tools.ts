@@ -33,10 +33,10 @@ import { gpuPaths, peerSupport } from "../../probes/topo.ts";
 import { measureSavedIbstat, savedIbstatRules } from "./ibstat.ts";
 import { CHECKED_RULE, isOneJob, measureSavedNccl } from "./nccl.ts";
 import { measureSavedLink, measureSavedScan, measureSavedWrite } from "./network.ts";
-import { type Layout, UNREAD } from "./outputs.ts";
+import { type OutputShape, UNREAD } from "./outputs.ts";
 import { asProbed, gatesOf, measureSaved, parseSaved } from "./probes.ts";
 
-export interface SavedTool extends Layout {
+export interface SavedTool extends OutputShape {
   gates: Gate[];
   /** `spec` is undefined without a profile. */
   measure(sheet: Sheet, text: string, spec: Spec | undefined): void;

@@ -6,7 +6,7 @@ import { lines } from "../../../parsers/text.ts";
 import { InputError } from "../../input-error.ts";
 import { durationSeconds } from "../../inventory/duration.ts";
 import type { Plan } from "../../inventory/plan.ts";
-import type { KubernetesSettings } from "../../inventory/schema.ts";
+import type { KubernetesSettings } from "../../inventory/schemas/kubernetes.ts";
 import { pauseMs } from "../back-off.ts";
 import { type Channel, ConnectError } from "../connection.ts";
 import { local, openProcess, programEnv } from "../local.ts";
@@ -150,7 +150,7 @@ export class Kubectl {
 
   /** These fields of each object, as JSONPath prints them: text as it is, a map as JSON, and nothing where there is none. */
   async list(args: string[], fields: string[]): Promise<string[][]> {
-    const text = await this.call(["get", ...args, "-o", `jsonpath={range .items[*]}${rowOf(fields)}{end}`]);
+    const text = await this.call(["get", ...args, "-o", `jsonpath={range .items[*]}${jsonPathRow(fields)}{end}`]);
     return text.split("\n").flatMap((row) => (row ? [row.split(BETWEEN_FIELDS)] : []));
   }
 
@@ -173,6 +173,6 @@ export class Kubectl {
 /** Not a tab, which kubectl turns into spaces when it watches. */
 export const BETWEEN_FIELDS = "\x1f";
 
-export function rowOf(fields: string[]): string {
+export function jsonPathRow(fields: string[]): string {
   return `${fields.map((field) => `{${field}}`).join(`{${JSON.stringify(BETWEEN_FIELDS)}}`)}{"\\n"}`;
 }

@@ -1,6 +1,6 @@
 // Every object that a run creates.
 
-import type { KubernetesSettings } from "../../inventory/schema.ts";
+import type { KubernetesSettings } from "../../inventory/schemas/kubernetes.ts";
 import type { Place } from "../batch-script.ts";
 import { quoteAll } from "../shell.ts";
 

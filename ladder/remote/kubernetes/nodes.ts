@@ -19,7 +19,7 @@ export interface KubeNode {
 /** A cordon has no owner and no reason, so ours has these annotations. */
 export const CORDON_NOTES = { owner: "gpu-ladder/rollout", reason: "gpu-ladder/reason" };
 
-export async function listNodes(kubectl: Kubectl, selector?: string): Promise<KubeNode[]> {
+export async function listKubeNodes(kubectl: Kubectl, selector?: string): Promise<KubeNode[]> {
   const fields = [
     ".metadata.name",
     ".spec.unschedulable",
@@ -73,7 +73,7 @@ export class NodeList {
 
   /** Those of the inventory that the cluster has, by their names in the inventory. */
   async list(): Promise<Map<string, ListedNode>> {
-    const all = new Map((await listNodes(this.kubectl)).map((node) => [node.name, node]));
+    const all = new Map((await listKubeNodes(this.kubectl)).map((node) => [node.name, node]));
     const found = this.planned.flatMap(({ name, launchAs, address, group }) => {
       const [node] = [launchAs, name, address].flatMap((one = "") => all.get(one.toLowerCase()) ?? []);
       return node ? { name, group, node } : [];

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pauseMs } from "../back-off.ts";
-import { BETWEEN_FIELDS, complaintsIn, type Kubectl, rowOf } from "./kubectl.ts";
+import { BETWEEN_FIELDS, complaintsIn, jsonPathRow, type Kubectl } from "./kubectl.ts";
 import { selectorOf } from "./manifests.ts";
 
 interface Reasoned {
@@ -77,7 +77,7 @@ export class PodStates {
   /** Each request begins with all pods as they are. */
   private async follow(): Promise<void> {
     const { kubectl } = this;
-    const row = rowOf([".type", ".object.metadata.name", ".object.metadata.deletionTimestamp", ".object.status"]);
+    const row = jsonPathRow([".type", ".object.metadata.name", ".object.metadata.deletionTimestamp", ".object.status"]);
     const args = [
       "get",
       "pods",

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached } from "../../collections.ts";
 import { durationSeconds } from "../../inventory/duration.ts";
-import { gpuCount, type Plan, type PlanNode, specOf } from "../../inventory/plan.ts";
+import { gpuCount, nodeNamed, type Plan, type PlanNode, specOf } from "../../inventory/plan.ts";
 import type { Place } from "../batch-script.ts";
 import type { Connection, Offer } from "../connection.ts";
 import { Creator } from "./creator.ts";
@@ -37,7 +37,6 @@ export class Pods {
   private readonly lease: Lease;
   private readonly states: PodStates;
   private readonly nodes: NodeList;
-  private readonly planned: Map<string, PlanNode>;
   /** By place and node: the pod that is there or on its way. */
   private readonly pods = new Map<string, Promise<Pod | undefined>>();
   private readonly loadPods = new Map<string, Pod>();
@@ -56,7 +55,6 @@ export class Pods {
     this.lease = new Lease(this.kubectl, this.creator);
     this.states = new PodStates(this.kubectl, this.lease.run);
     this.nodes = new NodeList(this.kubectl, plan.nodes);
-    this.planned = new Map(plan.nodes.map((node) => [node.name, node]));
   }
 
   /** The node's pods that are made from now on see this folder of its host. */
@@ -144,7 +142,7 @@ export class Pods {
       folder: this.folders.get(name),
     };
     if (place === "load") {
-      const spec = specOf(plan, this.planned.get(name) as PlanNode);
+      const spec = specOf(plan, nodeNamed(plan, name) as PlanNode);
       order.resources = { ...node.resources, [GPU_RESOURCE]: String(gpuCount(spec)) };
       order.computeDomain = spec.traits.multiNodeNvlink ? await this.computeDomain(owner) : undefined;
     }

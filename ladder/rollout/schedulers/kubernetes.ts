@@ -1,11 +1,11 @@
 import type { Plan } from "../../inventory/plan.ts";
 import type { RolloutSettings } from "../../inventory/rollout.ts";
-import type { KubernetesSettings } from "../../inventory/schema.ts";
+import type { KubernetesSettings } from "../../inventory/schemas/kubernetes.ts";
 import { Kubectl, KubernetesError } from "../../remote/kubernetes/kubectl.ts";
 import { RUN_LABEL } from "../../remote/kubernetes/manifests.ts";
 import { CORDON_NOTES, type KubeNode, NodeList } from "../../remote/kubernetes/nodes.ts";
 import { quoteAll } from "../../remote/shell.ts";
-import { BEING_UPGRADED, type Drain, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
+import { BEING_UPGRADED, type Drain, type Scheduler, SchedulerError, type SchedulerView } from "./scheduler.ts";
 
 /** Their pods start again elsewhere. Any other pod is a job, which an eviction would end for good. */
 const OF_A_SERVICE = ["ReplicaSet", "StatefulSet", "ReplicationController"];
@@ -40,7 +40,7 @@ export class Kubernetes implements Scheduler {
     this.kubectl = new Kubectl(plan);
   }
 
-  async standing(nodes: string[]): Promise<Map<string, Standing>> {
+  async viewOf(nodes: string[]): Promise<Map<string, SchedulerView>> {
     const found = await this.find(nodes);
     return new Map(nodes.map((node) => [node, this.standingOf(found.get(node))]));
   }
@@ -67,7 +67,7 @@ export class Kubernetes implements Scheduler {
 
   async unreserve(): Promise<void> {}
 
-  async release(nodes: Map<string, Standing>): Promise<void> {
+  async release(nodes: Map<string, SchedulerView>): Promise<void> {
     const ours = [...nodes].flatMap(([node, { isOurs }]) => (isOurs ? node : []));
     for (const { name } of (await this.find(ours)).values()) await this.call(this.patch(name));
   }
@@ -86,7 +86,7 @@ export class Kubernetes implements Scheduler {
     };
   }
 
-  private standingOf(node: KubeNode | undefined): Standing {
+  private standingOf(node: KubeNode | undefined): SchedulerView {
     const isOurs = !!node?.isCordoned && node.cordonedBy === this.id;
     return {
       isOurs,

@@ -1,5 +1,5 @@
 /** How a scheduler sees a node. */
-export interface Standing {
+export interface SchedulerView {
   /** Whether this rollout's drain is on it. */
   isOurs: boolean;
   /** Why someone else keeps it out of service. */
@@ -15,7 +15,10 @@ export interface Standing {
 export interface Drain {
   node: string;
   reason: string;
-  /** It may not go back yet. So our reason goes in front of another's, lest that one's release free it. */
+  /**
+   * It must not return to service yet. So our reason is put in front of anyone else's, or their release would free the
+   * node.
+   */
   mustStay: boolean;
 }
 
@@ -24,7 +27,7 @@ export class SchedulerError extends Error {}
 
 /** Every call may be repeated without harm. Each rejects with a SchedulerError. */
 export interface Scheduler {
-  standing(nodes: string[]): Promise<Map<string, Standing>>;
+  viewOf(nodes: string[]): Promise<Map<string, SchedulerView>>;
   drain(drains: Drain[]): Promise<void>;
   /** What still runs on each node, in words. It asks to leave what may be asked, and on the overdue ones ends what it may. */
   occupants(nodes: string[], overdue: string[]): Promise<Map<string, string[]>>;
@@ -33,13 +36,13 @@ export interface Scheduler {
   /** The batch's nodes have been drained again. */
   unreserve(batch: number): Promise<void>;
   /** Takes our drain off those that have it. Someone else's stays. */
-  release(nodes: Map<string, Standing>): Promise<void>;
+  release(nodes: Map<string, SchedulerView>): Promise<void>;
   /** What it would run for a batch, for a dry run. */
   describe(batch: number, nodes: string[]): Record<"drain" | "reserve" | "unreserve" | "release", string[]>;
 }
 
 export const NO_SCHEDULER: Scheduler = {
-  standing: async (nodes) => new Map(nodes.map((node) => [node, { isOurs: false }])),
+  viewOf: async (nodes) => new Map(nodes.map((node) => [node, { isOurs: false }])),
   async drain() {},
   occupants: async () => new Map(),
   reserve: async () => undefined,

@@ -5,17 +5,25 @@ import { distinct, groupBy } from "../../collections.ts";
 import { durationSeconds } from "../../inventory/duration.ts";
 import { expandHostlist, toHostlist } from "../../inventory/hostlist.ts";
 import type { Plan } from "../../inventory/plan.ts";
+import { nodeNamed } from "../../inventory/plan.ts";
 import type { RolloutSettings } from "../../inventory/rollout.ts";
 import { pauseMs } from "../../remote/back-off.ts";
-import { THIS_MACHINE } from "../../remote/cluster.ts";
+import { THIS_MACHINE } from "../../remote/logins.ts";
 import { quoteAll } from "../../remote/shell.ts";
 import type { Hosts } from "../hosts.ts";
-import { BEING_UPGRADED, type Drain, prefixOf, type Scheduler, SchedulerError, type Standing } from "./scheduler.ts";
+import {
+  BEING_UPGRADED,
+  type Drain,
+  prefixOf,
+  type Scheduler,
+  SchedulerError,
+  type SchedulerView,
+} from "./scheduler.ts";
 
 /** Between a failure's reason and that of someone else's drain. */
 const ALSO = "; also: ";
 
-/** Slurm gives these by itself. On a node that is in the middle of its upgrade they come from that, and from no person. */
+/** Reasons that Slurm sets by itself. During an upgrade they come from the reboot, and are not someone else's drain. */
 const OF_SLURM = /^(Not responding|Node unexpectedly rebooted|Kill task failed|gres\/|Low )/;
 
 const OUT_OF_SERVICE = ["DRAIN", "DOWN", "FAIL"];
@@ -26,18 +34,14 @@ const AT_WORK = ["ALLOCATED", "MIXED", "COMPLETING"];
 const PASSING = /Unable to contact slurm controller|Socket timed out|reservation is in use|Zero Bytes/i;
 
 export class Slurm implements Scheduler {
-  private readonly names: Map<string, string>;
-
   constructor(
     private readonly plan: Plan,
     private readonly settings: RolloutSettings,
     private readonly id: string,
     private readonly hosts: Hosts,
-  ) {
-    this.names = new Map(plan.nodes.map(({ name, launchAs = name }) => [name, launchAs]));
-  }
+  ) {}
 
-  async standing(nodes: string[]): Promise<Map<string, Standing>> {
+  async viewOf(nodes: string[]): Promise<Map<string, SchedulerView>> {
     const shown = await this.show(nodes);
     return new Map(
       nodes.map((node) => {
@@ -58,9 +62,9 @@ export class Slurm implements Scheduler {
   }
 
   async drain(drains: Drain[]): Promise<void> {
-    const standing = await this.standing(drains.map(({ node }) => node));
+    const standing = await this.viewOf(drains.map(({ node }) => node));
     const due = drains.flatMap(({ node, reason, mustStay }) => {
-      const { heldByOther } = standing.get(node) as Standing;
+      const { heldByOther } = standing.get(node) as SchedulerView;
       if (heldByOther && !mustStay) return [];
       return { node, reason: heldByOther && !OF_SLURM.test(heldByOther) ? `${reason}${ALSO}${heldByOther}` : reason };
     });
@@ -98,9 +102,7 @@ export class Slurm implements Scheduler {
     const { launcher } = this.plan;
     const user = await this.run("id -un", launcher.type === "srun" ? (launcher.host ?? nodes[0]) : undefined);
     await this.run(this.reserveCommand(batch, nodes, user.trim()));
-    const ours = [...(await this.standing(nodes))].flatMap(([node, one]) =>
-      one.isOurs && !one.heldByOther ? node : [],
-    );
+    const ours = [...(await this.viewOf(nodes))].flatMap(([node, one]) => (one.isOurs && !one.heldByOther ? node : []));
     if (launcher.type === "srun") await this.resume(ours);
     return this.reservationOf(batch);
   }
@@ -110,7 +112,7 @@ export class Slurm implements Scheduler {
     if (listed.includes(`ReservationName=${this.reservationOf(batch)} `)) await this.run(this.unreserveCommand(batch));
   }
 
-  async release(nodes: Map<string, Standing>): Promise<void> {
+  async release(nodes: Map<string, SchedulerView>): Promise<void> {
     const ours = [...nodes].filter(([, { isOurs }]) => isOurs);
     for (const [theirs, same] of groupBy(ours, ([, { heldByOther }]) => heldByOther)) {
       const names = same.map(([node]) => node);
@@ -166,7 +168,7 @@ export class Slurm implements Scheduler {
   }
 
   private nameOf(node: string): string {
-    return this.names.get(node) ?? node;
+    return nodeNamed(this.plan, node)?.launchAs ?? node;
   }
 
   private listOf(nodes: string[]): string {

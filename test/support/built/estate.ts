@@ -8,9 +8,9 @@ import { expandHostlist } from "../../../ladder/inventory/hostlist.ts";
 import { batchPlan } from "../../../ladder/rollout/gates.ts";
 import { Journal } from "../../../ladder/rollout/journal.ts";
 import { tally } from "../../../ladder/rollout/outcomes.ts";
+import { checkAgainst, rolloutRequestOf } from "../../../ladder/rollout/request.ts";
 import { runRollout } from "../../../ladder/rollout/rollout.ts";
 import { Slurm } from "../../../ladder/rollout/schedulers/slurm.ts";
-import { checkAgainst, termsOf } from "../../../ladder/rollout/terms.ts";
 import { reasonLine } from "../../../reports/finding-groups.ts";
 import { Handover, inventoryOf, Killed } from "./handover.ts";
 import { FAULTS, measurerOf } from "./machines.ts";
@@ -279,7 +279,7 @@ export class Estate extends Handover {
       keepBaseline: (name, snapshot) => this.baselines.set(name, snapshot),
       baselineOf: (name) => this.baselines.get(name),
     };
-    const terms = termsOf(inventory, settings, { nodes, command: [] });
+    const terms = rolloutRequestOf(inventory, settings, { nodes, command: [] });
     const means = {
       id: "ID",
       plan: batchPlan(plan),

@@ -1,17 +1,14 @@
-import { distinct, groupBy, median, withFreshKeys } from "../../ladder/collections.ts";
+import { groupBy, median, withFreshKeys } from "../../ladder/collections.ts";
 import { rulesOf } from "../../ladder/gates/catalogue.ts";
 import { specOf } from "../../ladder/inventory/plan.ts";
 import { SWEEP } from "../../ladder/jobs/nccl/read-run.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import type { Standing } from "../../ladder/judge/cells.ts";
-import { isFinding, worstCheck } from "../../ladder/judge/check.ts";
-import { endsOf } from "../../ladder/judge/findings.ts";
 import type { Rule } from "../../ladder/model/rule.ts";
 import { count } from "../../ladder/wording.ts";
 import { observedText } from "../finding-groups.ts";
 import { scale, ticks } from "./axes.ts";
-import { checksOf, worstByNode, worstOf } from "./checks.ts";
-import { spreadOf } from "./spread.ts";
+import { worstOf } from "./checks.ts";
 
 function ruleFor(
   { plan, targets }: Acceptance,
@@ -85,52 +82,4 @@ export function sweepFigures(acceptance: Acceptance): object[] {
       sizes: sizes.filter((size) => size % 5 === 0).map((size) => ({ x: x(size), label: sizeLabel(size) })),
     };
   });
-}
-
-/** For each benchmark, how the nodes' worst values spread. */
-export function spreadFigures(acceptance: Acceptance): object[] {
-  const { gates } = acceptance;
-  return gates.flatMap(({ gate }) => {
-    const rules = gate.load
-      ? Object.values(acceptance.plan.specs).flatMap((spec) => rulesOf(gate, spec, acceptance.plan))
-      : [];
-    const benchmarks = rules.filter(({ peers, limit }) => peers && limit?.sense === "min");
-    return distinct(benchmarks.map(({ id }) => id)).flatMap(
-      (id) => spreadOf(worstByNode(acceptance, gate.id, id)) ?? [],
-    );
-  });
-}
-
-/** One-way copies between the GPUs of the node with the slowest pair. */
-export function heatMap(acceptance: Acceptance): object | undefined {
-  const { gates } = acceptance;
-  const node = worstCheck([
-    ...worstOf(acceptance, "p2p", "p2p.access").filter(isFinding),
-    ...worstOf(acceptance, "p2p", "p2p.one-way"),
-  ])?.node;
-  const cell = gates.find(({ gate }) => gate.id === "p2p")?.cells.get(node ?? "");
-  const pairs = (cell ? checksOf(cell) : []).filter(
-    (check) => check.check === "p2p.one-way" || (check.check === "p2p.access" && isFinding(check)),
-  );
-  const gpus = distinct(pairs.flatMap(endsOf).map(({ label }) => label));
-  if (!gpus.length || gpus.length > 16) return undefined;
-  const fastest = Math.max(...pairs.map(({ observed }) => Number(observed) || 0));
-  const name = (gpu: string): string => gpu.replace(/ \(.*/, "");
-  const rows = gpus.map((from) => ({
-    name: name(from),
-    cells: gpus.map((to) => {
-      const check = pairs.find(
-        (pair) =>
-          from !== to && endsOf(pair).length > 0 && endsOf(pair).every(({ label }) => label === from || label === to),
-      );
-      if (!check) return { self: true };
-      const value = Number(check.observed) || 0;
-      return {
-        text: value ? value.toFixed(value < 100 ? 1 : 0) : "none",
-        bad: check.outcome === "fail",
-        shade: Math.min(4, Math.floor((1 - value / fastest) / 0.025)),
-      };
-    }),
-  }));
-  return { node, gpus: gpus.map(name), rows };
 }

@@ -1,13 +1,14 @@
 import { cached, groupBy, withFreshKeys } from "../collections.ts";
 import type { Gate } from "../gates/gate.ts";
+import { activeNode } from "../inventory/plan.ts";
 import { CORRUPTION } from "../model/events.ts";
-import { type Check, type Failure, isComplete, isNarrowerThan, isSameMatter, type Judged, matterOf } from "./check.ts";
+import { type Check, type Failure, isComplete, isNarrowerThan, isSameTopic, type Judged, topicOf } from "./check.ts";
 import { isExplained, unexplained, untried } from "./explanations.ts";
 import type { History, Judgement } from "./history.ts";
 import { failuresOnlyUnder, isMistypedRail, loosened, type Shown } from "./loosening.ts";
 import type { Parts } from "./parts.ts";
 import { stillTries } from "./scope.ts";
-import { activeNode, type Terms, termsKey } from "./terms.ts";
+import { type Terms, termsKey } from "./terms.ts";
 
 /** A failure in the record, with the node's name and the terms of that time. */
 interface Past extends Failure {
@@ -29,7 +30,7 @@ function leavesOut(result: Judged, { rule, like }: Check): boolean {
 }
 
 /** What became of the failures that a gate's current results no longer show: repaired, unexplained, or edited away. */
-export class Aftermath {
+export class PastFailures {
   private readonly past: Map<string, Judgement[]>;
   /** Each inventory but today's under which the gate was judged, newest first. */
   private readonly otherTerms: Terms[];
@@ -50,7 +51,10 @@ export class Aftermath {
     this.hasFormerNames = [...this.past.keys()].some((name) => !activeNode(history.terms.plan, name));
   }
 
-  /** `shown` is the node's result if it counts. Where there is none, and none is due, `isLeftOut`. */
+  /**
+   * `shown` is the node's result if it counts. `isLeftOut` says that the gate no longer applies to the node, so no
+   * result will come.
+   */
   findingsOn(node: string, shown: Shown | undefined, isLeftOut: boolean): Check[] {
     const current = shown?.current;
     if (!isLeftOut && !(current && isComplete(current))) return [];
@@ -64,13 +68,13 @@ export class Aftermath {
     );
     const inView = [...(current?.failures ?? []), ...edited.map(({ failure }) => failure)];
     const vanished = this.failuresOf(names).filter(
-      (failure) => isOpen(failure) && !inView.some(({ check }) => isSameMatter(check, failure.check)),
+      (failure) => isOpen(failure) && !inView.some(({ check }) => isSameTopic(check, failure.check)),
     );
     const findings = [
       ...edited.map(({ failure, terms }) => loosened(failure.check, node, terms, history, false)),
       ...vanished.flatMap((failure) => this.accountFor(failure, names, current) ?? []),
     ];
-    // One note settles them all, and one edit is shown once.
+    // One finding for each check and node, since one note explains all its parts, and one edit need be shown only once.
     return withFreshKeys(findings, ({ check, node: blamed, hosts }) => [`${check} ${blamed ?? hosts}`]).map(
       (finding) =>
         finding.node
@@ -79,7 +83,7 @@ export class Aftermath {
     );
   }
 
-  /** The latest of each, newest first. */
+  /** The latest failure of each check on each part, newest first. */
   private failuresOf(names: string[]): Past[] {
     const all = names.flatMap((name) =>
       (this.past.get(name) ?? []).flatMap(({ result, terms }) =>
@@ -88,7 +92,7 @@ export class Aftermath {
     );
     const byMatter = groupBy(
       all.reverse().sort((a, b) => b.seq - a.seq),
-      ({ check }) => `${check.check} ${matterOf(check) || (check.node ? "" : check.hosts)}`,
+      ({ check }) => `${check.check} ${topicOf(check) || (check.node ? "" : check.hosts)}`,
     );
     return [...byMatter.values()].flatMap((occasions) => occasions.slice(0, 1).map((last) => ({ ...last, occasions })));
   }
@@ -109,9 +113,10 @@ export class Aftermath {
     let wasLeftOut = false;
     for (const { result, upTo } of later) {
       if (droppedIn(history.termsOf(result.attempt))) continue;
-      // By the limits that it failed, so that no edit helps. A node that came later may be of a group that they lack.
+      // Judge the later result by the limits of the failure, so that editing them cannot help. A node that was added
+      // later may be in a group that those limits lack.
       const again = history.judged(gate, history.forToday(failure.terms), upTo)(node) ?? result;
-      const recurrence = again.failures.find(({ check }) => isSameMatter(check, failure.check));
+      const recurrence = again.failures.find(({ check }) => isSameTopic(check, failure.check));
       wasLeftOut = !recurrence && (leavesOut(again, failure.check) || (!!again.soak && isNarrowerThan(again, hosts)));
       if (wasLeftOut) continue;
       [last, passes] = recurrence ? [recurrence, []] : [last, [...passes, result]];

@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
 
-interface Flight {
+interface RunningBatch {
   number: number;
   /** All that could still go wrong is in its watch, so the next batch may begin. */
   isWatched: boolean;
@@ -8,8 +8,8 @@ interface Flight {
 }
 
 /** The batches that are under way. */
-export class Flights {
-  private readonly flying = new Map<number, Flight>();
+export class RunningBatches {
+  private readonly running = new Map<number, RunningBatch>();
   private readonly waiting = new Set<number>();
   private readonly events = new EventEmitter().setMaxListeners(0);
   private readonly crash = new AbortController();
@@ -19,24 +19,24 @@ export class Flights {
   changes = 0;
 
   get size(): number {
-    return this.flying.size;
+    return this.running.size;
   }
 
   get areAllWatched(): boolean {
-    return [...this.flying.values()].every(({ isWatched }) => isWatched);
+    return [...this.running.values()].every(({ isWatched }) => isWatched);
   }
 
   has(number: number): boolean {
-    return this.flying.has(number);
+    return this.running.has(number);
   }
 
-  start(flight: Flight): void {
-    this.flying.set(flight.number, flight);
-    void flight
+  start(batch: RunningBatch): void {
+    this.running.set(batch.number, batch);
+    void batch
       .run()
       .catch((error: unknown) => this.fail(error))
       .then(() => {
-        this.flying.delete(flight.number);
+        this.running.delete(batch.number);
         this.events.emit("ended");
         this.wake();
       });
@@ -57,7 +57,7 @@ export class Flights {
 
   /** Two batches never wait for each other. */
   async awaitAnother(number: number): Promise<boolean> {
-    if (![...this.flying.keys()].some((other) => other !== number && !this.waiting.has(other))) return false;
+    if (![...this.running.keys()].some((other) => other !== number && !this.waiting.has(other))) return false;
     this.waiting.add(number);
     await once(this.events, "ended");
     return this.waiting.delete(number);

@@ -4,21 +4,21 @@ import { isDeepStrictEqual } from "node:util";
 import { without } from "../collections.ts";
 import { ladderOf } from "../gates/catalogue.ts";
 import { InputError } from "../input-error.ts";
-import { exceptionsOf } from "../inventory/edits.ts";
+import { exceptionTermsOf } from "../inventory/edits.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import type { LoadedInventory } from "../inventory/load.ts";
-import { selectNodes } from "../inventory/nodes.ts";
+import { selectedNames, selectNodes } from "../inventory/nodes.ts";
 import type { RolloutSettings } from "../inventory/rollout.ts";
 import { operator } from "../record/write.ts";
 import { batchGates, batchPlan } from "./gates.ts";
 import type { Journal } from "./journal.ts";
-import type { Terms } from "./steps.ts";
+import type { RolloutRequest } from "./steps.ts";
 
-export function termsOf(
+export function rolloutRequestOf(
   { plan, path }: LoadedInventory,
   { versions, scheduler, watch, budget, maxOut }: RolloutSettings,
   asked: { nodes?: string; baseline?: string; command: string[] },
-): Terms {
+): RolloutRequest {
   const selected = asked.nodes === undefined ? plan.nodes : selectNodes(asked.nodes, plan.nodes);
   const gates = batchGates(batchPlan(plan)).map(({ id }) => id);
   const { ticket, watermark, paper } = plan;
@@ -36,14 +36,19 @@ export function termsOf(
       gates,
     ),
     tolerancePercent: plan.regressionTolerance,
-    exceptions: exceptionsOf({ ...plan, nodes: [] }).map((pair) => pair.join(": ")),
+    exceptions: exceptionTermsOf({ ...plan, nodes: [] }).map((pair) => pair.join(": ")),
   };
 }
 
 /** Refuses what the folder's journal cannot be carried on with. Returns the nodes of `--again`. */
-export function checkAgainst(journal: Journal, terms: Terms, inventory: LoadedInventory, againList?: string): string[] {
+export function checkAgainst(
+  journal: Journal,
+  terms: RolloutRequest,
+  inventory: LoadedInventory,
+  againList?: string,
+): string[] {
   const { plan } = inventory;
-  const named = againList === undefined ? [] : selectNodes(againList, plan.nodes).map(({ name }) => name);
+  const named = selectedNames(againList, plan.nodes) ?? [];
   const refuse = (nodes: string[], message: (hostlist: string) => string): void => {
     if (nodes.length) throw new InputError(message(toHostlist(nodes)));
   };
@@ -77,7 +82,7 @@ export function checkAgainst(journal: Journal, terms: Terms, inventory: LoadedIn
     ),
     (nodes) => `${nodes} is drained by this rollout, and the inventory now lacks it. Put it back, and exclude it.`,
   );
-  const earlier = journal.terms;
+  const earlier = journal.request;
   if (earlier && earlier.scheduler !== terms.scheduler)
     refuse(held, (nodes) => `${nodes} is drained in ${earlier.scheduler}, so rollout.scheduler cannot change now.`);
   if (earlier && !isDeepStrictEqual(earlier.versions, JSON.parse(JSON.stringify(terms.versions))))

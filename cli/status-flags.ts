@@ -1,0 +1,9 @@
+export interface StatusFlags {
+  inventory?: string;
+  nodes?: string;
+  failed?: boolean;
+  passed?: boolean;
+  expand?: boolean;
+  follow?: boolean;
+  json?: boolean;
+}
