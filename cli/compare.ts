@@ -52,7 +52,9 @@ export function compare(
   else
     terminal.line(
       [style, words],
-      now.verdict === "fail" ? " The later acceptance has failed, for another reason." : "",
+      now.verdict === "fail" && comparison.verdict !== "regressed"
+        ? " The later acceptance has failed, for another reason."
+        : "",
     );
   return code;
 }

@@ -123,7 +123,7 @@ export async function demo(io: Io, flags: DemoFlags): Promise<number> {
     terminal.line(`Serving ${toHostlist(nodeNames(size))}, simulated, until Ctrl-C. In another terminal, try:`);
     terminal.line(`  ${quoteAll(["ladder", "run", "-i", nearby(path), "--out", nearby(out)])}`);
     terminal.line(
-      `  ${quoteAll(["ladder", "init", toHostlist(nodeNames(size)), "--ssh-config", nearby(join(out, "ssh_config"))])}`,
+      `  ${quoteAll(["ladder", "init", toHostlist(nodeNames(size)), "--cluster", "simulated", "--ssh-config", nearby(join(out, "ssh_config"))])}`,
     );
     terminal.line(`  ${quoteAll(["ladder", "check", "-i", nearby(path)])}`);
     if (flags.rollout)

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../ladder/input-error.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
+import { noteText } from "../ladder/judge/explanations.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { isRollout } from "../ladder/record/read.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";
@@ -26,7 +27,7 @@ export async function report(
     const inventory = flags.inventory === undefined ? undefined : await inventoryFor(record, flags.inventory);
     // A report rests on the folder alone, so an edit goes into the record first.
     if (inventory && !isDeepStrictEqual(inventory.plan, plan))
-      new AttemptWriter(record, inventory, { kind: "review", note: flags.note, request: "" }).end(false);
+      new AttemptWriter(record, inventory, { kind: "review", note: noteText(flags.note), request: "" }).end(false);
     else if (flags.note) terminal.line(["warn", "The inventory holds no new edit, so the note was not recorded."]);
     if (!inventory && wasEdited(record))
       terminal.line(["warn", `${nearby(inventoryPath)} was edited since. Add -i with that file to record the edit.`]);

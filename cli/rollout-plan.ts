@@ -70,7 +70,7 @@ export function printForecast(
   if (again.length) terminal.line(["warn", `It runs the upgrade a second time on ${toHostlist(again)}.`]);
   if (!nodes.length) return;
   terminal.line(
-    `It brings ${toHostlist(nodes)} to ${targetText(settings)}, in ${count(batches.length, "batch", "batches")}, with at most ${settings.maxOut} nodes drained. It halts once more than ${count(settings.budget, "node")} ${settings.budget === 1 ? "has" : "have"} failed.`,
+    `It brings ${toHostlist(nodes)} to ${targetText(settings)}, in ${count(batches.length, "batch", "batches")}, with at most ${settings.maxOut} nodes drained. It halts ${settings.budget ? `once ${settings.budget + 1} nodes have failed` : "at the first node that fails"}.`,
   );
   if (settings.scheduler === "none")
     terminal.line([

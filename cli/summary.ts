@@ -79,7 +79,7 @@ function printOutstanding(terminal: Terminal, acceptance: Acceptance): void {
   if (all.length || idle.length) terminal.line();
   if (own.length) {
     const nodes = toHostlist(own.flatMap((one) => expandHostlist(one.nodes)));
-    terminal.line(["stale", "BLOCKED"], ` later gates on ${nodes}: a finding of their own, above, comes first`);
+    terminal.line(["stale", "BLOCKED"], ` later gates on ${nodes}: first fix the findings above`);
   }
   for (const { status, gates, nodes, reason } of open.slice(0, MOST_GROUPS))
     terminal.line(["stale", status.toUpperCase()], ` ${some(gates, 5)} on ${nodes}: ${reason}`);
@@ -89,8 +89,9 @@ function printOutstanding(terminal: Terminal, acceptance: Acceptance): void {
     terminal.line(["warn", `${state.toUpperCase()} WAIVER`], ` ${check} on ${node ?? part}, until ${expires}`);
 }
 
+/** They are not indented, so that they can be pasted as they are. */
 function printInventoryLines(terminal: Terminal, why: string, lines: string[]): void {
-  if (lines.length) terminal.line(`\n${why}\n\n`, lines.map((line) => `  ${line}`).join("\n"));
+  if (lines.length) terminal.line(`\n${why}\n\n`, lines.join("\n"));
 }
 
 /** Findings, what is outstanding and why, and the inventory's lines that would settle either. */

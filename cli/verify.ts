@@ -28,7 +28,7 @@ export function verify(io: Io, folder: string, flags: { signers?: string; json?:
   else
     terminal.line(
       ["pass", `${count(files, "file")} match their hashes.`],
-      revisions.length ? " The digest in a report must be that of its revision:" : "",
+      revisions.length ? " Check that a report's first page shows its revision's digest:" : "",
     );
   for (const { revision, digest } of altered.length ? [] : revisions) terminal.line(`  r${revision} ${digest}`);
   for (const { signer, key } of signatures?.good ?? [])

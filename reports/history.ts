@@ -1,6 +1,7 @@
 // What happened to a node, attempt by attempt, and what became of each failure.
 
 import { distinct, groupBy, withFreshKeys } from "../ladder/collections.ts";
+import { SOAK } from "../ladder/jobs/soak/checks.ts";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
 import { toCauses } from "../ladder/judge/causes.ts";
 import { type Cell, isCurrent } from "../ladder/judge/cells.ts";
@@ -40,6 +41,11 @@ function stoppersOf({ findings }: Judged, node: string, { targets }: Acceptance)
   return own.length > 1 ? toCauses(own, (name) => targets.get(name)) : own;
 }
 
+/** A soak that has yet to have its time needs another run, and no repair. */
+function toRepairIn(result: Judged, node: string, acceptance: Acceptance): Check[] {
+  return stoppersOf(result, node, acceptance).filter(({ check }) => check !== SOAK.time);
+}
+
 function failureLine(check: Check): string {
   return `${check.title}, ${partLine(check)}`;
 }
@@ -74,16 +80,17 @@ export function repairsOf(acceptance: Acceptance): Repair[] {
       const isPast = ({ seq }: Judged): boolean => seq !== result?.seq || !result.findings.some(stops);
       const stopped = judgements
         .map((one) => one.result)
-        .filter((one) => cell && stoppersOf(one, node, acceptance).length && isPast(one));
+        .filter((one) => cell && toRepairIn(one, node, acceptance).length && isPast(one));
       const failed = withFreshKeys(stopped, ({ seq }) => [String(seq)]);
       const [first] = failed;
       if (!cell || !first) return [];
-      const failures = failed.flatMap((one) => stoppersOf(one, node, acceptance).map((check) => ({ one, check })));
+      const failures = failed.flatMap((one) => toRepairIn(one, node, acceptance).map((check) => ({ one, check })));
       const isAbout = ({ note, noteNodes }: Attempt): boolean =>
         !!note && (noteNodes?.includes(node) ?? failures.some(({ check }) => !check.node));
       const notes = record.attempts.slice(first.attempt).filter(isAbout);
-      // A later note is about later work, unless the pass had none before it.
-      const last = Math.max(result?.attempt ?? 0, notes[0]?.number ?? 0);
+      // The repair's notes end with the pass, or else with the first note after the last failure.
+      const lastFailed = failed.at(-1)?.attempt ?? 0;
+      const last = Math.max(result?.attempt ?? 0, notes.find(({ number }) => number > lastFailed)?.number ?? 0);
       const shown = result && isCurrent(cell) ? result : undefined;
       return {
         node,

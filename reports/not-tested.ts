@@ -184,7 +184,7 @@ export function notTested(acceptance: Acceptance, naming = (ids: string[]): stri
           gates.some(({ gate }) => gate === host) &&
           (!spec.limits["memory.size"] || !spec.limits["cpu.model"] || !spec.limits["nvme.count"]),
       ),
-      (place) => `CPUs, memory and drives against the order${place}: what is not pinned was only compared.`,
+      (place) => `CPUs, memory and drives against the order${place}: unpinned values were only compared between nodes.`,
     ),
     ...sentence(
       where(({ railChoice }) => railChoice.linkLayer === "Ethernet" && !plan.links),

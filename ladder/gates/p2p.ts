@@ -157,7 +157,7 @@ export const p2p: NodeGate = {
 
   rules(spec) {
     const parts = pairsBelow(gpuCount(spec)).length;
-    const remedy = `Check these GPUs' ${hasNvlink(spec) ? "NVLink error counters" : "PCIe links, and ACS"}. Reset them, and have the hardware replaced if it stays slow.`;
+    const remedy = `Check these GPUs' ${hasNvlink(spec) ? "NVLink errors with `nvidia-smi nvlink -e`" : "PCIe links and ACS"}, and reset them. Have the hardware replaced if it stays slow.`;
     const ceiling = numberLimit(spec, "p2p.latency");
     const latency = latencyLimit(
       ceiling === undefined ? undefined : atMost(ceiling, "µs", spec.limits["p2p.latency"]?.source ?? ""),

@@ -164,9 +164,8 @@ function summarise(
 
 /** The faults of these nodes, or of all, that no comparison would show. One that went away unexplained is among them. */
 export function faultsBesideSpeeds({ gates }: Acceptance, only: string[] | undefined): Check[] {
-  const own = gates.flatMap(({ gate, cells, findings }) => {
-    if (gate.kind === "baseline") return [];
-    return only ? distinct(only.flatMap((node) => cells.get(node)?.findings ?? [])) : findings;
+  return gates.flatMap(({ gate, cells, findings }) => {
+    const own = only ? distinct(only.flatMap((node) => cells.get(node)?.findings ?? [])) : findings;
+    return own.filter((check) => check.needsNoteOn || (isFault(check) && gate.kind !== "baseline"));
   });
-  return own.filter((check) => isFault(check) || check.needsNoteOn);
 }

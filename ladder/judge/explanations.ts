@@ -1,6 +1,7 @@
 // A failure needs an explanation. A restart or a retry is none.
 
 import { dependsOn, type Gate } from "../gates/gate.ts";
+import { InputError } from "../input-error.ts";
 import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
@@ -27,6 +28,13 @@ export function recordRule(id: string, title: string): Rule {
 const UNEXPLAINED = recordRule(INTERMITTENT, "Failure with no explanation");
 
 export const NOTE_TEXT = "what was found and done";
+
+/** A note as it is stored. The placeholder of a printed command would clear a failure and explain nothing. */
+export function noteText(given: string | undefined): string | undefined {
+  const text = given?.trim();
+  if (text === NOTE_TEXT) throw new InputError(`Put your own words in place of "${NOTE_TEXT}".`);
+  return text || undefined;
+}
 
 export function noteWords(folder: string, nodes: string[], text = NOTE_TEXT): string[] {
   return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), text];

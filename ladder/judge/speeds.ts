@@ -67,7 +67,8 @@ export function movesOf(
   after: GateSpeeds | undefined,
 ): { moves: Move[]; obstacle?: string } {
   const { gate, node, titles, tolerancePercent } = about;
-  if (!before || !after) return { moves: [], obstacle: before ? "no current result after" : NO_RESULT_BEFORE };
+  if (!before || !after)
+    return { moves: [], obstacle: before ? "the later acceptance has no current result" : NO_RESULT_BEFORE };
   if (before.recipe !== after.recipe)
     return { moves: [], obstacle: "the program, its arguments or its environment differ" };
   if (before.hosts !== after.hosts) return { moves: [], obstacle: "the job had another number of nodes" };

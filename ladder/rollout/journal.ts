@@ -40,7 +40,7 @@ export class Journal {
 
   private admit(line: JournalLine): void {
     this.lines.push(line);
-    if (line.step === "started") Object.assign(this, { terms: line, ended: undefined });
+    if (line.step === "started") [this.request, this.ended] = [line, undefined];
     else if (line.step === "ended") this.ended = line;
     else apply(this.of(line.node), line);
     // What kept a node from its turn may be over by now.

@@ -41,7 +41,7 @@ function particulars(spec: Spec, policy: Policy): Record<string, Partial<GateRul
   return {
     [BOOT_ID]: {
       id: "new.boot",
-      title: "New boot id",
+      title: "Restart (a new boot id)",
       limit: oneOf([NO_EVENT], "the node must not restart"),
       parts: 1,
       side: false,

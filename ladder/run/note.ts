@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { systemClock } from "../clock.ts";
 import { InputError } from "../input-error.ts";
 import { selectedNames } from "../inventory/nodes.ts";
+import { noteText } from "../judge/explanations.ts";
 import { type AcceptanceRecord, attemptFolder, latestAttempt } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 
@@ -14,7 +15,7 @@ export function addNote(
   clock = systemClock,
 ): void {
   const { plan, inventoryPath, number } = latestAttempt(record);
-  const note = text.trim();
+  const note = noteText(text);
   if (!note) throw new InputError("The note is empty. Say what was found and done.");
   const noteNodes = selectedNames(hostlist, plan.nodes);
   const stored = readFileSync(join(record.folder, attemptFolder(number), "inventory.yaml"), "utf8");

@@ -6,6 +6,7 @@ import { toHostlist } from "../inventory/hostlist.ts";
 import { selectNodes } from "../inventory/nodes.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { Exceptions } from "../judge/exceptions.ts";
+import { noteText } from "../judge/explanations.ts";
 import { unitsOf } from "../judge/units.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
@@ -65,7 +66,7 @@ export function resolveRequest(plan: Plan, options: RunOptions): Request {
     named: !!named,
     again: !!named || !!options.all,
     keepGoing: !!options.keepGoing,
-    note: options.note?.trim() || undefined,
+    note: noteText(options.note),
     watchSeconds: options.watch === undefined ? undefined : durationSeconds(options.watch),
     soakSeconds: durationSeconds(options.soak ?? plan.soak?.duration ?? "1s"),
     askedAt(gate) {

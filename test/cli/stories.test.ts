@@ -159,3 +159,36 @@ test.concurrent("a drop that the whole fleet shares is a regression, and other a
   expect([code, json.regressions.length]).toEqual([1, 2 * 8 * 2]);
   expect((await ladder("compare", out, join(folder, "slower"), "--tolerance", "10")).code).toBe(3);
 });
+
+test.concurrent("a note must have words of its own, and a repair lists the one that came after its last failure", async () => {
+  const { run, status, setFaults, out } = await site({ size: 2, faults: ["rail-down@node02"] });
+  const rerun = (...more) => run("--gate", "ibstat", "--nodes", "node02", ...more);
+  await rerun();
+  await rerun("--note", "Cable reseated");
+  setFaults();
+  const refused = [
+    await rerun("--note", "what was found and done"),
+    await ladder("note", out, "--nodes", "node02", " what was found and done"),
+    await ladder("report", out, "--note", "Cable replaced"),
+  ];
+  expect(refused.map(({ code }) => code)).toEqual([2, 2, 2]);
+  expect((await rerun()).code).toBe(3);
+  await ladder("note", out, "--nodes", "node02", "Cable replaced");
+  expect((await status()).json.repairs).toMatchObject([
+    { node: "node02", notes: ["Cable reseated", "Cable replaced"] },
+  ]);
+});
+
+test.concurrent("compare fails on a drop that went away with no explanation", async () => {
+  const { run, setFaults, out, inventory } = await site({ size: 2 });
+  const after = `${out}-after`;
+  const runAfter = (...more) => ladder("run", "-i", inventory, "--out", after, "--no-pdf", "--json", ...more);
+  await run();
+  setFaults("firmware-regression@node01,node02");
+  expect((await runAfter("--baseline", out)).code).toBe(1);
+  expect((await ladder("compare", out, after)).stdout).toMatch(/Regressed\.\n$/);
+  setFaults("firmware-update@node01,node02");
+  expect((await runAfter()).code).toBe(3);
+  const { code, json } = await ladder("compare", out, after, "--json");
+  expect([code, json.verdict, json.acceptance.findings[0].check]).toEqual([1, "unchanged", "history.intermittent"]);
+});

@@ -10,7 +10,7 @@ export function wordsOf(command) {
 }
 
 export function type(command) {
-  const words = wordsOf(command);
+  const words = wordsOf(command.replace("what was found and done", "INC-1, the part was reseated"));
   return ladder(...words, ...(words[0] === "run" ? ["--no-pdf"] : []));
 }
 

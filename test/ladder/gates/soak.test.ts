@@ -98,3 +98,11 @@ test.concurrent.for([
   const { code, stderr } = await (await site({ size: 1, ...settings })).run();
   expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
 });
+
+test.concurrent("a soak that is finished in a later run is no repair", async () => {
+  const { run, edit } = await site({ size: 1 });
+  edit({ soak: "8s" });
+  expect((await run(...SOAK)).json.verdict).toBe("incomplete");
+  const { json } = await run();
+  expect([json.verdict, json.repairs]).toEqual(["pass", []]);
+});
