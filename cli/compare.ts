@@ -53,7 +53,7 @@ export function compare(
     terminal.line(
       [style, words],
       now.verdict === "fail" && comparison.verdict !== "regressed"
-        ? " The later acceptance has failed, for another reason."
+        ? " The later acceptance has still failed; `ladder status` says why."
         : "",
     );
   return code;

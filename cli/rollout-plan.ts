@@ -32,7 +32,7 @@ function siteStep(which: "upgrade" | "rollback" | "reboot", settings: RolloutSet
 export function stepsOf(
   batch: PlannedBatch,
   settings: RolloutSettings,
-  terms: RolloutRequest,
+  request: RolloutRequest,
   scheduler: Scheduler,
 ): BatchStep[] {
   const { drain, reserve, unreserve, release } = scheduler.describe(batch.number, [
@@ -45,7 +45,7 @@ export function stepsOf(
     ...(settings.reboot ? [siteStep("reboot", settings)] : []),
     {
       what: "confirm the versions, climb the gates, and compare with the baseline",
-      commands: [...reserve, `# ${terms.gates.join(", ")}`, ...unreserve],
+      commands: [...reserve, `# ${request.gates.join(", ")}`, ...unreserve],
     },
     settings.rollback
       ? siteStep("rollback", settings, "only if a node fails: ")

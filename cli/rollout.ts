@@ -47,7 +47,7 @@ export interface RolloutFlags {
 interface Asked {
   inventory: LoadedInventory;
   settings: RolloutSettings;
-  terms: RolloutRequest;
+  request: RolloutRequest;
   baseline?: Acceptance;
 }
 
@@ -61,12 +61,17 @@ function readFlags(flags: RolloutFlags): Asked {
     ...named.flatMap(([option, path]) => (path ? [option, nearby(path)] : [])),
   ];
   const command = [...words, ...(flags.nodes === undefined ? [] : ["--nodes", flags.nodes])];
-  const terms = rolloutRequestOf(inventory, settings, {
+  const request = rolloutRequestOf(inventory, settings, {
     nodes: flags.nodes,
     baseline: flags.baseline && resolve(flags.baseline),
     command,
   });
-  return { inventory, settings, terms, baseline: flags.baseline ? judgeRecord(readRecord(flags.baseline)) : undefined };
+  return {
+    inventory,
+    settings,
+    request,
+    baseline: flags.baseline ? judgeRecord(readRecord(flags.baseline)) : undefined,
+  };
 }
 
 async function carryOut(
@@ -76,10 +81,10 @@ async function carryOut(
   asked: Asked,
   againList?: string,
 ): Promise<void> {
-  const { inventory, settings, terms, baseline } = asked;
+  const { inventory, settings, request, baseline } = asked;
   const { journal, header, path } = folder;
   const { plan } = inventory;
-  const again = checkAgainst(journal, terms, inventory, againList);
+  const again = checkAgainst(journal, request, inventory, againList);
   const schedulerPlan = settings.scheduler === "kubernetes" ? await withContext(withScheduler(plan, settings)) : plan;
   const display = new RolloutDisplay(terminal, path);
   const stop = AbortSignal.any([io.interrupt, display.stopped]);
@@ -97,7 +102,7 @@ async function carryOut(
         reasonOf: (finding) => reasonLine(finding),
         tell: (batch, text) => display.tellOf(batch, text),
       },
-      terms,
+      request,
       again,
     );
   } finally {
@@ -108,17 +113,17 @@ async function carryOut(
 
 export async function rollout(io: Io, flags: RolloutFlags): Promise<number> {
   const asked = readFlags(flags);
-  const { inventory, settings, terms, baseline } = asked;
+  const { inventory, settings, request, baseline } = asked;
   const { plan } = inventory;
   const terminal = new Terminal(flags.json ? io.stderr : io.stdout);
   const earlier = earlierRollout(flags.out, plan.cluster);
   const journal = earlier?.journal ?? new Journal([], () => {}, systemClock);
-  const again = checkAgainst(journal, terms, inventory, flags.again);
-  const ahead = forecast(batchPlan(plan), settings, terms, journal, { baseline, again });
+  const again = checkAgainst(journal, request, inventory, flags.again);
+  const ahead = forecast(batchPlan(plan), settings, request, journal, { baseline, again });
 
   if (flags.dryRun) {
     const scheduler = schedulerOf(withScheduler(plan, settings), settings, earlier?.header.id ?? "ID", new Hosts(plan));
-    const batches = ahead.batches.map((batch) => ({ ...batch, steps: stepsOf(batch, settings, terms, scheduler) }));
+    const batches = ahead.batches.map((batch) => ({ ...batch, steps: stepsOf(batch, settings, request, scheduler) }));
     if (flags.json)
       printJson(io, { batches, underWay: ahead.underWay, estimateSeconds: Math.round(ahead.seconds.whole) });
     for (const batch of flags.json ? [] : batches) {

@@ -15,6 +15,7 @@ import {
   stops,
   worstCheck,
 } from "../ladder/judge/check.ts";
+import { noteExplaining } from "../ladder/judge/explanations.ts";
 import type { Attempt } from "../ladder/record/entries.ts";
 import { utcMinute } from "../ladder/wording.ts";
 import { observedText, partLine } from "./finding-groups.ts";
@@ -85,12 +86,14 @@ export function repairsOf(acceptance: Acceptance): Repair[] {
       const [first] = failed;
       if (!cell || !first) return [];
       const failures = failed.flatMap((one) => toRepairIn(one, node, acceptance).map((check) => ({ one, check })));
-      const isAbout = ({ note, noteNodes }: Attempt): boolean =>
-        !!note && (noteNodes?.includes(node) ?? failures.some(({ check }) => !check.node));
+      const isAbout = ({ kind, note, noteNodes }: Attempt): boolean =>
+        !!note && (noteNodes?.includes(node) ?? (kind !== "review" && failures.some(({ check }) => !check.node)));
       const notes = record.attempts.slice(first.attempt).filter(isAbout);
-      // The repair's notes end with the pass, or else with the first note after the last failure.
-      const lastFailed = failed.at(-1)?.attempt ?? 0;
-      const last = Math.max(result?.attempt ?? 0, notes.find(({ number }) => number > lastFailed)?.number ?? 0);
+      // The repair's notes end with the pass, or with the later note that explains it.
+      const explaining = failed
+        .flatMap((one) => one.failures)
+        .map((failure) => noteExplaining(failure, gate, [node], result?.seq ?? 0, history)?.number ?? 0);
+      const last = Math.max(result?.attempt ?? 0, notes[0]?.number ?? 0, ...explaining);
       const shown = result && isCurrent(cell) ? result : undefined;
       return {
         node,

@@ -120,7 +120,7 @@ export function applyRules(
     for (const measurement of own) {
       if (measurement.node && context.isSkipped(id, measurement.node)) continue;
       if (measurement.value === null) {
-        (measurement.failsElsewhere ? failingElsewhere : checks).push(
+        (measurement.moot ? failingElsewhere : checks).push(
           unread(rule, context, measurement, `It could not be read: ${measurement.note ?? "the tool gives no value"}.`),
         );
         continue;

@@ -32,7 +32,8 @@ export const NOTE_TEXT = "what was found and done";
 /** A note as it is stored. The placeholder of a printed command would clear a failure and explain nothing. */
 export function noteText(given: string | undefined): string | undefined {
   const text = given?.trim();
-  if (text === NOTE_TEXT) throw new InputError(`Put your own words in place of "${NOTE_TEXT}".`);
+  if (text?.toLowerCase().replace(/^\W+|\W+$/g, "") === NOTE_TEXT)
+    throw new InputError(`Put your own words in place of "${NOTE_TEXT}".`);
   return text || undefined;
 }
 
@@ -47,8 +48,9 @@ export function noteOn(
   hosts: string[],
   attempts: Attempt[],
 ): Attempt | undefined {
-  return attempts.slice(attempt).find(({ note, noteNodes }) => {
-    if (!note || !noteNodes) return !!note && !names.length;
+  return attempts.slice(attempt).find(({ kind, note, noteNodes }) => {
+    // The note of a review says why the inventory was edited, and nothing of a repair.
+    if (!note || !noteNodes) return !!note && !names.length && kind !== "review";
     const named = new Set(noteNodes);
     // Of a pair, either one may have been at fault. A note on one node of many says nothing of the fabric between them.
     if (!names.length && hosts.length > 2) return hosts.every((host) => named.has(host));
@@ -128,6 +130,24 @@ function lastSeen(failure: Failure, names: string[], before: number, { timeline 
   return reading ? { check, attempt: reading.attempt, seq: reading.seq } : failure;
 }
 
+/** No work on a node repairs such a failure. */
+function isOfTheFabric({ node, subject }: Check, gate: Gate): boolean {
+  return !node && (gate.kind === "scan" || isFabricPart(subject));
+}
+
+/** The first attempt whose note explains a failure that a result at `passedAt` no longer shows. */
+export function noteExplaining(
+  first: Failure,
+  gate: Gate,
+  names: string[],
+  passedAt: number,
+  history: History,
+): Attempt | undefined {
+  const { node, hosts = [] } = first.check;
+  const failure = lastSeen(first, names, passedAt, history);
+  return noteOn(failure, node ? names : [], isOfTheFabric(first.check, gate) ? [] : hosts, history.record.attempts);
+}
+
 /**
  * `names` are the node's, today's first. `passes` are the results since the failure that do not show it. A return to a
  * part or version that failed `earlier` is no repair.
@@ -141,16 +161,15 @@ export function isExplained(
   history: History,
   parts: Parts,
 ): boolean {
-  const { rule, node, hosts = [], subject } = first.check;
+  const { rule, node, hosts = [] } = first.check;
   if (isDeliberate(rule.kind ?? "state")) return true;
-  const failure = lastSeen(first, names, passes[0]?.seq ?? 0, history);
+  const passedAt = passes[0]?.seq ?? 0;
+  const failure = lastSeen(first, names, passedAt, history);
   // The failure may itself have changed a setting, so the node's state before the load counts as failed too.
   const occasions = [failure, ...earlier].flatMap((one) => (one.window ? [one, { ...one, seq: one.seq - 1 }] : one));
-  // No work on a node repairs the fabric.
-  const isOfTheFabric = !node && (gate.kind === "scan" || isFabricPart(subject));
   return (
-    !!noteOn(failure, node ? names : [], isOfTheFabric ? [] : hosts, history.record.attempts) ||
-    (!isOfTheFabric &&
+    !!noteExplaining(first, gate, names, passedAt, history) ||
+    (!isOfTheFabric(first.check, gate) &&
       passes.some(({ seq }) =>
         occasions.every((one) => isRepaired(one, gate, node ? names : hosts, seq, history, parts)),
       ))

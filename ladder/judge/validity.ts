@@ -95,8 +95,7 @@ export class Validity {
   }
 
   /**
-   * A soak takes days, so it is repeated only after a change of the node itself. Age, another gate's failure and the
-   * network do not void it.
+   * A soak takes days, so fewer things void it than other results: age, another gate's failure and the network do not.
    */
   private voidingSoak(gate: Gate, host: string, result: Judged): Lapse | undefined {
     const earlier = (this.circumstances.history.past(gate).get(host) ?? []).map((judgement) => judgement.result);

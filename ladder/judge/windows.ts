@@ -70,7 +70,7 @@ function meaningOf(one: Difference, { known }: LoadWindow): Measurement | [] {
         return one.before.value === ABSENT ? [] : { ...one.before, value: ABSENT, note: undefined };
       return occasional || kind === "event"
         ? []
-        : { ...unsettled(one.before, "the reading after the load lacks it"), failsElsewhere: true };
+        : { ...unsettled(one.before, "the reading after the load lacks it"), moot: true };
     case "unread":
       if (probe.adds ? !one.wasRead : occasional && !one.after.part) return [];
       if (one.wasRead)

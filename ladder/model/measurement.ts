@@ -31,7 +31,7 @@ export interface Measurement {
   /** The cause and what to do, where the value says more than the rule's remedy can. */
   note?: string;
   /** It has no value because another check on this part fails, as a rail that is down has no rate. */
-  failsElsewhere?: true;
+  moot?: true;
   /** It has no value for a reason that another load may not meet. */
   transient?: true;
   /** For a tool's error: what no lack of access or set-up explains. */

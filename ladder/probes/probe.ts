@@ -146,7 +146,7 @@ export function measureWith<Parsed>(probe: Probe<Parsed>, parsed: Parsed, node: 
 }
 
 /** No value, because another check on the same part fails. */
-export const FAILS_ELSEWHERE: Found = { value: null, failsElsewhere: true };
+export const FAILS_ELSEWHERE: Found = { value: null, moot: true };
 
 /** One value for each rail. A rail that the node lacks fails elsewhere. */
 export function perRail(rails: Rail[], get: (port: Port) => Found): Found[] {

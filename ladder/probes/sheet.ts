@@ -20,7 +20,7 @@ export class Sheet {
   }
 
   addFailingElsewhere(ids: string[], part: Details["part"]): void {
-    for (const id of ids) this.add(id, null, { part, failsElsewhere: true });
+    for (const id of ids) this.add(id, null, { part, moot: true });
   }
 
   has(...ids: string[]): boolean {

@@ -136,7 +136,6 @@ function upgraded(old: Measurement): Measurement {
     const part = id === PART_UNDER_TEST ? String(old.value) : old.part;
     return {
       ...old,
-      failsElsewhere: (old as { moot?: true }).moot,
       ...(SPLIT[id]?.(String(old.value)) ?? { id }),
       ...detailsOf(id, String(old.value)),
       part,

@@ -22,8 +22,8 @@ export function isSound(node: NodeState): boolean {
 }
 
 /**
- * The nearest healthy nodes, best first: idle ones, then those in this rollout. With `isWitness`, for a suspect's
- * second test, nodes that have passed an upgrade are preferred.
+ * The nearest healthy nodes, best first: idle ones; then with `isWitness`, for a suspect's second test, upgraded ones;
+ * then those in this rollout.
  */
 async function candidatesAmong(rollout: Rollout, mates: NodeState[], isWitness: boolean): Promise<NodeState[]> {
   const { journal, site } = rollout;

@@ -43,7 +43,7 @@ export function rolloutRequestOf(
 /** Refuses what the folder's journal cannot be carried on with. Returns the nodes of `--again`. */
 export function checkAgainst(
   journal: Journal,
-  terms: RolloutRequest,
+  request: RolloutRequest,
   inventory: LoadedInventory,
   againList?: string,
 ): string[] {
@@ -71,7 +71,7 @@ export function checkAgainst(
     (nodes) => `--again: ${nodes} has not failed in this rollout.`,
   );
   refuse(
-    without(again, without(terms.nodes, Object.keys(terms.excluded))),
+    without(again, without(request.nodes, Object.keys(request.excluded))),
     (nodes) => `--again: ${nodes} is excluded, or --nodes leaves it out.`,
   );
   const held = namesWhere(({ hold }) => hold);
@@ -83,9 +83,9 @@ export function checkAgainst(
     (nodes) => `${nodes} is drained by this rollout, and the inventory now lacks it. Put it back, and exclude it.`,
   );
   const earlier = journal.request;
-  if (earlier && earlier.scheduler !== terms.scheduler)
+  if (earlier && earlier.scheduler !== request.scheduler)
     refuse(held, (nodes) => `${nodes} is drained in ${earlier.scheduler}, so rollout.scheduler cannot change now.`);
-  if (earlier && !isDeepStrictEqual(earlier.versions, JSON.parse(JSON.stringify(terms.versions))))
+  if (earlier && !isDeepStrictEqual(earlier.versions, JSON.parse(JSON.stringify(request.versions))))
     refuse(
       without(
         namesWhere(({ upgrade, failed }) => upgrade && !failed),

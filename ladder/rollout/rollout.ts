@@ -93,7 +93,7 @@ async function startBatches(rollout: Rollout, batches: RunningBatches): Promise<
 export type RolloutMeans = Omit<Rollout, "halt" | "mayUpgrade" | "awaitAnother">;
 
 /** Goes on from wherever the journal ends. `again` are the nodes that the operator wants upgraded once more. */
-export async function runRollout(means: RolloutMeans, terms: RolloutRequest, again: string[]): Promise<void> {
+export async function runRollout(means: RolloutMeans, request: RolloutRequest, again: string[]): Promise<void> {
   const { journal } = means;
   const batches = new RunningBatches();
   const stop = AbortSignal.any([means.stop, batches.crashed]);
@@ -107,7 +107,7 @@ export async function runRollout(means: RolloutMeans, terms: RolloutRequest, aga
     mayUpgrade: ({ earlier }) => !halt && (!!earlier || !whyHalted(journal)),
     awaitAnother: (batch) => batches.awaitAnother(batch),
   };
-  journal.write({ step: "started", ...terms }, ...again.map((node): NewJournalLine => ({ step: "again", node })));
+  journal.write({ step: "started", ...request }, ...again.map((node): NewJournalLine => ({ step: "again", node })));
   for (const batch of distinct(journal.where(({ hold }) => hold).map(({ hold }) => hold?.batch ?? 0)))
     batches.start(new Batch(rollout, batch, () => batches.wake()));
   await unlessCutShort(rollout, () => noteFreed(rollout).then(() => startBatches(rollout, batches))).catch((error) =>

@@ -8,8 +8,8 @@ import type { NewJournalLine } from "./steps.ts";
 import { testNodes } from "./tests.ts";
 
 /**
- * A suspect that passed its second test is cleared once another host of the failed job has failed. If none does, it
- * fails: a retry alone explains nothing.
+ * Decides on a suspect that has passed its second test. A drop that did not repeat is cleared. After a failed job it is
+ * cleared if another host has failed, or if it was only a partner. Otherwise it fails: a retry alone explains nothing.
  */
 function verdictAfterDoubt({ journal }: Rollout, { name: node, suspected }: NodeState): NewJournalLine[] {
   if (!suspected?.hasPassed) return [];

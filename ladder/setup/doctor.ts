@@ -47,7 +47,7 @@ function unreadOfLinks({ plan, spec, name, measurements }: Target, exceptions: E
     !exceptions.skipsCheck(links.id, id, [name]) &&
     links.reads.some((probe) => probe.name === from) &&
     !unneeded.has(id);
-  const unread = isDue ? measurements.filter((one) => one.value === null && !one.failsElsewhere && isOfLinks(one)) : [];
+  const unread = isDue ? measurements.filter((one) => one.value === null && !one.moot && isOfLinks(one)) : [];
   return distinct(unread.map(({ note = "a tool gives no value" }) => note));
 }
 

@@ -103,10 +103,10 @@ function reasonOf(node: NodeState, outcome: NodeOutcome, { excluded }: RolloutRe
       .filter(Boolean)
       .join("; ");
   if (outcome === "skipped") return skipped?.reason ?? `excluded: ${excluded[name]}`;
-  return waiting?.reason ?? (hold && !hold.isPartner ? "it is under way" : "its turn has not come");
+  return waiting?.reason ?? (hold && !hold.isPartner ? "it is drained, and not finished" : "its turn has not come");
 }
 
-function nodeEntry(now: NodeState, outcome: NodeOutcome, terms: RolloutRequest): NodeRecord {
+function nodeEntry(now: NodeState, outcome: NodeOutcome, request: RolloutRequest): NodeRecord {
   const node =
     now === lastRound(now) ? now : { ...lastRound(now), waiting: now.waiting ?? (now.skipped as NodeState["waiting"]) };
   const { name, turn, emptyAt, upgrade, rollback, failed, returned, baseline } = node;
@@ -114,7 +114,7 @@ function nodeEntry(now: NodeState, outcome: NodeOutcome, terms: RolloutRequest):
     node: name,
     outcome,
     batch: turn?.batch,
-    reason: reasonOf(node, outcome, terms),
+    reason: reasonOf(node, outcome, request),
     isDrained: isOut(now) || !!returned?.reason,
     baseline: baseline && (baseline.test ?? "given"),
     times: {
@@ -134,8 +134,8 @@ function nodeEntry(now: NodeState, outcome: NodeOutcome, terms: RolloutRequest):
   };
 }
 
-function owedBy(changes: NodeRecord[], { path, journal }: RolloutFolder, terms: RolloutRequest): Owed[] {
-  const { command, others, gatesLeft, inventoryPath, baseline } = terms;
+function owedBy(changes: NodeRecord[], { path, journal }: RolloutFolder, request: RolloutRequest): Owed[] {
+  const { command, others, gatesLeft, inventoryPath, baseline } = request;
   const goOn = (...more: string[]): string => quoteAll(["ladder", ...command, ...more]);
   const kindOf = ({ node, outcome }: NodeRecord): string => {
     const { skipped, upgrade, left, earlier } = journal.of(node);
@@ -156,7 +156,7 @@ function owedBy(changes: NodeRecord[], { path, journal }: RolloutFolder, terms: 
   const run = ["ladder", "run", "-i", nearby(inventoryPath), "--out", `${nearby(path)}-after`];
   return [
     ...about("left", (nodes) => ({
-      what: `Repair ${nodes}, and keep work off it until then. Then upgrade and test it again.`,
+      what: `Repair ${nodes}, which must take no work until then. Then upgrade and test it again.`,
       command: goOn("--again", nodes),
     })),
     ...about("rolledBack", (nodes) => ({
@@ -171,7 +171,7 @@ function owedBy(changes: NodeRecord[], { path, journal }: RolloutFolder, terms: 
     ...about("skipped", (nodes) => ({ what: `Upgrade ${nodes} once what had it skipped is over.`, command: goOn() })),
     ...(untried.length ? [{ what: `Upgrade ${toHostlist(untried)}, which --nodes left out.` }] : []),
     ...about("done", () => ({
-      what: `Test the whole unit: no batch climbs ${gatesLeft.join(", ")}. Once every node is upgraded and idle, pin the new versions in the inventory, and run the ladder. That folder is the next rollout's baseline.`,
+      what: `Test the whole unit: the batches left out ${gatesLeft.join(", ")}. Once every node is upgraded and idle, pin the new versions in the inventory, and run the ladder. That folder is the next rollout's baseline.`,
       command: quoteAll([...run, ...(baseline ? ["--baseline", nearby(baseline)] : [])]),
     })),
   ];
@@ -184,23 +184,23 @@ export function requestIn({ path, journal }: RolloutFolder): RolloutRequest {
 
 export function changeRecordOf(folder: RolloutFolder): ChangeRecord {
   const { journal, header } = folder;
-  const terms = requestIn(folder);
+  const request = requestIn(folder);
   const nodes = tally(journal);
-  const place = new Map(terms.nodes.map((node, index) => [node, index]));
+  const place = new Map(request.nodes.map((node, index) => [node, index]));
   const changes = NODE_OUTCOMES.flatMap((outcome) =>
-    nodes[outcome].map((node) => nodeEntry(journal.of(node), outcome, terms)),
+    nodes[outcome].map((node) => nodeEntry(journal.of(node), outcome, request)),
   );
   changes.sort((a, b) => (place.get(a.node) ?? -1) - (place.get(b.node) ?? -1));
   return {
     verdict: rolloutVerdictOf(journal),
-    halt: journal.ended ? journal.ended.halt : "it has not run to its end",
+    halt: journal.ended ? journal.ended.halt : "its process was killed, or is still running",
     cluster: header.cluster,
     rollout: header.id,
-    target: Object.fromEntries(pinsIn(terms.versions).map((pin) => [pinName(pin), pin.version])),
+    target: Object.fromEntries(pinsIn(request.versions).map((pin) => [pinName(pin), pin.version])),
     begunAt: journal.lines[0]?.at ?? header.createdAt,
     endedAt: journal.lines.at(-1)?.at ?? header.createdAt,
     nodes,
     changes,
-    owed: owedBy(changes, folder, terms),
+    owed: owedBy(changes, folder, request),
   };
 }

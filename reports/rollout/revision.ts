@@ -70,7 +70,7 @@ function speedRows({ changes }: ChangeRecord): object[] {
 }
 
 function viewOf(folder: RolloutFolder, record: ChangeRecord): object {
-  const terms = requestIn(folder);
+  const request = requestIn(folder);
   const { nodes, changes, verdict, begunAt, endedAt } = record;
   const isSound = !nodes.failed.length && !nodes.rolledBack.length;
   const isWhole = verdict === "done" && !folder.journal.where(({ skipped }) => skipped && !skipped.isOnTarget).length;
@@ -78,7 +78,7 @@ function viewOf(folder: RolloutFolder, record: ChangeRecord): object {
   const started = folder.journal.lines.flatMap((line) => (line.step === "started" ? line : []));
   return {
     ...record,
-    terms,
+    request,
     verdictClass: !isSound ? "fail" : isWhole ? "pass" : "incomplete",
     verdictWord: verdict === "done" ? "Done" : "Halted",
     summary: `${tallyText(nodes)}.${record.halt ? ` It halted because ${record.halt}.` : ""}`,

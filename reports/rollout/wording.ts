@@ -29,13 +29,12 @@ function worstSpeed(speeds: SpeedChange[]): SpeedChange | undefined {
   return speeds.toSorted((a, b) => a.worstPercent - b.worstPercent)[0];
 }
 
-/** Below zero is worse, also for a latency. */
 export function speedText(speeds: SpeedChange[]): string {
   const worst = worstSpeed(speeds);
   if (!worst) return "no speed was compared";
   return worst.worstPercent > -0.05
     ? "no speed got worse"
-    : `at worst ${percentText(worst.worstPercent)}, ${worst.title}`;
+    : `${worst.title} got worse the most, by ${(-worst.worstPercent).toFixed(1)}%`;
 }
 
 /** What a line of the journal tells an operator who is watching, if anything. */

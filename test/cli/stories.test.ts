@@ -164,11 +164,12 @@ test.concurrent("a note must have words of its own, and a repair lists the one t
   const { run, status, setFaults, out } = await site({ size: 2, faults: ["rail-down@node02"] });
   const rerun = (...more) => run("--gate", "ibstat", "--nodes", "node02", ...more);
   await rerun();
-  await rerun("--note", "Cable reseated");
+  // This run's reading sees the fault again, though its gate is another.
+  await run("--gate", "firmware", "--nodes", "node02", "--note", "Cable reseated");
   setFaults();
   const refused = [
     await rerun("--note", "what was found and done"),
-    await ladder("note", out, "--nodes", "node02", " what was found and done"),
+    await ladder("note", out, "--nodes", "node02", " What was found and done."),
     await ladder("report", out, "--note", "Cable replaced"),
   ];
   expect(refused.map(({ code }) => code)).toEqual([2, 2, 2]);
@@ -191,4 +192,21 @@ test.concurrent("compare fails on a drop that went away with no explanation", as
   expect((await runAfter()).code).toBe(3);
   const { code, json } = await ladder("compare", out, after, "--json");
   expect([code, json.verdict, json.acceptance.findings[0].check]).toEqual([1, "unchanged", "history.intermittent"]);
+});
+
+test.concurrent("the note of an inventory's edit explains no failure of the fabric", async () => {
+  const { run, status, setFaults, edit, out, inventory } = await site({
+    size: 4,
+    fabric: true,
+    faults: ["uplink-slow"],
+  });
+  await run();
+  setFaults();
+  expect((await run()).json.verdict).toBe("incomplete");
+  edit({ ticket: "DEMO-2" });
+  await ladder("report", out, "-i", inventory, "--note", "The ticket was mistyped", "--no-pdf");
+  expect((await status()).json.verdict).toBe("incomplete");
+  await ladder("note", out, "Uplink replaced");
+  const { verdict, repairs } = (await status()).json;
+  expect([verdict, repairs[0].notes]).toEqual(["pass", ["Uplink replaced"]]);
 });

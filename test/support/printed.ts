@@ -21,7 +21,7 @@ export function commandAfter(start, { stdout }) {
 
 /** The printed waivers whose line has this text, as a piece of an inventory. */
 export function waiversFor(text, { stdout }) {
-  const lines = stdout.split("\n").filter((line) => line.startsWith("    - { ") && line.includes(text));
+  const lines = stdout.split("\n").filter((line) => line.startsWith("  - { ") && line.includes(text));
   return `waivers:\n${approved(lines.join("\n"))}\n`;
 }
 

@@ -24,7 +24,7 @@ test("every measurement is read back as it was made, whatever it shares with ear
       part: few(undefined, undefined, undefined, "GPU 0"),
       due: few(undefined, "x", "y"),
       note: few(undefined, "why"),
-      failsElsewhere: few(true),
+      moot: few(true),
     },
     { requiredKeys: ["id", "value"], noNullPrototype: true },
   );

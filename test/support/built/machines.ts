@@ -136,7 +136,7 @@ function railValues(nic, port, position) {
   return [
     ...all({ "rail.device-file": "present", "rail.link-losses": nic.losses, "rail.receive-errors": 0 }, part),
     measured("rail.state", port.active ? "Active/LinkUp" : "Down/Polling", part),
-    measured("rail.rate", port.active ? 400 : null, part, port.active ? {} : { failsElsewhere: true }),
+    measured("rail.rate", port.active ? 400 : null, part, port.active ? {} : { moot: true }),
     measured("rail.link-layer", "InfiniBand", part),
     measured("rail.leaf", `rail ${position + 1}`, part, leaf),
   ];
