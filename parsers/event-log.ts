@@ -42,7 +42,7 @@ export function parseEventLog(text: string): EventLog {
   });
   if (!now || !uptime || !(entries.length || all.includes("SEL has no entries")))
     throw unreadable("the BMC's event log and its clock", text);
-  // The log is in order. An entry from before the BMC had set its clock, or one in the future, is placed by that alone.
+  // The log is in order. An entry from before the BMC had set its clock, or one dated in the future, is placed by its position alone.
   const first = entries.findIndex(({ at = 0 }) => at >= now - uptime && at <= now);
   const undated = entries.findLastIndex(({ at }, index) => at && (first < 0 || index < first)) + 1;
   const last = entries.at(-1);

@@ -24,7 +24,7 @@ export function parseNeighbours(text: string): Neighbours {
   for (const { head, body } of sections(lines(text), /^port (\S+)$/)) {
     const guid = capture(body, /^Guid:\.*(0x[0-9a-f]{16})$/i)?.toLowerCase();
     const port = capture(body, /^LocalPort:\.*(\d+)$/);
-    // The description is padded with dots, so a blank one is nothing else.
+    // The description is padded with dots, so a line of dots alone means that there is none.
     const name = capture(body, /^Node Description:\.*([^.].*)$/);
     const kind = capture(body, /^NodeType:\.*(Channel Adapter)/) ? { isAdapter: true as const } : {};
     // smpquery prints this on stdout.

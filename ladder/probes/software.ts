@@ -133,7 +133,7 @@ const upgrades: Probe<boolean> = {
   parse: (text) =>
     (/Unattended-Upgrade "(?!0")/.test(text) && /^apt-daily-upgrade enabled/m.test(text)) ||
     /^dnf-automatic\S* enabled/m.test(text),
-  // As a setting it would explain a failure, and it repairs none.
+  // Declared as a state, because a changed setting counts as a repair, and this one repairs nothing.
   measurements: {
     "os.auto-upgrades": state("Unattended upgrades", (isOn) => (isOn ? "on" : "off"), { compared: "between runs" }),
   },

@@ -4,7 +4,7 @@ import { NO_EVENT } from "../model/measurement.ts";
 import { devicePart, type Gpu } from "./facts.ts";
 import type { Found } from "./probe.ts";
 
-/** Each line of these says whether it is fatal. */
+/** The log line of such an Xid says whether it is fatal. */
 function isNvlink5(code: number): boolean {
   return code >= 144 && code <= 150;
 }

@@ -31,8 +31,8 @@ function leafLimit(railOptimised: boolean | undefined): Limit {
 const MOST_STRAYS = 3;
 
 /**
- * A cable in a foreign switch is a majority of one there. So nodes whose next rail shares a leaf must share this rail's
- * too, unless its leaf is in real use: leaves need not all divide the nodes at the same place.
+ * Finds a cable in a switch where no other cable disagrees with it. Nodes that share the next rail's leaf must share this
+ * rail's too. A leaf that many other ports use passes, since leaves need not all divide the nodes at the same place.
  */
 function withItsNeighbours(leafId: string): Limit {
   return {

@@ -1,6 +1,6 @@
 import { type Limit, USUAL_QUANTILE } from "../model/rule.ts";
 
-/** A result that is missing, or is no number, leaves the worst of the rest looking good. */
+/** Counts a node's results, since one that is missing or is no number may have been its worst. */
 export const asManyAsLikeNodes: Limit = {
   text: "as many as on like nodes",
   origin: "the node's group",

@@ -26,7 +26,7 @@ const LIGHT_MARGIN_DB = 1;
 
 const light = ownRange(
   "dBm",
-  `less than ${LIGHT_MARGIN_DB} dB above its end`,
+  `less than ${LIGHT_MARGIN_DB} dB above its lower end`,
   (value, low) => value < low + LIGHT_MARGIN_DB,
 );
 

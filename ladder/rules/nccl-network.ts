@@ -167,7 +167,7 @@ export function jobRecipe(workloads: Workload[], { plan, facts, railChoice, spec
   ];
 }
 
-/** A smaller message, or a test less, could hide what failed. */
+/** What was tested. A rerun with a smaller message, or with one test fewer, could hide what failed. */
 export function jobScope(workloads: Workload[]): string[] {
   return workloads.map(({ recipe }) => JSON.stringify(recipe));
 }

@@ -6,7 +6,7 @@ import { atLeast, atMost, type Limit, oneOf, type Rule, unknownLimit } from "../
 
 type Head = Pick<Rule, "id" | "unit" | "limit">;
 
-/** The start of a rule whose floor is the profile's or the inventory's, or else `derived` from other figures. */
+/** The id, unit and limit of a rule whose floor is the profile's or the inventory's, or else `derived` from other figures. */
 export function floor(spec: Spec, id: NumberLimitId, unit?: string, derived?: Limit): Head {
   const bound = numberLimit(spec, id);
   const limit =
@@ -21,7 +21,7 @@ export function ceiling(spec: Spec, id: NumberLimitId, unit: string | undefined,
   return { id, unit, limit: spec.notApplicable.includes(id) ? null : limit };
 }
 
-/** The start of a rule whose allowed values are the profile's or the inventory's, or else the `usual` ones. */
+/** The same for a rule whose allowed values are the profile's or the inventory's, or else the `usual` ones. */
 export function ordered(spec: Spec, id: TextLimitId | "gpu.count", usual?: Limit): Head {
   const { value, source = "" } = spec.limits[id] ?? {};
   const limit = value === undefined ? (usual ?? unknownLimit()) : oneOf([value].flat(), source);

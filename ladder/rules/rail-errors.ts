@@ -19,7 +19,7 @@ const MOST_DELIVERED_BER = 1e-14;
 
 /** The growth of a link's error count, as a rate. A handful proves no rate, however short the time. */
 export const errorRateLimit: Limit = {
-  text: `a rate of at most ${MOST_DELIVERED_BER}, or ${MOST_EFFECTIVE_BER} for errors that the link repeats away; up to ${MOST_SYMBOL_ERRORS} only warn`,
+  text: `a rate of at most ${MOST_DELIVERED_BER}, or ${MOST_EFFECTIVE_BER} for errors that the link mends by sending again; up to ${MOST_SYMBOL_ERRORS} only warn`,
   origin: "NVIDIA UFM's limit for NDR links, and the InfiniBand specification's",
   sense: "max",
   judge({ value, overSeconds = 0, link }) {

@@ -21,7 +21,7 @@ function andAgreed({ limit, ...head }: Pick<GateRule, "id" | "limit">): Pick<Gat
   return { ...head, limit: limit && { ...limit, judge } };
 }
 
-/** They have values only where the rails are Ethernet, and then one for each rail. */
+/** These checks have one value for each Ethernet rail, and none on InfiniBand. */
 export function roceRules(spec: Spec): GateRule[] {
   const routable = { text: "one that NCCL would use", origin: "RoCE crosses a router only with such an address" };
   return [
