@@ -2,7 +2,8 @@ import { InputError } from "../ladder/input-error.ts";
 import { selectedNames } from "../ladder/inventory/nodes.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { causesOf } from "../ladder/judge/causes.ts";
-import { compare as compareSnapshots, faultsBesideSpeeds, snapshotOf } from "../ladder/judge/compare.ts";
+import { compare as compareSnapshots, faultsBesideSpeeds, heldTo, snapshotOf } from "../ladder/judge/compare.ts";
+import { isAccepted } from "../ladder/model/outcome.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { findingJson } from "../reports/exports/finding.ts";
 import { printCauses } from "./findings.ts";
@@ -23,7 +24,8 @@ export function compare(
 ): number {
   const [earlier, later] = [readRecord(before), readRecord(after)];
   // A copy that has been run on since is a later state of the same acceptance, and can be compared.
-  if (earlier.header.id === later.header.id && earlier.attempts.length >= later.attempts.length)
+  const shared = earlier.header.id === later.header.id ? earlier.attempts.length : 0;
+  if (shared && shared >= later.attempts.length)
     throw new InputError(
       `${before} and ${after} are the same acceptance. Name the earlier one first, and then a later one.`,
     );
@@ -38,7 +40,9 @@ export function compare(
   const only = selectedNames(flags.nodes, now.plan.nodes);
   const comparison = compareSnapshots(then, snapshotOf(now), tolerance, only);
   const [own, style, words] = ENDINGS[comparison.verdict];
-  const faults = faultsBesideSpeeds(now, only);
+  // A drop can have come and gone only if there were two runs.
+  const isRerun = later.attempts.slice(shared).filter(({ kind }) => kind === "run").length > 1;
+  const faults = faultsBesideSpeeds(isRerun ? heldTo(later, then, tolerance, shared) : now, only);
   const code = faults.length ? EXIT.failed : own;
   if (flags.json) {
     printJson(io, { ...comparison, acceptance: { verdict: now.verdict, findings: faults.map(findingJson) } });
@@ -52,9 +56,9 @@ export function compare(
   else
     terminal.line(
       [style, words],
-      now.verdict === "fail" && comparison.verdict !== "regressed"
-        ? " The later acceptance has still failed; `ladder status` says why."
-        : "",
+      isAccepted(now.verdict) || comparison.verdict === "regressed"
+        ? ""
+        : ` The later acceptance ${now.verdict === "fail" ? "has still failed" : "is still incomplete"}; \`ladder status\` says why.`,
     );
   return code;
 }

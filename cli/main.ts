@@ -15,7 +15,7 @@ function withRunOptions(command: Command): Command {
     .option("--nodes <hostlist>", "only these nodes")
     .option("--keep-going", "let healthy nodes climb on past a failure")
     .option("--all", "measure everything again")
-    .option("--note <text>", "record a repair of the nodes that --nodes names, such as its ticket")
+    .option("--note <text>", "record a repair of the nodes that --nodes names, or why the inventory was edited")
     .option("--baseline <dir>", "compare speeds with this earlier acceptance")
     .option("--watch <duration>", "hold recheck open for new errors, such as 30m")
     .option("--soak <duration>", "burn in for this long, such as 72h; later runs in the folder finish it")

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../ladder/input-error.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
-import { noteText } from "../ladder/judge/explanations.ts";
+import { noteText } from "../ladder/judge/notes.ts";
 import { latestAttempt } from "../ladder/record/entries.ts";
 import { isRollout } from "../ladder/record/read.ts";
 import { AttemptWriter, withRecord } from "../ladder/record/write.ts";

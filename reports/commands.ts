@@ -2,8 +2,8 @@
 
 import { relative } from "node:path";
 import type { Acceptance } from "../ladder/judge/acceptance.ts";
-import { noteWords } from "../ladder/judge/explanations.ts";
 import type { NextStep } from "../ladder/judge/next-step.ts";
+import { noteWords } from "../ladder/judge/notes.ts";
 import { type AcceptanceRecord, latestAttempt } from "../ladder/record/entries.ts";
 import { quoteAll } from "../ladder/remote/shell.ts";
 import type { RunOptions } from "../ladder/run/request.ts";

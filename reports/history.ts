@@ -15,8 +15,7 @@ import {
   stops,
   worstCheck,
 } from "../ladder/judge/check.ts";
-import { noteExplaining } from "../ladder/judge/explanations.ts";
-import type { Attempt } from "../ladder/record/entries.ts";
+import { noteExplaining, notesAbout } from "../ladder/judge/explanations.ts";
 import { utcMinute } from "../ladder/wording.ts";
 import { observedText, partLine } from "./finding-groups.ts";
 
@@ -72,7 +71,7 @@ function valueIn(result: Judged, failure: Check): string | undefined {
 
 /** Every node and gate that once failed, with what became of it and what happened in between. */
 export function repairsOf(acceptance: Acceptance): Repair[] {
-  const { gates, record, history } = acceptance;
+  const { gates, history } = acceptance;
   return gates.flatMap(({ gate, cells }) =>
     [...history.past(gate)].flatMap(([node, judgements]) => {
       const cell = cells.get(node);
@@ -86,9 +85,9 @@ export function repairsOf(acceptance: Acceptance): Repair[] {
       const [first] = failed;
       if (!cell || !first) return [];
       const failures = failed.flatMap((one) => toRepairIn(one, node, acceptance).map((check) => ({ one, check })));
-      const isAbout = ({ kind, note, noteNodes }: Attempt): boolean =>
-        !!note && (noteNodes?.includes(node) ?? (kind !== "review" && failures.some(({ check }) => !check.node)));
-      const notes = record.attempts.slice(first.attempt).filter(isAbout);
+      const notes = distinct(failures.flatMap(({ check }) => notesAbout(check, first, gate, [node], history))).sort(
+        (a, b) => a.number - b.number,
+      );
       // The repair's notes end with the pass, or with the later note that explains it.
       const explaining = failed
         .flatMap((one) => one.failures)

@@ -5,10 +5,11 @@ import { activeNode } from "../inventory/plan.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { DECLARED } from "../probes/catalogue.ts";
+import type { AcceptanceRecord } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";
 import { earlierOf } from "../record/snapshot.ts";
 import { count, rounded } from "../wording.ts";
-import type { Acceptance } from "./acceptance.ts";
+import { type Acceptance, judgeRecord } from "./acceptance.ts";
 import { isCurrent } from "./cells.ts";
 import { changesIn } from "./changes.ts";
 import { type Check, isFault } from "./check.ts";
@@ -160,6 +161,24 @@ function summarise(
     worse.join("; ") ||
     (speeds.length ? `no speed fell by more than ${tolerancePercent}%` : "no speed could be compared");
   return `${what} on ${count(nodes.length, "node")} (${toHostlist(nodes)}): ${effect}.`;
+}
+
+/**
+ * A record as it would stand, had it been given this baseline and tolerance. Its first `shared` attempts are the
+ * baseline's own.
+ */
+export function heldTo(
+  record: AcceptanceRecord,
+  baseline: Snapshot,
+  regressionTolerance: number,
+  shared: number,
+): Acceptance {
+  const attempts = record.attempts.map((attempt) => ({
+    ...attempt,
+    baseline: attempt.number > shared ? baseline : undefined,
+    plan: { ...attempt.plan, regressionTolerance },
+  }));
+  return judgeRecord({ ...record, attempts });
 }
 
 /** The faults of these nodes, or of all, that no comparison would show. One that went away unexplained is among them. */

@@ -14,9 +14,10 @@ import { quoteAll } from "../remote/shell.ts";
 import { count } from "../wording.ts";
 import { type Check, type Failure, isComplete, isNarrowerThan, stops } from "./check.ts";
 import { uniqueParts, valuesOf } from "./difference.ts";
-import { noteOn, noteWords, recordRule } from "./explanations.ts";
+import { recordRule } from "./explanations.ts";
 import type { History } from "./history.ts";
 import { loosened } from "./loosening.ts";
+import { notesOn, noteWords } from "./notes.ts";
 import type { Parts } from "./parts.ts";
 import { stillTries } from "./scope.ts";
 import type { Terms } from "./terms.ts";
@@ -199,7 +200,7 @@ function suspicionsOf(incident: Incident, history: History, parts: Parts): [stri
   const stayed = hosts.filter((host) => activeNode(terms.plan, host));
   const holders = suspects.length ? distinct(suspects.flatMap((suspect) => parts.holdersOf(suspect))) : stayed;
   const repaired = repairedAt(incident, history, parts);
-  const note = noteOn(incident, check.node ? distinct([...hosts, ...holders]) : [], hosts, record.attempts);
+  const [note] = notesOn(incident, check.node ? distinct([...hosts, ...holders]) : [], hosts, record.attempts);
   const since = repaired ?? (note && startOf(note.number, history));
   // Where all suspects have left a node, the job must still pass with what took their place.
   const nodes = holders.length ? holders : stayed;

@@ -1,8 +1,6 @@
 // A failure needs an explanation. A restart or a retry is none.
 
 import { dependsOn, type Gate } from "../gates/gate.ts";
-import { InputError } from "../input-error.ts";
-import { toHostlist } from "../inventory/hostlist.ts";
 import { isDeliberate } from "../model/kind.ts";
 import type { Measurement } from "../model/measurement.ts";
 import { judgedId, measuredId, none, type Rule } from "../model/rule.ts";
@@ -15,6 +13,7 @@ import { type Change, changesIn, lasting } from "./changes.ts";
 import type { Check, Failure, Judged, Moment } from "./check.ts";
 import { difference, valuesOf } from "./difference.ts";
 import type { History } from "./history.ts";
+import { notesOn, noteWords } from "./notes.ts";
 import { isSerial, type Parts } from "./parts.ts";
 import { gateOf } from "./terms.ts";
 
@@ -26,37 +25,6 @@ export function recordRule(id: string, title: string): Rule {
 }
 
 const UNEXPLAINED = recordRule(INTERMITTENT, "Failure with no explanation");
-
-export const NOTE_TEXT = "what was found and done";
-
-/** A note as it is stored. The placeholder of a printed command would clear a failure and explain nothing. */
-export function noteText(given: string | undefined): string | undefined {
-  const text = given?.trim();
-  if (text?.toLowerCase().replace(/^\W+|\W+$/g, "") === NOTE_TEXT)
-    throw new InputError(`Put your own words in place of "${NOTE_TEXT}".`);
-  return text || undefined;
-}
-
-export function noteWords(folder: string, nodes: string[], text = NOTE_TEXT): string[] {
-  return ["note", folder, ...(nodes.length ? ["--nodes", toHostlist(nodes)] : []), text];
-}
-
-/** The first attempt after a failure whose note is about it. `names` are those of the node that was blamed, and `hosts` those of its job. */
-export function noteOn(
-  { attempt }: Moment,
-  names: string[],
-  hosts: string[],
-  attempts: Attempt[],
-): Attempt | undefined {
-  return attempts.slice(attempt).find(({ kind, note, noteNodes }) => {
-    // The note of a review says why the inventory was edited, and nothing of a repair.
-    if (!note || !noteNodes) return !!note && !names.length && kind !== "review";
-    const named = new Set(noteNodes);
-    // Of a pair, either one may have been at fault. A note on one node of many says nothing of the fabric between them.
-    if (!names.length && hosts.length > 2) return hosts.every((host) => named.has(host));
-    return (names.length ? names : hosts).some((name) => named.has(name));
-  });
-}
 
 type Changed = Pick<Change, "declared" | "area" | "subject" | "before">;
 
@@ -135,6 +103,18 @@ function isOfTheFabric({ node, subject }: Check, gate: Gate): boolean {
   return !node && (gate.kind === "scan" || isFabricPart(subject));
 }
 
+/** The attempts after `moment` whose notes are about a failed check. `names` are those of the node that it is shown on. */
+export function notesAbout(
+  check: Check,
+  moment: Pick<Moment, "attempt">,
+  gate: Gate,
+  names: string[],
+  history: History,
+): Attempt[] {
+  const { node, hosts = [] } = check;
+  return notesOn(moment, node ? names : [], isOfTheFabric(check, gate) ? [] : hosts, history.record.attempts);
+}
+
 /** The first attempt whose note explains a failure that a result at `passedAt` no longer shows. */
 export function noteExplaining(
   first: Failure,
@@ -143,9 +123,7 @@ export function noteExplaining(
   passedAt: number,
   history: History,
 ): Attempt | undefined {
-  const { node, hosts = [] } = first.check;
-  const failure = lastSeen(first, names, passedAt, history);
-  return noteOn(failure, node ? names : [], isOfTheFabric(first.check, gate) ? [] : hosts, history.record.attempts);
+  return notesAbout(first.check, lastSeen(first, names, passedAt, history), gate, names, history)[0];
 }
 
 /**

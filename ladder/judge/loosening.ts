@@ -8,17 +8,17 @@ import { findRails } from "../probes/rails.ts";
 import { some } from "../wording.ts";
 import { type Check, type Failure, isSameTopic, type Judged } from "./check.ts";
 import type { History, Judgement } from "./history.ts";
+import { explainsEdit } from "./notes.ts";
 import { railsUnder } from "./scope.ts";
 import { type Terms, termsKey } from "./terms.ts";
 
 const LOOSENED = "history.loosened";
 
-/** Whether the edit that ended these terms was recorded with a note, and not with one about other nodes. */
-function wasNoted(earlier: Terms, node: string, history: History): boolean {
+/** Whether the edit that ended these terms was recorded with a note that is about this check of this node. */
+function wasNoted(earlier: Terms, node: string, { gate }: Check, history: History): boolean {
   const { attempts } = history.record;
   const last = attempts.findLastIndex(({ number }) => termsKey(history.termsOf(number)) === termsKey(earlier));
-  const { note, noteNodes } = attempts[last + 1] ?? {};
-  return !!note && (noteNodes?.includes(node) ?? true);
+  return explainsEdit(attempts[last + 1], node, gate);
 }
 
 /** A rail that no node ever had, which a noted edit exchanged for another. */
@@ -30,7 +30,7 @@ export function isMistypedRail({ check }: Failure, node: string, earlier: Terms,
     timeline.nodes.some((one) =>
       timeline.of(one).readings.some(({ facts }) => facts && findRails([rail?.name ?? ""], facts)[0]?.port),
     );
-  return !!rail && now.length >= then.length && wasNoted(earlier, node, history) && !everSeen();
+  return !!rail && now.length >= then.length && wasNoted(earlier, node, check, history) && !everSeen();
 }
 
 /** The same check of the same part, if the result has a value for it. */
@@ -96,7 +96,7 @@ export function failuresOnlyUnder(
       !!check.typed &&
       !!sameCheckIn(current, check)?.typed &&
       activeNode(terms.plan, node)?.group === activeNode(today.plan, node)?.group &&
-      wasNoted(terms, node, history);
+      wasNoted(terms, node, check, history);
     return fresh
       .filter(({ check }) => !isReplaced(check) && !isCorrected(check))
       .map((failure) => ({ failure, terms }));

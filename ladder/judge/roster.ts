@@ -3,6 +3,7 @@
 import { distinct, without } from "../collections.ts";
 import { DEFAULT_GROUP, type Plan, type PlanNode } from "../inventory/plan.ts";
 import type { Attempt } from "../record/entries.ts";
+import { explainsEdit } from "./notes.ts";
 
 export const TAKEN_OUT = "taken out of the inventory";
 
@@ -40,19 +41,18 @@ class Places {
     return this.byName.get(name);
   }
 
-  /** Seats the nodes of the next inventory. */
-  seat({ nodes }: Plan, isNoted: boolean): void {
+  /** Seats the nodes of the next inventory. `attempt` is the one that recorded it. */
+  seat({ nodes }: Plan, attempt?: Attempt): void {
     const listed = new Set(nodes.map(({ name }) => name));
     const isVacant = (place: Place | undefined): boolean => !!place && !listed.has(place.holder.name);
     const replaced = new Set(nodes.map(({ replaces }) => replaces));
-    const silent = without([...this.listed], listed).filter(
-      (name) => isNoted && !replaced.has(name) && !this.hasAnswered(name),
-    );
+    const silent = without([...this.listed], listed).filter((name) => !replaced.has(name) && !this.hasAnswered(name));
     for (const node of nodes) {
       const { name, replaces } = node;
       const known = this.of(name);
       const own = known && (known.holder.name === name || isVacant(known)) ? known : undefined;
-      const old = this.of(replaces ?? (this.listed.has(name) ? undefined : silent.shift()) ?? "");
+      const isCorrected = !this.listed.has(name) && explainsEdit(attempt, name);
+      const old = this.of(replaces ?? (isCorrected ? silent.shift() : undefined) ?? "");
       const place = own ?? { holder: node, names: new Set([name]), runs: new Set() };
       place.holder = node;
       this.byName.set(name, place);
@@ -78,10 +78,10 @@ class Places {
 export function rosterOf(attempts: Attempt[], plan: Plan, hasAnswered: (node: string) => boolean): Roster {
   const places = new Places(hasAnswered);
   for (const attempt of attempts) {
-    places.seat(attempt.plan, !!attempt.note);
+    places.seat(attempt.plan, attempt);
     if (attempt.kind === "run") places.order(attempt.number);
   }
-  places.seat(plan, false);
+  places.seat(plan);
   const listed = new Set(plan.nodes.map(({ name }) => name));
   const [anyGroup = DEFAULT_GROUP] = Object.keys(plan.specs);
   const takenOut = places.ordered

@@ -23,7 +23,7 @@ export const AttemptHead = Type.Object({
   startedAt: Text(),
   operator: Text(),
   note: Optional(Text()),
-  /** The nodes that the note is about. Without them it is about failures for which no node was blamed. */
+  /** The nodes that the note is about. judge/notes.ts says what it is about without them. */
   noteNodes: Optional(List(Text())),
   toolVersion: Text(),
   /** The gates and checks of the release that wrote it. Its results are not expected to have any others. */

@@ -6,6 +6,7 @@ import type { LoadedInventory } from "../inventory/load.ts";
 import { type Plan, whereIn } from "../inventory/plan.ts";
 import { type Acceptance, Judge } from "../judge/acceptance.ts";
 import type { Standing } from "../judge/cells.ts";
+import { isOnlyAboutAnEdit } from "../judge/notes.ts";
 import type { Verdict } from "../model/outcome.ts";
 import type { NodeAccess } from "../probes/run-on.ts";
 import type { AcceptanceRecord } from "../record/entries.ts";
@@ -65,6 +66,8 @@ export async function runAttempt(
   const writer = new AttemptWriter(record, inventory, headOf(request), clock);
   progress.started(writer.attempt.number, request.nodes.length);
   if (plan.kubernetes) progress.notice(`${whereIn(plan.kubernetes)}.`);
+  if (isOnlyAboutAnEdit(writer.attempt, record.attempts))
+    progress.notice("The inventory was edited, so the note explains no failure. Record a repair with `ladder note`.");
   const judge = new Judge(record, plan, clock);
   const access = accessFor(plan, surroundings);
   try {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { systemClock } from "../clock.ts";
 import { InputError } from "../input-error.ts";
 import { selectedNames } from "../inventory/nodes.ts";
-import { noteText } from "../judge/explanations.ts";
+import { noteText } from "../judge/notes.ts";
 import { type AcceptanceRecord, attemptFolder, latestAttempt } from "../record/entries.ts";
 import { AttemptWriter } from "../record/write.ts";
 

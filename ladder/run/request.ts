@@ -6,7 +6,7 @@ import { toHostlist } from "../inventory/hostlist.ts";
 import { selectNodes } from "../inventory/nodes.ts";
 import type { Plan } from "../inventory/plan.ts";
 import { Exceptions } from "../judge/exceptions.ts";
-import { noteText } from "../judge/explanations.ts";
+import { noteText } from "../judge/notes.ts";
 import { unitsOf } from "../judge/units.ts";
 import type { Attempt } from "../record/entries.ts";
 import type { Snapshot } from "../record/snapshot.ts";

@@ -3,7 +3,7 @@ import { expandHostlist, toHostlist } from "../../ladder/inventory/hostlist.ts";
 import type { Acceptance } from "../../ladder/judge/acceptance.ts";
 import { type Cause, causesOf } from "../../ladder/judge/causes.ts";
 import { involvedIn, isFailure, needsRepair } from "../../ladder/judge/check.ts";
-import { NOTE_TEXT } from "../../ladder/judge/explanations.ts";
+import { NOTE_TEXT } from "../../ladder/judge/notes.ts";
 import { unitsOf } from "../../ladder/judge/units.ts";
 import { CORRUPTION, TOOL_ERROR } from "../../ladder/model/events.ts";
 import { isDeliberate } from "../../ladder/model/kind.ts";

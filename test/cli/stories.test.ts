@@ -169,7 +169,7 @@ test.concurrent("a note must have words of its own, and a repair lists the one t
   setFaults();
   const refused = [
     await rerun("--note", "what was found and done"),
-    await ladder("note", out, "--nodes", "node02", " What was found and done."),
+    await ladder("note", out, "--nodes", "node02", " What was  found and done."),
     await ladder("report", out, "--note", "Cable replaced"),
   ];
   expect(refused.map(({ code }) => code)).toEqual([2, 2, 2]);
@@ -180,18 +180,25 @@ test.concurrent("a note must have words of its own, and a repair lists the one t
   ]);
 });
 
-test.concurrent("compare fails on a drop that went away with no explanation", async () => {
+test.concurrent.for([
+  ["with", true],
+  ["without", false],
+])("%s --baseline, compare fails on a drop that went away with no explanation", async ([, hasBaseline], { expect }) => {
   const { run, setFaults, out, inventory } = await site({ size: 2 });
   const after = `${out}-after`;
   const runAfter = (...more) => ladder("run", "-i", inventory, "--out", after, "--no-pdf", "--json", ...more);
   await run();
   setFaults("firmware-regression@node01,node02");
-  expect((await runAfter("--baseline", out)).code).toBe(1);
+  expect((await runAfter(...(hasBaseline ? ["--baseline", out] : []))).code).toBe(hasBaseline ? 1 : 0);
   expect((await ladder("compare", out, after)).stdout).toMatch(/Regressed\.\n$/);
   setFaults("firmware-update@node01,node02");
-  expect((await runAfter()).code).toBe(3);
+  expect((await runAfter("--all")).code).toBe(hasBaseline ? 3 : 0);
   const { code, json } = await ladder("compare", out, after, "--json");
   expect([code, json.verdict, json.acceptance.findings[0].check]).toEqual([1, "unchanged", "history.intermittent"]);
+  const tolerant = await ladder("compare", out, after, "--tolerance", "10");
+  expect([tolerant.code, tolerant.stdout.includes("is still incomplete")]).toEqual([0, hasBaseline]);
+  await ladder("note", after, "--nodes", "node[01-02]", "The hall was too warm");
+  expect((await ladder("compare", out, after)).code).toBe(0);
 });
 
 test.concurrent("the note of an inventory's edit explains no failure of the fabric", async () => {
@@ -206,6 +213,10 @@ test.concurrent("the note of an inventory's edit explains no failure of the fabr
   edit({ ticket: "DEMO-2" });
   await ladder("report", out, "-i", inventory, "--note", "The ticket was mistyped", "--no-pdf");
   expect((await status()).json.verdict).toBe("incomplete");
+  edit({ maxAge: "30d" });
+  const edited = await run("--note", "The age was agreed");
+  expect([edited.json.verdict, edited.stderr]).toEqual(["incomplete", expect.stringContaining("explains no failure")]);
+  await ladder("note", out, "--nodes", "node01", "Dusted");
   await ladder("note", out, "Uplink replaced");
   const { verdict, repairs } = (await status()).json;
   expect([verdict, repairs[0].notes]).toEqual(["pass", ["Uplink replaced"]]);

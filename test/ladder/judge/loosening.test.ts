@@ -71,6 +71,24 @@ test.for([
   }
 });
 
+test.for([
+  ["pin", { gate: ["firmware"] }, "pass"],
+  ["pin", { gate: ["ibstat,firmware"], nodes: "n[1-3]" }, "pass"],
+  ["pin", { gate: ["ibstat"] }, "pass-with-exceptions"],
+  ["pin", { gate: ["ibstat"], nodes: "n[1-3]" }, "pass-with-exceptions"],
+  ["pin", { nodes: "n1" }, "pass-with-exceptions"],
+  ["name", { nodes: "n3" }, "pass"],
+  ["name", { nodes: "n1" }, "pass-with-exceptions"],
+])("a %s that is corrected by a noted run of %j gives %s", async ([what, options, verdict]) => {
+  const handover = new Handover();
+  const { settings } = handover;
+  handover.edit(what === "pin" ? { versions: { bios: "9" } } : { nodes: ["n1", "n2", "nq"] });
+  await handover.run();
+  handover.edit(settings);
+  await handover.run({ ...options, note: "done" });
+  expect((await handover.run()).verdict).toBe(verdict);
+});
+
 test("a node that is taken out stays in the count, as excluded", async () => {
   const handover = await failing("corrupts");
   handover.edit({ nodes: ["n1", "n2"] });
