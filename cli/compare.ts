@@ -2,8 +2,13 @@ import { InputError } from "../ladder/input-error.ts";
 import { selectedNames } from "../ladder/inventory/nodes.ts";
 import { judgeRecord } from "../ladder/judge/acceptance.ts";
 import { causesOf } from "../ladder/judge/causes.ts";
-import { compare as compareSnapshots, faultsBesideSpeeds, heldTo, snapshotOf } from "../ladder/judge/compare.ts";
-import { isAccepted } from "../ladder/model/outcome.ts";
+import {
+  compare as compareSnapshots,
+  faultsBesideSpeeds,
+  heldTo,
+  sharedAttempts,
+  snapshotOf,
+} from "../ladder/judge/compare.ts";
 import { readRecord } from "../ladder/record/read.ts";
 import { findingJson } from "../reports/exports/finding.ts";
 import { printCauses } from "./findings.ts";
@@ -16,6 +21,14 @@ const ENDINGS = {
   incomplete: [EXIT.incomplete, "incomplete", "No regression in what could be compared, and not everything could."],
 } as const;
 
+/** What is said of the later acceptance, where the comparison alone would mislead. */
+const STANDINGS = {
+  pass: undefined,
+  "pass-with-exceptions": "passed only with exceptions",
+  incomplete: "is still incomplete",
+  fail: "has still failed",
+} as const;
+
 export function compare(
   io: Io,
   before: string,
@@ -24,7 +37,7 @@ export function compare(
 ): number {
   const [earlier, later] = [readRecord(before), readRecord(after)];
   // A copy that has been run on since is a later state of the same acceptance, and can be compared.
-  const shared = earlier.header.id === later.header.id ? earlier.attempts.length : 0;
+  const shared = sharedAttempts(earlier, later);
   if (shared && shared >= later.attempts.length)
     throw new InputError(
       `${before} and ${after} are the same acceptance. Name the earlier one first, and then a later one.`,
@@ -53,12 +66,9 @@ export function compare(
   printComparison(terminal, comparison);
   printCauses(terminal, causesOf({ ...now, findings: faults }));
   if (faults.length) terminal.line(["fail", `\nThe later acceptance has failures, whatever its speeds.`], ` ${words}`);
-  else
-    terminal.line(
-      [style, words],
-      isAccepted(now.verdict) || comparison.verdict === "regressed"
-        ? ""
-        : ` The later acceptance ${now.verdict === "fail" ? "has still failed" : "is still incomplete"}; \`ladder status\` says why.`,
-    );
+  else {
+    const standing = comparison.verdict !== "regressed" && STANDINGS[now.verdict];
+    terminal.line([style, words], standing ? ` The later acceptance ${standing}; \`ladder status\` says why.` : "");
+  }
   return code;
 }

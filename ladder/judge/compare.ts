@@ -163,6 +163,12 @@ function summarise(
   return `${what} on ${count(nodes.length, "node")} (${toHostlist(nodes)}): ${effect}.`;
 }
 
+/** How many attempts two copies of one acceptance had when they were copied. Either may have gained more since. */
+export function sharedAttempts(one: AcceptanceRecord, other: AcceptanceRecord): number {
+  if (one.header.id !== other.header.id) return 0;
+  return one.attempts.filter(({ startedAt }, index) => other.attempts[index]?.startedAt === startedAt).length;
+}
+
 /**
  * A record as it would stand, had it been given this baseline and tolerance. Its first `shared` attempts are the
  * baseline's own.

@@ -33,7 +33,9 @@ export function isOnlyAboutAnEdit(attempt: Attempt, attempts: Attempt[]): boolea
   const { kind, note, noteNodes, number, plan } = attempt;
   if (!note || noteNodes) return false;
   const before = attempts[number - 2]?.plan ?? plan;
-  return kind === "review" || cached(ABOUT_AN_EDIT, attempt, () => editsBetween(before, plan).length > 0);
+  // --soak changes the plan too, and is no edit.
+  const soak = before.soak?.asked === plan.soak?.asked ? before.soak : plan.soak;
+  return kind === "review" || cached(ABOUT_AN_EDIT, attempt, () => editsBetween({ ...before, soak }, plan).length > 0);
 }
 
 /**

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { NEWER_VBIOS } from "../../fixtures/faults.ts";
@@ -220,4 +220,26 @@ test.concurrent("the note of an inventory's edit explains no failure of the fabr
   await ladder("note", out, "Uplink replaced");
   const { verdict, repairs } = (await status()).json;
   expect([verdict, repairs[0].notes]).toEqual(["pass", ["Uplink replaced"]]);
+});
+
+test.concurrent("a run's note explains a failure of the fabric, also where the run asks for a soak", async () => {
+  const { run, setFaults } = await site({ size: 4, fabric: true, faults: ["uplink-slow"] });
+  await run();
+  setFaults();
+  const { json } = await run("--gate", "fabric", "--soak", "1h", "--note", "Uplink replaced");
+  expect([json.asked, json.findings]).toEqual(["pass", []]);
+});
+
+test.concurrent("a copy of an acceptance is compared by all its own runs, whatever the original has gained", async () => {
+  const { run, setFaults, out } = await site({ size: 2 });
+  const original = `${out}-original`;
+  await run();
+  cpSync(out, original, { recursive: true });
+  expect((await ladder("compare", original, out)).code).toBe(2);
+  for (const fault of ["firmware-regression", "firmware-update"]) {
+    setFaults(`${fault}@node01,node02`);
+    await run("--all");
+    await ladder("note", original, "Signed");
+    expect((await ladder("compare", original, out)).code).toBe(1);
+  }
 });
