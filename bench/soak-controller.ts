@@ -2,6 +2,7 @@
 // are given again for every segment. All-reduce is made up. Judging, storing and reporting are the real ones.
 // Arguments: the inventory, the folder, and the soak's length if it has one.
 
+import "../cli/v8-settings.ts";
 import { recheck } from "../ladder/gates/catalogue.ts";
 import { LOOP } from "../ladder/jobs/soak/all-reduce.ts";
 import { SOAK } from "../ladder/jobs/soak/checks.ts";

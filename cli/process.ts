@@ -3,15 +3,8 @@
 import { setMaxListeners } from "node:events";
 import { closeSync } from "node:fs";
 import { isatty } from "node:tty";
-import { setFlagsFromString } from "node:v8";
 import { main } from "./main.ts";
-
-// By default garbage may grow to three times the memory in use, and a login node's memory is shared.
-setFlagsFromString("--heap-growing-percent=15");
-// Checks are made in one place, and few are kept. Having seen some survive, V8 would put all among the long-lived objects.
-setFlagsFromString("--no-allocation-site-pretenuring");
-// Most commands end within seconds, before the compiler's deep inlining has paid for itself.
-setFlagsFromString("--max-inlined-bytecode-size-cumulative=200");
+import "./v8-settings.ts";
 
 const interrupt = new AbortController();
 setMaxListeners(0, interrupt.signal);
