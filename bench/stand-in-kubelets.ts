@@ -62,17 +62,26 @@ export class StandInKubelets {
     await Promise.all(
       this.hardware.nodes.map(({ name }) => this.call("POST", "nodes", { metadata: { name }, status })),
     );
+    await this.watchPods();
+  }
+
+  /** The API server ends a watch whose reader falls behind. The next one begins with all pods as they are. */
+  private async watchPods(): Promise<void> {
     const events = createInterface(await this.send("GET", "pods?watch=1&resourceVersion=0&timeoutSeconds=86400"));
     events.on("line", (line) => {
       const { type, object: pod } = JSON.parse(line);
+      if (type !== "ADDED" && type !== "MODIFIED") return;
       const path = `namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}`;
-      if (type === "MODIFIED" && pod.metadata.deletionGracePeriodSeconds)
-        void this.call("DELETE", `${path}?gracePeriodSeconds=0`);
-      if (type !== "ADDED") return;
+      if (pod.metadata.deletionGracePeriodSeconds) void this.call("DELETE", `${path}?gracePeriodSeconds=0`);
+      if (this.nodeOf.has(pod.metadata.name)) return;
       this.nodeOf.set(pod.metadata.name, pod.spec.nodeName);
       const [{ name, image }] = pod.spec.containers;
       const containerStatuses = [{ name, image, imageID: `sha256:${"0".repeat(64)}`, state: { running: {} } }];
       void this.call("PATCH", `${path}/status`, { status: { phase: "Running", containerStatuses } });
+    });
+    events.on("close", () => {
+      console.log("       The API server ended the stand-in kubelets' watch; they open another.");
+      void this.watchPods();
     });
   }
 
